@@ -20,9 +20,10 @@ from wheelmend.errors import BadWheelError, LimitError, WheelmendError
 from wheelmend.publish import records
 from wheelmend.wheel import limits
 from wheelmend.wheel.edits import Duplicate, Put, Rebuild, Remove, Rename
+from wheelmend.wheel.head_start import HeadStart
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.record import Record
-from wheelmend.wheel.splice import splice
+from wheelmend.wheel.splice import splice, verbatim
 from wheelmend.wheel.wheel import Wheel
 
 NAME = "demo-1.0-py3-none-any.whl"
@@ -110,12 +111,37 @@ def test_any_edits_give_a_sound_wheel_with_the_expected_files(
     assert sorted(Record(found[RECORD][0]).rows) == sorted(found)
     assert spliced.old_sha256 == hashlib.sha256(old).hexdigest()
     assert spliced.sha256 == hashlib.sha256(new).hexdigest()
-    assert splice(opened(old).with_edits(edits)).sha256 == spliced.sha256
+    # Whatever the chunks, and wherever the files part: before, in or after the head start.
+    again = opened(old, data.draw(st.integers(20, 3000))).with_edits(edits)
+    lead, step = data.draw(st.integers(0, len(old) + 1)), data.draw(st.integers(50, 1000))
+    with HeadStart(again.archive.source, lead, step) as head_start:
+        rehashed = splice(again, head_start=head_start)
+    assert (rehashed.old_sha256, rehashed.sha256) == (spliced.old_sha256, spliced.sha256)
     for start in range(0, len(new), chunk):
         stop = min(start + chunk, len(new))
         assert spliced.segments.read(start, stop) == new[start:stop]
         if kept := spliced.segments.source_range(start, stop):
             assert old[kept.start : kept.stop] == new[start:stop]
+
+
+@given(archives(), st.integers(20, 3000), st.integers(0, 3000), st.integers(50, 1000))
+def test_a_head_start_gives_the_hash_of_a_wheel_without_edits(archive, chunk, lead, step):
+    wheel = opened(archive[1], chunk)
+    with HeadStart(wheel.archive.source, lead, step) as head_start:
+        spliced = splice(wheel, head_start=head_start)
+    assert spliced.old_sha256 == spliced.sha256 == hashlib.sha256(archive[1]).hexdigest()
+
+
+def test_one_failed_read_in_the_head_start_gives_no_hash():
+    class Flaky(Memory):
+        def read(self, start, stop):
+            if start == 300:
+                raise OSError("one bad sector")
+            return super().read(start, stop)
+
+    source = Flaky(bytes(1000))
+    with HeadStart(source, step=100) as head_start, pytest.raises(OSError, match="bad sector"):
+        verbatim(source, head_start=head_start)
 
 
 damage = st.tuples(

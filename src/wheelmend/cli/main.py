@@ -102,6 +102,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     stop_on_signals()
     gc.set_threshold(50_000)  # A directory is tens of thousands of objects, and no garbage.
+    sys.setswitchinterval(0.0005)  # A hashing thread waits this long for the GIL at each chunk.
     output = execute(argv, terminal_reporter())
     try:
         if "--json" in argv:

@@ -1,6 +1,5 @@
 """Runs recipes against a wheel. Plan, dry run, status and the real run all come through here."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,6 +8,7 @@ from wheelmend.fixes.base import Outcome, Status, not_applicable
 from wheelmend.fixes.kinds import kind_of
 from wheelmend.fixes.recipe import Recipe
 from wheelmend.wheel.edits import Rebuild, Remove
+from wheelmend.wheel.source import sha256_of_chunks
 from wheelmend.wheel.wheel import Wheel
 
 
@@ -140,12 +140,5 @@ def _same_member(old: Wheel, new: Wheel, path: str) -> bool:
         old.size_and_crc(path) == new.size_and_crc(path)
         and old.is_symlink(path) == new.is_symlink(path)
         and old.entries[path].mode & 0o111 == new.entries[path].mode & 0o111
-        and _sha256(old, path) == _sha256(new, path)
+        and sha256_of_chunks(old.chunks(path)) == sha256_of_chunks(new.chunks(path))
     )
-
-
-def _sha256(wheel: Wheel, path: str) -> bytes:
-    digest = hashlib.sha256()
-    for chunk in wheel.chunks(path):
-        digest.update(chunk)
-    return digest.digest()

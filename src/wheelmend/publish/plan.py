@@ -54,7 +54,7 @@ def require_release_consent(request: Request, items: list[Item]) -> None:
 
 
 def _plan_one(site: Site, request: Request, catalog: Catalog, found: Found) -> Item:
-    mended = request.mend(site, found)
+    mended = request.mend(site, found.place, found.open())
     place = found.place.renamed(mended.wheel.name)
     item = Item(
         place,

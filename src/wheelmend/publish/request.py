@@ -8,10 +8,12 @@ from dataclasses import astuple, dataclass
 from wheelmend.errors import VerificationError
 from wheelmend.fixes.apply import Mended, apply_recipes
 from wheelmend.fixes.recipe import Recipe
+from wheelmend.index.layout import Place
 from wheelmend.publish.catalog import Found
 from wheelmend.publish.selection import Selection
 from wheelmend.publish.site import Site
 from wheelmend.wheel.directory import Fault
+from wheelmend.wheel.source import Source
 from wheelmend.wheel.wheel import Wheel
 
 
@@ -33,9 +35,9 @@ class Request:
         ]
         return fingerprint(astuple(self.selection), recipes, self.build_tag, len(site.stores))
 
-    def mend(self, site: Site, found: Found) -> Mended:
-        wheel = Wheel(found.open(), found.place.name, site.work_dir)
-        return apply_recipes(wheel, self.recipes, found.place.variant, self.build_tag)
+    def mend(self, site: Site, place: Place, source: Source) -> Mended:
+        wheel = Wheel(source, place.name, site.work_dir)
+        return apply_recipes(wheel, self.recipes, place.variant, self.build_tag)
 
     def candidates(self, found: list[Found]) -> list[Found]:
         """For a reissue, only the build that installers choose today."""

@@ -40,7 +40,7 @@ def dry_run(site: Site, request: Request) -> Report:
     for found, item in _preview(site, request):
         result = describe.planned(item)
         if item.status == Status.WOULD_FIX:
-            hashed = fix_one(site, request, found, request.mend(site, found))
+            hashed = fix_one(site, request, found)
             changes = hashed.changes or item.changes
             result = replace(
                 result, changes=changes, old_sha256=hashed.old_sha256, sha256=hashed.sha256

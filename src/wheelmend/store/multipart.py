@@ -16,7 +16,7 @@ from wheelmend.store.objects import Stored, Traits, Upload
 from wheelmend.threads import in_parallel
 from wheelmend.wheel.limits import MIB
 from wheelmend.wheel.segments import Segments
-from wheelmend.wheel.tape import Piece
+from wheelmend.wheel.source import Piece
 
 # Equal parts, as R2 demands. 10,000 of them hold more than limits.MAX_WHEEL.
 PART_SIZE = 8 * MIB

@@ -1,6 +1,5 @@
 """Random access to the members of a ZIP file."""
 
-import hashlib
 import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
@@ -11,7 +10,7 @@ from wheelmend.errors import BadWheelError
 from wheelmend.wheel import headers, limits
 from wheelmend.wheel.directory import Fault, corrupt, read_directory
 from wheelmend.wheel.headers import LOCAL, LocalHeader
-from wheelmend.wheel.source import Source
+from wheelmend.wheel.source import Source, sha256_of_chunks
 
 _LONGEST_HEADER = LOCAL.size + 2 * 0xFFFF
 UNLISTED_BYTES = "bytes that the directory does not list"
@@ -108,7 +107,4 @@ class Archive:
             raise corrupt(self.source, f"{member.filename} does not inflate ({error})") from None
 
     def sha256(self, member: ZipInfo) -> bytes:
-        digest = hashlib.sha256()
-        for chunk in self.inflated(member):
-            digest.update(chunk)
-        return digest.digest()
+        return sha256_of_chunks(self.inflated(member))

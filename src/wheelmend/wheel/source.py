@@ -3,13 +3,23 @@
 import hashlib
 import os
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
 
 from wheelmend.errors import ConflictError
-from wheelmend.progress import Reporter
+from wheelmend.progress import Advance, Reporter
 from wheelmend.wheel.limits import MIB
+
+Piece = bytes | memoryview
+
+
+class Digest(Protocol):
+    def update(self, piece: Piece, /) -> None: ...
+
+    def copy(self) -> "Digest": ...
+
+    def hexdigest(self) -> str: ...
 
 
 class Source(Protocol):
@@ -52,10 +62,14 @@ class LocalFile:
             yield self.read(offset, min(offset + self._CHUNK, stop))
 
 
-def sha256_of(source: Source, reporter: Reporter) -> str:
+def sha256_of_chunks(chunks: Iterable[bytes], advance: Advance = lambda _: None) -> bytes:
     digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+        advance(len(chunk))
+    return digest.digest()
+
+
+def sha256_of(source: Source, reporter: Reporter) -> str:
     with reporter.task(f"hash {source.label}", source.size) as advance:
-        for chunk in source.stream(0, source.size):
-            digest.update(chunk)
-            advance(len(chunk))
-    return digest.hexdigest()
+        return sha256_of_chunks(source.stream(0, source.size), advance).hex()

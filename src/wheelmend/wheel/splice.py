@@ -10,7 +10,7 @@ from wheelmend.wheel.archive import UNLISTED_BYTES, Archive
 from wheelmend.wheel.directory import Fault
 from wheelmend.wheel.payloads import Payload, Payloads, prepare
 from wheelmend.wheel.segments import Segments
-from wheelmend.wheel.source import Source
+from wheelmend.wheel.source import Digest, Source
 from wheelmend.wheel.tape import Sink, Tape
 from wheelmend.wheel.wheel import Wheel
 
@@ -23,24 +23,34 @@ class Spliced:
     mended: tuple[Fault, ...] = ()
 
 
-def splice(wheel: Wheel, sinks: Sequence[Sink] = (), reporter: Reporter = SILENT) -> Spliced:
+def splice(
+    wheel: Wheel,
+    sinks: Sequence[Sink] = (),
+    reporter: Reporter = SILENT,
+    head_start: Digest | None = None,
+) -> Spliced:
     """Hands the new file to each sink, in order. A wheel without edits comes out as it went in."""
     archive = wheel.archive
     if not wheel.edited:
-        return verbatim(archive.source, sinks, reporter)
+        return verbatim(archive.source, sinks, reporter, head_start)
     payloads = prepare(wheel)
     with (
         reporter.task(f"splice {wheel.name}", archive.source.size) as advance,
-        Tape(archive.source, sinks, advance) as tape,
+        Tape(archive.source, sinks, advance, head_start) as tape,
     ):
         mended = _write_archive(archive, payloads, tape)
         return Spliced(*tape.finish(), (*archive.directory_faults, *mended))
 
 
-def verbatim(source: Source, sinks: Sequence[Sink] = (), reporter: Reporter = SILENT) -> Spliced:
+def verbatim(
+    source: Source,
+    sinks: Sequence[Sink] = (),
+    reporter: Reporter = SILENT,
+    head_start: Digest | None = None,
+) -> Spliced:
     with (
         reporter.task(f"hash {source.label}", source.size) as advance,
-        Tape(source, sinks, advance) as tape,
+        Tape(source, sinks, advance, head_start) as tape,
     ):
         tape.keep(0, source.size)
         return Spliced(*tape.finish())

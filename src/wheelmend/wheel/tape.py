@@ -9,9 +9,8 @@ from contextlib import ExitStack
 from wheelmend.progress import Advance
 from wheelmend.wheel.limits import MIB
 from wheelmend.wheel.segments import Segment, Segments, Spool
-from wheelmend.wheel.source import Source
+from wheelmend.wheel.source import Digest, Piece, Source
 
-Piece = bytes | memoryview
 Sink = Callable[[Piece], object]
 
 
@@ -41,7 +40,9 @@ class _Lane:
 class Tape(ExitStack):
     """Calls must move forward: each starts no earlier than the last `peek` or kept range's end."""
 
-    def __init__(self, source: Source, sinks: Sequence[Sink], advance: Advance) -> None:
+    def __init__(
+        self, source: Source, sinks: Sequence[Sink], advance: Advance, digest: Digest | None = None
+    ) -> None:
         super().__init__()
         self._source = source
         self._advance = advance
@@ -50,7 +51,7 @@ class Tape(ExitStack):
         self._segments: list[Segment] = []
         self._kept_start = self._kept_stop = self._sent = 0
         self._batch: list[Piece] = []
-        self._new_hash = hashlib.sha256()
+        self._new_hash = digest or hashlib.sha256()
         # While the files agree, the new file's hash is the old one's too.
         self._old_hash = self._new_hash
         self._old_lane: _Lane | None = None
