@@ -10,6 +10,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 REQUESTS_AT_ONCE = 32
+DIRECTORIES_AT_ONCE = 4  # Each takes tens of megabytes.
 
 # A signal reaches only the main thread. This carries it to pools that workers have started.
 _interrupted = threading.Event()

@@ -171,7 +171,9 @@ def test_a_run_needs_the_stores_it_began_with(release, refused, mend):
     assert "wheelmend runs" in refused(3, "commit", "--run", "../../whl")
 
 
-@pytest.mark.parametrize("flags", [["--wheel", NAME], ["--rocm", "7.1"], ["--run", " "]])
+@pytest.mark.parametrize(
+    "flags", [["--wheel", NAME], ["--rocm", "7.1"], ["--channel", "test"], ["--run", " "]]
+)
 def test_a_run_is_never_committed_whole_when_less_was_asked_for(release, refused, mend, flags):
     release.publish_broken(["rocm7.1", "rocm7.2"])
     assert flags[0] in refused(2, "commit", "--run", mend("stage").json["run"], *flags)

@@ -16,8 +16,9 @@ from wheelmend.publish import selection, site
 from wheelmend.publish.request import Request
 from wheelmend.publish.selection import Selection
 from wheelmend.publish.site import Site
+from wheelmend.typed import words
 
-SETTLED_BY_RUN = (
+_SETTLED_BY_RUN = (
     *("package", "version", "rocm", "python", "channel", "wheel"),
     *("recipe", "build-tag", "overwrite-release", "accept-sha256"),
 )
@@ -29,7 +30,7 @@ def folder(text: str) -> Path:
 
 def named(text: str) -> str:
     """An unset variable in a script must not widen a selection to the whole release."""
-    if not selection.words([text]):
+    if not words([text]):
         raise ArgumentTypeError("it is empty; give a value, or leave the flag out")
     return text
 
@@ -78,8 +79,9 @@ def count(text: str) -> int:
 
 def add_selection(parser: ArgumentParser, *, wheel: bool = True) -> None:
     add = parser.add_argument_group("which wheels").add_argument
-    add("--package", default=selection.DEFAULT_PACKAGE, help="default: %(default)s")
-    add("--version", default=selection.DEFAULT_VERSION, help="default: %(default)s")
+    # selection_from fills in the defaults, so that run_from can tell what was given.
+    add("--package", type=named, help=f"default: {selection.DEFAULT_PACKAGE}")
+    add("--version", type=named, help=f"default: {selection.DEFAULT_VERSION}")
     add(
         "--rocm",
         "--variant",
@@ -98,7 +100,7 @@ def add_selection(parser: ArgumentParser, *, wheel: bool = True) -> None:
         default=[],
         help="such as 3.12 3.14t; default: all",
     )
-    add("--channel", type=_word, choices=CHANNELS, default="test", help="default: %(default)s")
+    add("--channel", type=_word, choices=CHANNELS, help=f"default: {selection.DEFAULT_CHANNEL}")
     if wheel:
         add(
             "--wheel",
@@ -111,7 +113,12 @@ def add_selection(parser: ArgumentParser, *, wheel: bool = True) -> None:
 def selection_from(args: Namespace, wheel: str | None = None) -> Selection:
     wheel = getattr(args, "wheel", None) or "" if wheel is None else wheel
     return Selection.as_typed(
-        args.package, args.version, args.rocm, args.python, args.channel, wheel
+        args.package or selection.DEFAULT_PACKAGE,
+        args.version or selection.DEFAULT_VERSION,
+        args.rocm,
+        args.python,
+        args.channel or selection.DEFAULT_CHANNEL,
+        wheel,
     )
 
 
@@ -170,7 +177,7 @@ def recipes_from(
     names: list[str] = []
     for given in args.recipe:
         is_one_path = user_path(given.strip()).is_file()
-        names += [given.strip()] if is_one_path else selection.words([given])
+        names += [given.strip()] if is_one_path else words([given])
     return tuple(map(load_recipe, dict.fromkeys(names or default)))
 
 
@@ -246,11 +253,8 @@ def run_from(args: Namespace, *narrowing: str) -> str:
         return ""
     if not args.run:  # An unset variable in a script must not select the default release.
         raise UsageError("--run is empty.", "Give an id that `wheelmend runs` lists.")
-    unset = ArgumentParser()
-    add_request(unset)
-    for flag in SETTLED_BY_RUN:
-        default = unset.get_default(name := flag.replace("-", "_"))
-        if flag not in narrowing and getattr(args, name, default) != default:
+    for flag in _SETTLED_BY_RUN:
+        if flag not in narrowing and getattr(args, flag.replace("-", "_"), None):
             raise UsageError(
                 f"--{flag} has no effect beside --run, whose record settles it.",
                 "Take one of the two out.",

@@ -7,7 +7,7 @@ from wheelmend.cli.report import render
 from wheelmend.cli.view import Output
 from wheelmend.progress import Reporter
 from wheelmend.publish import steps
-from wheelmend.publish.selection import words
+from wheelmend.typed import words
 
 
 def add_arguments(parser: ArgumentParser) -> None:

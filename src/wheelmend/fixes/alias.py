@@ -7,7 +7,7 @@ from typing import Literal
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix
 from wheelmend.fixes.members import clean_path
-from wheelmend.fixes.tables import words
+from wheelmend.typed import words
 from wheelmend.wheel.edits import Duplicate, Edit, Put
 from wheelmend.wheel.wheel import Wheel
 

@@ -9,7 +9,7 @@ from packaging.metadata import InvalidMetadata, Metadata, parse_email
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, would_fix
 from wheelmend.fixes.meaning import meaning
-from wheelmend.fixes.tables import suggest
+from wheelmend.typed import suggest
 from wheelmend.wheel.edits import Put
 from wheelmend.wheel.metadata import Headers
 from wheelmend.wheel.wheel import Wheel

@@ -8,7 +8,7 @@ from wheelmend.elf.dynamic import MAGIC
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Attachment, Fix, Outcome, already_fixed, would_fix
 from wheelmend.fixes.members import clean_path, is_pattern, matching, no_such, require_ordinary
-from wheelmend.fixes.tables import words
+from wheelmend.typed import words
 from wheelmend.wheel.edits import Put, Remove
 from wheelmend.wheel.wheel import Wheel
 

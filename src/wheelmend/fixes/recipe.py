@@ -14,8 +14,9 @@ from wheelmend.disk import user_path
 from wheelmend.errors import RecipeError
 from wheelmend.fixes.base import Attachment, Fix
 from wheelmend.fixes.kinds import KINDS, fix_class
-from wheelmend.fixes.tables import TableReader, key_of, suggest, words
+from wheelmend.fixes.tables import TableReader, key_of
 from wheelmend.index.layout import variant_as_typed
+from wheelmend.typed import suggest, words
 from wheelmend.wheel.limits import MAX_MEMBER_IN_MEMORY, MIB
 from wheelmend.wheel.name import WheelName
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from wheelmend.elf.dynamic import architecture_of
 from wheelmend.errors import UsageError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix
-from wheelmend.fixes.tables import words
+from wheelmend.typed import words
 from wheelmend.wheel.edits import Edit, Put, RenameWheel
 from wheelmend.wheel.metadata import Headers
 from wheelmend.wheel.wheel import Wheel

@@ -1,30 +1,17 @@
 """Builds dataclasses from a recipe's TOML tables, with errors that name the key."""
 
 import dataclasses
-import difflib
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from wheelmend.errors import RecipeError
 from wheelmend.fixes.base import Attachment
+from wheelmend.typed import suggest
 
 T = TypeVar("T")
 
 _TYPE_NAMES = {str: "a string", int: "a whole number", bool: "true or false", dict: "a table"}
-
-
-def suggest(word: str, choices: Iterable[str]) -> str:
-    valid = sorted(choices)
-    spellings = {choice.lower(): choice for choice in valid}
-    nearest = difflib.get_close_matches(word.strip().lower(), spellings, n=1, cutoff=0.5)
-    guess = f'Did you mean "{spellings[nearest[0]]}"? ' if nearest else ""
-    return f"{guess}Valid here: {', '.join(valid)}."
-
-
-def words(texts: Iterable[str]) -> list[str]:
-    """People write a list as one string too, with commas or spaces."""
-    return [word for text in texts for word in text.replace(",", " ").split()]
 
 
 def key_of(field: "dataclasses.Field[Any]") -> str:

@@ -6,11 +6,9 @@ from argparse import Action, ArgumentParser
 from actions_toolkit import core
 
 from wheelmend.cli.main import COMMANDS, Parser, command_parser
-from wheelmend.cli.options import SETTLED_BY_RUN
 from wheelmend.errors import UsageError
-from wheelmend.fixes.tables import suggest
 from wheelmend.github import indexer
-from wheelmend.publish.selection import words
+from wheelmend.typed import suggest, words
 
 WAIT = "wait-for-indexer"
 ACTION_COMMANDS = (*(command for command in COMMANDS if command != "recipes"), WAIT)
@@ -86,12 +84,6 @@ def _require_honoured(command: str, given: list[str], taken: dict[str, Action]) 
     if stray := [name for name in asked if name not in taken]:
         raise UsageError(
             f"The command {command} does not take the input {stray[0]}.", suggest(stray[0], taken)
-        )
-    narrowing = {"wheel"} if command in ("stage", "rollback") else set()
-    if "run" in asked and (idle := set(SETTLED_BY_RUN).intersection(asked) - narrowing):
-        raise UsageError(
-            f"The input {min(idle)} has no effect beside run, whose record settles it.",
-            "Take one of the two out.",
         )
 
 

@@ -15,18 +15,16 @@ from wheelmend.publish.records import Item
 from wheelmend.publish.request import Request, require_published_hash
 from wheelmend.publish.site import Site
 from wheelmend.store.objects import Stored, etag_of
-from wheelmend.threads import in_parallel
+from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
 from wheelmend.wheel.source import Source, sha256_of
 from wheelmend.wheel.splice import splice
 from wheelmend.wheel.wheel import Wheel
-
-_WHEELS_AT_ONCE = 4
 
 
 def plan(site: Site, request: Request, catalog: Catalog) -> list[tuple[Found, Item]]:
     found = request.candidates(find_wheels(site, request.selection, catalog))
     items = in_parallel(
-        lambda each: _plan_one(site, request, catalog, each), found, _WHEELS_AT_ONCE
+        lambda each: _plan_one(site, request, catalog, each), found, DIRECTORIES_AT_ONCE
     )
     # A selection can hold both a wheel and its earlier reissue, which is then planned once.
     reissues = {item.place for item in items if item.source != item.place}

@@ -9,16 +9,13 @@ from packaging.version import InvalidVersion, Version
 
 from wheelmend.errors import UsageError
 from wheelmend.index.layout import variant_as_typed
+from wheelmend.typed import words
 from wheelmend.wheel.name import WheelName
 
 DEFAULT_PACKAGE = "torch"
 DEFAULT_VERSION = "2.13.0"
+DEFAULT_CHANNEL = "test"
 DEFAULT_VARIANTS = ("rocm7.1", "rocm7.2")
-
-
-def words(values: Iterable[str]) -> list[str]:
-    """A list as people type one: with commas, spaces or newlines."""
-    return [word for value in values for word in re.split(r"[\s,]+", value) if word]
 
 
 def _variant(word: str) -> str:
@@ -57,7 +54,7 @@ class Selection:
     variants: tuple[str, ...] = ()
     """Empty for the default ones, of which any may be missing."""
     pythons: tuple[str, ...] = ()
-    channel: str = "test"
+    channel: str = DEFAULT_CHANNEL
     wheel: str = ""
 
     @classmethod

@@ -13,10 +13,8 @@ from wheelmend.publish.catalog import Found
 from wheelmend.publish.find import find_wheels
 from wheelmend.publish.selection import Selection
 from wheelmend.publish.site import Site
-from wheelmend.threads import in_parallel
+from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
 from wheelmend.wheel.wheel import Wheel
-
-_WHEELS_AT_ONCE = 4
 
 
 class Need(StrEnum):
@@ -49,7 +47,7 @@ def status(site: Site, selection: Selection, recipes: Sequence[Recipe]) -> list[
         wheel = Wheel(found.open(), found.place.name, site.work_dir)
         return [_judge(wheel, found.place, recipe) for recipe in recipes]
 
-    by_wheel = in_parallel(judge_all, find_wheels(site, selection), _WHEELS_AT_ONCE)
+    by_wheel = in_parallel(judge_all, find_wheels(site, selection), DIRECTORIES_AT_ONCE)
     return [verdict for by_recipe in zip(*by_wheel, strict=True) for verdict in by_recipe]
 
 

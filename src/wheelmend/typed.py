@@ -1,0 +1,17 @@
+"""Values as people type them, on a command line, in a workflow or in a recipe."""
+
+import difflib
+from collections.abc import Iterable
+
+
+def words(texts: Iterable[str]) -> list[str]:
+    """A list may come as one string too, with commas, spaces or newlines."""
+    return [word for text in texts for word in text.replace(",", " ").split()]
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    valid = sorted(choices)
+    spellings = {choice.lower(): choice for choice in valid}
+    nearest = difflib.get_close_matches(word.strip().lower(), spellings, n=1, cutoff=0.5)
+    guess = f'Did you mean "{spellings[nearest[0]]}"? ' if nearest else ""
+    return f"{guess}Valid here: {', '.join(valid)}."
