@@ -46,6 +46,7 @@ def small(results, inputs, scratch, options):
     results.check("555 MB: against the floor", ours / floor, "×", at_most=2.5)
     if repack := seconds.get("unpack and repack"):
         results.check("555 MB: faster than unpack and repack", repack / ours, "×", at_least=50)
+        results.note("555 MB: the floor against unpack and repack", f"{repack / floor:.3g} ×")
     ratio = seconds["wheelmend, metadata only"] / seconds["SHA-256"]
     results.check("555 MB: metadata fix against SHA-256", ratio, "×", at_most=3)
 
@@ -55,6 +56,7 @@ def big(results, inputs, scratch, options):
     ours = seconds["wheelmend"]
     results.check("6 GB: against the floor", ours / floor, "×", at_most=1.25)
     results.check("6 GB: faster than editwheel", seconds["editwheel"] / ours, "×", at_least=2)
+    results.note("6 GB: the floor against editwheel", f"{seconds['editwheel'] / floor:.3g} ×")
 
 
 def members(results, inputs, scratch, options):

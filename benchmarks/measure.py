@@ -25,6 +25,7 @@ class Usage:
     peak_mb: float
     written_mb: float
     cpu_seconds: float
+    log: str = ""
 
 
 def wheelmend(*args):
@@ -45,7 +46,7 @@ def measure(command, environment=None, statuses=(0,)):
     )
     if done.returncode not in statuses:
         raise SystemExit(f"{command} failed:\n{done.stderr}")
-    return Usage(*json.loads(done.stdout))
+    return Usage(*json.loads(done.stdout), log=done.stderr)
 
 
 def median(usages):

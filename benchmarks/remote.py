@@ -1,5 +1,6 @@
 """Planning, staging and committing on MinIO."""
 
+import re
 import statistics
 import time
 from contextlib import contextmanager
@@ -35,6 +36,9 @@ class Published:
         time.sleep(10 if self.size > 1e9 and command == "stage" else 0)  # MinIO empties its trash.
         return usage
 
+    def cpu_split(self, latest):
+        return f"wheelmend {latest.cpu_seconds:.0f}, MinIO {self.server_seconds:.0f}"
+
     def traffic(self, store):
         """The shares of the wheel that were read and uploaded."""
         requests = [request for request in self.wire.requests if request.store == store]
@@ -62,12 +66,14 @@ def stage(results, inputs, scratch, options):
             read, sent = published.traffic(store)
             results.check(f"stage 6 GB: read from {store}", read, "× the wheel", at_most=1.02)
             results.check(f"stage 6 GB: uploaded to {store}", 100 * sent, "%", at_most=1)
-        ours = median([published.run("stage", proxied=False) for _ in range(options.stage_rounds)])
+        rounds = [published.run("stage", proxied=False) for _ in range(options.stage_rounds)]
+        ours, last = median(rounds), rounds[-1]
         results.check("stage 6 GB: peak memory", ours.peak_mb, "MB", at_most=300)
         results.note("stage 6 GB: written to disk", f"{ours.written_mb:.1f} MB", "no scratch")
         results.note("stage 6 GB: seconds", f"{ours.seconds:.1f}")
-        split = f"wheelmend {ours.cpu_seconds:.0f}, MinIO {published.server_seconds:.0f}"
-        results.note("stage 6 GB: CPU seconds", split)
+        phases = re.findall(r"(?m)^(.+) \S+\.whl: .* in ([\d.]+) s$", last.log)
+        results.note("stage 6 GB, last round: seconds", ", ".join(map(" ".join, phases)))
+        results.note("stage 6 GB, last round: CPU seconds", published.cpu_split(last))
         if options.slow_rounds:
             command = rival("download_repack_upload", published.key, *release.buckets.values())
             theirs = measure(command, release.environment()).seconds
@@ -85,8 +91,7 @@ def faulty(results, inputs, scratch, options):
             read, sent = published.traffic(store)
             figure = f"read {read:.3f} × the wheel, uploaded {100 * sent:.1f} %"
             results.note(f"stage 6 GB, faulty headers: {store}", figure)
-        split = f"wheelmend {usage.cpu_seconds:.0f}, MinIO {published.server_seconds:.0f}"
-        results.note("stage 6 GB, faulty headers: CPU seconds", split)
+        results.note("stage 6 GB, faulty headers: CPU seconds", published.cpu_split(usage))
         results.check("stage 6 GB, faulty headers: peak memory", usage.peak_mb, "MB", at_most=300)
         results.note("stage 6 GB, faulty headers: written to disk", f"{usage.written_mb:.1f} MB")
 
