@@ -117,7 +117,7 @@ def open_url(url: str, work_dir: Path | None = None) -> Source:
         b"".join(_whole_body(response, 1))  # A drained connection can be used again.
         return _HttpFile(url, int(total[1]), response.headers.get("ETag"))
     # The server does not do ranges, and is sending the whole file.
-    with tempfile.NamedTemporaryFile(dir=work_dir, prefix="wheelmend-") as download:
+    with tempfile.TemporaryFile(dir=work_dir, prefix="wheelmend-") as download:
         download.writelines(_whole_body(response, limits.MAX_WHEEL))
         download.flush()
-        return LocalFile(Path(download.name), unquote(shown(url)))
+        return LocalFile(download.fileno(), unquote(shown(url)))

@@ -37,16 +37,17 @@ class Source(Protocol):
 class LocalFile:
     _CHUNK = 2 * MIB
 
-    def __init__(self, path: Path, label: str | None = None) -> None:
-        self.label = label or str(path)
-        self._descriptor = os.open(path, os.O_RDONLY)
+    def __init__(self, file: Path | int, label: str | None = None) -> None:
+        """`file` is a path, or an open descriptor."""
+        self.label = label or str(file)
+        self._descriptor = os.dup(file) if isinstance(file, int) else os.open(file, os.O_RDONLY)
         weakref.finalize(self, os.close, self._descriptor)
         self._opened_as = self._stamp()
         self.size = self._opened_as[0]
 
     def _stamp(self) -> tuple[int, int]:
         status = os.fstat(self._descriptor)
-        return status.st_size, status.st_mtime_ns
+        return status.st_size, status.st_ctime_ns  # `cp -p` puts mtime back, but not ctime.
 
     def read(self, start: int, stop: int) -> bytes:
         data = os.pread(self._descriptor, stop - start, start)

@@ -8,9 +8,10 @@ from wheelmend.progress import SILENT, Reporter
 from wheelmend.wheel import headers
 from wheelmend.wheel.archive import UNLISTED_BYTES, Archive
 from wheelmend.wheel.directory import Fault
+from wheelmend.wheel.head_start import HeadStart
 from wheelmend.wheel.payloads import Payload, Payloads, prepare
 from wheelmend.wheel.segments import Segments
-from wheelmend.wheel.source import Digest, Source
+from wheelmend.wheel.source import Source
 from wheelmend.wheel.tape import Sink, Tape
 from wheelmend.wheel.wheel import Wheel
 
@@ -27,7 +28,7 @@ def splice(
     wheel: Wheel,
     sinks: Sequence[Sink] = (),
     reporter: Reporter = SILENT,
-    head_start: Digest | None = None,
+    head_start: HeadStart | None = None,
 ) -> Spliced:
     """Hands the new file to each sink, in order. A wheel without edits comes out as it went in."""
     archive = wheel.archive
@@ -46,7 +47,7 @@ def verbatim(
     source: Source,
     sinks: Sequence[Sink] = (),
     reporter: Reporter = SILENT,
-    head_start: Digest | None = None,
+    head_start: HeadStart | None = None,
 ) -> Spliced:
     with (
         reporter.task(f"hash {source.label}", source.size) as advance,

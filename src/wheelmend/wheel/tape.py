@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 
 from wheelmend.progress import Advance
+from wheelmend.wheel.head_start import HeadStart
 from wheelmend.wheel.limits import MIB
 from wheelmend.wheel.segments import Segment, Segments, Spool
 from wheelmend.wheel.source import Digest, Piece, Source
@@ -41,7 +42,11 @@ class Tape(ExitStack):
     """Calls must move forward: each starts no earlier than the last `peek` or kept range's end."""
 
     def __init__(
-        self, source: Source, sinks: Sequence[Sink], advance: Advance, digest: Digest | None = None
+        self,
+        source: Source,
+        sinks: Sequence[Sink],
+        advance: Advance,
+        head_start: HeadStart | None = None,
     ) -> None:
         super().__init__()
         self._source = source
@@ -51,11 +56,13 @@ class Tape(ExitStack):
         self._segments: list[Segment] = []
         self._kept_start = self._kept_stop = self._sent = 0
         self._batch: list[Piece] = []
-        self._new_hash = digest or hashlib.sha256()
+        self._new_hash: Digest = head_start or hashlib.sha256()
         # While the files agree, the new file's hash is the old one's too.
-        self._old_hash = self._new_hash
+        self._old_hash: Digest = self._new_hash
         self._old_lane: _Lane | None = None
         self._lanes = [_Lane(sink, self) for sink in (self._new_hash.update, *sinks)]
+        if head_start:
+            self.callback(head_start.close)  # After a failure, a lane may be waiting for it.
         self.position = 0
         """The size of the new file so far."""
 
