@@ -69,3 +69,10 @@ def test_any_page_can_be_read_and_edited(fragments):
     for link in page.links_to(KEY):
         page.update(link, NEW, META)
     assert page.render().count(NEW.encode()) == len(page.links_to(KEY))
+
+
+@pytest.mark.parametrize("attribute", ["href", "href=/a.whl data-core-metadata"])
+def test_a_link_that_cannot_be_unescaped_is_left_alone(attribute):
+    data = f'<a {attribute}=&#{"1" * 5000};><a href="/{KEY}">'.encode()
+    page = Page(PAGE, data)
+    assert ([link.key for link in page.links], page.render()) == ([KEY], data)

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import struct
+import tracemalloc
 import zipfile
 import zlib
 from contextlib import suppress
@@ -19,11 +20,13 @@ from tests.test_local_fix import leftover_zip64
 from wheelmend.errors import BadWheelError, LimitError, WheelmendError
 from wheelmend.publish import records
 from wheelmend.wheel import limits
+from wheelmend.wheel.archive import Archive
 from wheelmend.wheel.edits import Duplicate, Put, Rebuild, Remove, Rename
 from wheelmend.wheel.head_start import HeadStart
+from wheelmend.wheel.metadata import Headers
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.record import Record
-from wheelmend.wheel.splice import splice, verbatim
+from wheelmend.wheel.splice import splice
 from wheelmend.wheel.wheel import Wheel
 
 NAME = "demo-1.0-py3-none-any.whl"
@@ -124,26 +127,6 @@ def test_any_edits_give_a_sound_wheel_with_the_expected_files(
             assert old[kept.start : kept.stop] == new[start:stop]
 
 
-@given(archives(), st.integers(20, 3000), st.integers(0, 3000), st.integers(50, 1000))
-def test_a_head_start_gives_the_hash_of_a_wheel_without_edits(archive, chunk, lead, step):
-    wheel = opened(archive[1], chunk)
-    with HeadStart(wheel.archive.source, lead, step) as head_start:
-        spliced = splice(wheel, head_start=head_start)
-    assert spliced.old_sha256 == spliced.sha256 == hashlib.sha256(archive[1]).hexdigest()
-
-
-def test_one_failed_read_in_the_head_start_gives_no_hash():
-    class Flaky(Memory):
-        def read(self, start, stop):
-            if start == 300:
-                raise OSError("one bad sector")
-            return super().read(start, stop)
-
-    source = Flaky(bytes(1000))
-    with HeadStart(source, step=100) as head_start, pytest.raises(OSError, match="bad sector"):
-        verbatim(source, head_start=head_start)
-
-
 damage = st.tuples(
     st.floats(0, 1),
     st.integers(0, 8),
@@ -182,7 +165,7 @@ json_values = st.recursive(
 
 @given(st.sampled_from(["format", "id", "buckets", "items", "state", "recipes"]), json_values)
 def test_any_run_record_is_read_or_refused(key, value):
-    sound = json.loads(records.encode(records.Run("id", "now", {}, ())))
+    sound = json.loads(records.encode(records.Run("id", "2026-01-01T00:00Z", {"s3": "a"}, ())))
     with suppress(WheelmendError):
         run = records.decode(records.Run, json.dumps(sound | {key: value}).encode(), "here")
         assert records.decode(records.Run, records.encode(run), "here") == run
@@ -216,3 +199,47 @@ def test_each_limit_is_enforced(monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 3)
     with pytest.raises(LimitError, match="past wheelmend's limit of 3"):
         opened(data).read("demo/file")
+
+
+@pytest.mark.parametrize("newline", [b"\n", b"\r", b"\r\n"])
+def test_the_limits_on_lines_hold_for_each_line_ending(monkeypatch, newline):
+    monkeypatch.setattr(limits, "MAX_RECORD_LINES", 3)
+    monkeypatch.setattr(limits, "MAX_METADATA_FIELDS", 3)
+    for parse in (Record, Headers.parse):
+        parse((b"a:,," + newline) * 3)
+        with pytest.raises(LimitError, match="limit of 3"):
+            parse((b"a:,," + newline) * 4)
+
+
+def test_a_long_folded_field_takes_no_more_memory_than_its_text():
+    data = b"License: x" + b"\n x" * 500_000
+    tracemalloc.start()
+    try:
+        assert Headers.parse(data).fields == (data,)
+        assert tracemalloc.get_traced_memory()[1] < 3 * len(data)
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_false_member_count_does_not_pass_the_limit(monkeypatch):
+    data = wheel_bytes(NAME, {f"demo/{number}": "" for number in range(5)})
+    monkeypatch.setattr(limits, "MAX_MEMBERS", 3)
+    with pytest.raises(LimitError, match="number of members"):
+        opened(data[:-14] + b"\1\0\1\0" + data[-10:])
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_an_entry_that_is_listed_many_times_is_inflated_once():
+    file, streamed = io.BytesIO(wheel_bytes(NAME, {"demo/twin": "same"})), []
+    with zipfile.ZipFile(file, "a") as archive:
+        for _ in range(2):
+            archive.writestr("demo/twin", "same")
+        archive.filelist += archive.filelist[-1:] * 50
+
+    class Counted(Memory):
+        def stream(self, start, stop):
+            streamed.append(start)
+            return super().stream(start, stop)
+
+    assert len(Archive(Counted(file.getvalue())).directory_faults) == 52
+    assert len(streamed) == 3

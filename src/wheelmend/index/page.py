@@ -80,12 +80,12 @@ class Page:
         attributes = _attributes(tag[0])
         if "href" not in attributes:
             return None
-        url, _, fragment = _value(attributes["href"]).strip().partition("#")
         try:
+            url, _, fragment = _value(attributes["href"]).strip().partition("#")
+            metadata = [_value(attributes[n]) for n in _METADATA_ATTRIBUTES if n in attributes]
             key = unquote(urlsplit(urljoin(f"/{self.key}", url)).path).lstrip("/")
         except ValueError:
             return None
-        metadata = (_value(attributes[name]) for name in _METADATA_ATTRIBUTES if name in attributes)
         return Link(url, key, _sha256(fragment), tuple(map(_sha256, metadata)), tag.span())
 
     def links_to(self, key: str) -> list[Link]:

@@ -3,17 +3,20 @@
 Every later release must read what this one wrote: add fields with defaults, and rename none.
 """
 
+import base64
 import dataclasses
 import json
 import types
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 from functools import cache
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
-from wheelmend.errors import StoreError
+from wheelmend.errors import StoreError, UsageError
 from wheelmend.fixes.base import Status
 from wheelmend.index.layout import Place
+from wheelmend.store.config import PRIMARY
 from wheelmend.store.objects import Stored, Traits, Upload
 
 FORMAT = 1
@@ -154,7 +157,7 @@ def decode(cls: type[T], data: bytes, where: str) -> T:
                 "Upgrade wheelmend.",
             )
         record: T = _decoded(cls, document)
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
+    except (ValueError, TypeError, KeyError, RecursionError, UsageError) as error:
         raise RecordError(
             f"{where} is not a readable record ({type(error).__name__}).",
             "Restore it from the bucket's version history; docs/publishing.md has the layout.",
@@ -163,6 +166,23 @@ def decode(cls: type[T], data: bytes, where: str) -> T:
 
 
 _hints = cache(get_type_hints)
+
+
+def _is_sound(part: object) -> bool:
+    """What the steps rely on, beyond the types. It may raise in place of saying no."""
+    match part:
+        case Place():
+            return bool(part.home_page)
+        case Run():
+            return PRIMARY in part.buckets and bool(datetime.fromisoformat(part.created).tzinfo)
+        case Receipt():
+            base64.b64decode(part.metadata, validate=True)
+            return PRIMARY in part.swaps
+        case Original():
+            return part.sha256 is None or PRIMARY in part.backups
+        case Stored() | Swap():
+            return isinstance(part.traits.get("Metadata", {}), dict)
+    return True
 
 
 def _decoded(hint: Any, value: Any) -> Any:
@@ -177,7 +197,10 @@ def _decoded(hint: Any, value: Any) -> Any:
         return {key: _decoded(arguments[1], each) for key, each in _decoded(dict, value).items()}
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         known = _hints(hint).keys() & _decoded(dict, value).keys()
-        return hint(**{name: _decoded(_hints(hint)[name], value[name]) for name in known})
+        part = hint(**{name: _decoded(_hints(hint)[name], value[name]) for name in known})
+        if not _is_sound(part):
+            raise ValueError(part)
+        return part
     if issubclass(hint, StrEnum):
         return hint(value)
     if not isinstance(value, hint):

@@ -3,6 +3,7 @@
 import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import chain
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipInfo
 
@@ -26,16 +27,22 @@ class Archive:
         self._boundaries = [member.header_offset for member in in_order] + [directory.start]
         self.members: dict[str, ZipInfo] = {}
         """By name, in the order of their data."""
+        compared = set()  # The directory can list one entry any number of times.
+        sha256_once = cache(self.sha256)
         for member in in_order:
             first = self.members.setdefault(member.filename, member)
             if first is not member:
-                self._require_equal(first, member)
+                if (entry := (member.filename, member.header_offset, member.CRC)) not in compared:
+                    self._require_equal(first, member, sha256_once)
+                    compared.add(entry)
                 self.directory_faults.append(Fault("one name twice", member.filename))
 
-    def _require_equal(self, first: ZipInfo, second: ZipInfo) -> None:
+    def _require_equal(
+        self, first: ZipInfo, second: ZipInfo, sha256: Callable[[ZipInfo], bytes]
+    ) -> None:
         if first.header_offset == second.header_offset and first.CRC == second.CRC:
             return
-        if first.CRC != second.CRC or self.sha256(first) != self.sha256(second):
+        if first.CRC != second.CRC or sha256(first) != sha256(second):
             raise BadWheelError(
                 f"{self.source.label} holds {first.filename} twice, with different content.",
                 "Installers disagree on which one counts: rebuild the wheel with only one.",

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
+from wheelmend.wheel import limits
+
 _NEWLINE = re.compile(rb"\r\n|\r|\n")
 # As for the email package, the first line that is neither a field nor its continuation is the end.
-_FIELD = re.compile(rb"[!-9;-~]+:[^\r\n]*(?:(?:\r\n|\r|\n)[ \t][^\r\n]*)*(?:\r\n|\r|\n|\Z)")
+_FIELD = re.compile(rb"[!-9;-~]+:[^\r\n]*(?:(?:\r\n|\r|\n)[ \t][^\r\n]*)*+(?:\r\n|\r|\n|\Z)")
 
 
 def _is_named(field: bytes, name: str) -> bool:
@@ -34,6 +36,9 @@ class Headers:
         while match := _FIELD.match(data, position):
             fields.append(match[0])
             position = match.end()
+            limits.require_within(
+                limits.MAX_METADATA_FIELDS, len(fields), "The metadata's field count"
+            )
         newline = _NEWLINE.search(data)
         return cls(tuple(fields), data[position:], newline[0] if newline else b"\n")
 

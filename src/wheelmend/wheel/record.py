@@ -28,7 +28,8 @@ def encode_digest(digest: bytes) -> str:
 
 class Record:
     def __init__(self, data: bytes) -> None:
-        limits.require_within(2 * limits.MAX_MEMBERS, data.count(b"\n"), "RECORD's line count")
+        line_count = data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+        limits.require_within(limits.MAX_RECORD_LINES, line_count, "RECORD's line count")
         self.rows: dict[str, Row] = {}
         self._odd_lines: dict[Row, str] = {}
         try:
