@@ -71,9 +71,10 @@ def test_faulty_headers_are_mended_for_both_installers(base, scratch):
 
 @large
 @pytest.mark.minio
-def test_publish_and_rollback_past_the_copy_limit(base, scratch, release, mend, wire):
+@pytest.mark.parametrize("faulty", [False, True], ids=["sound", "faulty"])
+def test_publish_and_rollback_past_the_copy_limit(base, scratch, release, mend, wire, faulty):
     require_free_gigabytes(scratch, 55)
-    grown = grow(base, scratch / "in" / NAME)
+    grown = grow(base, scratch / "in" / NAME, faulty=faulty)
     assert grown.stat().st_size > 5 << 30
     release.put_wheel(KEY, grown)
     grown.unlink()
@@ -98,3 +99,8 @@ def test_publish_and_rollback_past_the_copy_limit(base, scratch, release, mend, 
         assert_imports(scratch / "site")
     mend("rollback", run)
     assert release.snapshot() == before
+
+    # S3 copies at most 5 GiB a request, whatever MinIO allows.
+    copies = [each.headers for each in wire.requests if "x-amz-copy-source" in each.headers]
+    ranges = [headers["x-amz-copy-source-range"][6:].split("-") for headers in copies]
+    assert max(int(last) - int(first) for first, last in ranges) < 5 << 30

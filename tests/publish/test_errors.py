@@ -147,12 +147,22 @@ def test_wrong_usage_is_refused_before_any_request(flags):
     assert wheelmend("repackage", "--no-r2", *flags, expect=2).stderr.startswith("error: ")
 
 
+def misplaced(run, **place):
+    [item] = run["items"]
+    return run | {"items": [item | {"place": item["place"] | place}]}
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         (lambda run: run | {"format": 2}, "Upgrade wheelmend"),
         (lambda run: run | {"items": "none"}, "not a readable record"),
         (lambda run: [], "not a readable record"),
+        (lambda run: run | {"created": "x"}, "not a readable record"),
+        (lambda run: run | {"created": "2026-01-01"}, "not a readable record"),
+        (lambda run: run | {"buckets": {}}, "not a readable record"),
+        (lambda run: misplaced(run, channel="tset"), "not a readable record"),
+        (lambda run: misplaced(run, filename="x"), "not a readable record"),
     ],
 )
 def test_a_record_that_cannot_be_read(release, refused, mend, damage, message):
@@ -164,10 +174,21 @@ def test_a_record_that_cannot_be_read(release, refused, mend, damage, message):
     assert message in mend("runs").stderr
 
 
+@pytest.mark.parametrize("damage", [{"metadata": "A"}, {"swaps": {}}])
+def test_a_receipt_that_cannot_be_read(release, refused, mend, damage):
+    release.publish_broken()
+    run = mend("repackage").json["run"]
+    [key] = release.keys("s3", f"wheelmend/runs/{run}/receipts/")
+    release.put(key, json.dumps(json.loads(release.get(key)) | damage).encode(), ["s3"])
+    for command in (["verify", "--run"], ["rollback"]):
+        assert "not a readable record" in refused(8, *command, run)
+
+
 def test_a_run_needs_the_stores_it_began_with(release, refused, mend):
     release.publish_broken()
     run = mend("stage").json["run"]
     assert "does not reach" in refused(2, "commit", "--run", run, "--no-r2")
+    assert "does not reach" in refused(2, "commit", "--r2-bucket", "another-mirror")
     assert "wheelmend runs" in refused(3, "commit", "--run", "../../whl")
 
 

@@ -81,6 +81,16 @@ def test_after_a_conflict_rollback_undoes_the_other_wheels(release, mend, wire):
     release.assert_agreement()
 
 
+@pytest.mark.minio
+def test_after_a_conflict_on_the_mirror_rollback_undoes_the_other_wheels(release, mend, wire):
+    old = release.publish_broken(VARIANTS)
+    wire.once(lambda r: is_swap(r, "r2"), lambda *_: release.put_wheel(KEY, rebuilt(), ["r2"]))
+    mend("repackage", expect=5)
+    assert "stays as it is" in mend("rollback", mend("runs").json["runs"][0]["id"]).stderr
+    assert {key: release.get(key, "r2") for key in old} == old | {KEY: rebuilt()}
+    assert all(release.get(key) == old[key] for key in old.keys() - {KEY})
+
+
 def test_an_original_that_was_no_sound_wheel_comes_back(release, mend, tmp_path):
     truncated = release.publish_broken()[KEY][:-50]
     release.put_wheel(KEY, truncated, sidecar=False)

@@ -142,7 +142,8 @@ def test_selections_as_people_type_them(release, mend, typed):
     assert found == {(variant, python) for variant in VARIANTS for python in ("3.10", "3.14t")}
 
 
-def test_headers_metadata_tags_and_acl_are_kept(monkeypatch):
+@pytest.mark.parametrize("rolled_back", [False, True])
+def test_headers_metadata_tags_and_acl_are_kept(monkeypatch, rolled_back):
     """On moto, which has real ACLs."""
     with s3_server(minio=False) as moto, Release(moto) as release:
         for name, value in release.environment().items():
@@ -155,7 +156,11 @@ def test_headers_metadata_tags_and_acl_are_kept(monkeypatch):
             return requests.get(f"{moto.url}/{where['Bucket']}/{quote(key)}", timeout=60).ok
 
         release.delete(f"{KEY}.metadata")
-        wheelmend("repackage", *release.flags)
+        run = wheelmend("repackage", *release.flags, "--json").json["run"]
+        if rolled_back:
+            wheelmend("rollback", run, *release.flags)
+            assert is_public(KEY)
+            wheelmend("refresh", *release.flags)  # For the sidecar that the rollback removed.
 
         release.assert_agreement()
         for store in ("s3", "r2"):

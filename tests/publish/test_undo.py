@@ -3,6 +3,8 @@
 import pytest
 
 from tests.publish.test_repackage import KEY, NAME, VARIANTS, statuses
+from tests.support.programs import wheelmend
+from tests.support.release import Release
 from tests.support.wheels import sha256, wheel_bytes
 
 
@@ -50,10 +52,50 @@ def test_rollback_refuses_to_overwrite_a_later_change(release, mend, claims):
 
     assert f"{KEY} was changed after run {run}" in mend("rollback", run, expect=5).stderr
     assert release.snapshot() == later
+    assert "planned" not in states(mend)
+    assert not release.open_uploads("s3") + release.open_uploads("r2")
 
     other = KEY.replace("7.2", "7.1")
     mend("rollback", run, "--wheel", other.rpartition("/")[2])
     assert (release.get(other), sha256(release.get(KEY))) == (old[other], later["s3", KEY][0])
+
+
+@pytest.mark.parametrize("checksum", [True, False])
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+def test_rollback_refuses_to_overwrite_a_later_change_on_the_mirror(release, mend, checksum, flags):
+    release.publish_broken()
+    run = mend("repackage").json["run"]
+    release.put_wheel(KEY, wheel_bytes(NAME, {"torch/later.py": ""}), ["r2"], checksum=checksum)
+    later = release.snapshot()
+    refusal = mend("rollback", run, *flags, expect=5).stderr
+    assert f"r2://{release.buckets['r2']}/{KEY} was changed after run {run}" in refusal
+    assert (release.snapshot(), states(mend)) == (later, ["committed"])
+
+
+def test_rollback_takes_a_mirror_that_only_lost_its_checksum(release, mend):
+    release.publish_broken()
+    before = release.snapshot()
+    run = mend("repackage").json["run"]
+    release.put_wheel(KEY, release.get(KEY), ["r2"], checksum=False)
+    mend("rollback", run)
+    assert release.snapshot() == before
+
+
+def test_buckets_that_share_a_backup_bucket_leave_each_others_runs_alone(release, mend):
+    release.publish_broken()
+    before = release.snapshot()
+    with Release(release.server) as other:
+        other.publish_broken()
+        theirs = [*other.flags, "--r2-bucket", other.buckets["r2"]]
+        theirs += ["--backup-bucket", release.buckets["s3"]]
+        run = mend("stage").json["run"]
+        assert "No staged run" in wheelmend("commit", *theirs, expect=1).stderr
+        wheelmend("repackage", *theirs)
+        assert (release.snapshot(), states(mend)) == (before, ["committed", "planned"])
+        mend("commit")
+        wheelmend("prune", "--older-than", "0", *theirs)
+    mend("rollback", run)
+    assert release.snapshot() == before
 
 
 def test_rollback_refuses_a_damaged_backup(release, mend):

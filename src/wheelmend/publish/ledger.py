@@ -15,6 +15,7 @@ from wheelmend.publish.records import Item, OpenUpload, Receipt, Run, SavedRecip
 from wheelmend.publish.site import Site
 from wheelmend.store import multipart
 from wheelmend.store.bucket import Bucket, condition
+from wheelmend.store.config import PRIMARY
 from wheelmend.store.objects import Stored, Traits, Upload
 from wheelmend.threads import in_parallel
 
@@ -75,8 +76,12 @@ class Ledger:
     def open_run(self, fingerprint: str) -> Run | None:
         """The unfinished run of the same command."""
         same_command = (run_id for run_id in self.ids() if run_id.endswith(fingerprint))
-        newest = next(filter(None, map(self.find, same_command)), None)
+        newest = next((run for run in map(self.find, same_command) if run and self.owns(run)), None)
         return newest if newest and newest.state.is_open else None
+
+    def owns(self, run: Run) -> bool:
+        """Several buckets can share one --backup-bucket, and with it this ledger."""
+        return run.buckets[PRIMARY] == self.site.primary.name
 
     def begin(
         self, fingerprint: str, items: Sequence[Item], recipes: Sequence[Recipe] = (), **more: Any

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from wheelmend.errors import ConflictError, StoreError
 from wheelmend.fixes.base import Status
+from wheelmend.index.layout import Place
 from wheelmend.publish.backup import backup_folder
 from wheelmend.publish.ledger import Ledger
 from wheelmend.publish.live import targets_of
@@ -13,10 +14,12 @@ from wheelmend.publish.origin import later_change
 from wheelmend.publish.plan import mirror_state
 from wheelmend.publish.records import Item, Original, Receipt, RecordError, Run, State
 from wheelmend.publish.refresh import refresh
+from wheelmend.publish.site import Site
 from wheelmend.store.bucket import Bucket
-from wheelmend.store.config import PRIMARY
+from wheelmend.store.config import MIRROR, PRIMARY
 from wheelmend.store.objects import Stored, etag_of
 from wheelmend.threads import in_parallel
+from wheelmend.wheel.source import sha256_of
 
 
 def plan_rollback(ledger: Ledger, run: Run, chosen: Sequence[Item]) -> list[Item]:
@@ -50,19 +53,31 @@ def _original(receipt: Receipt) -> Original:
     )
 
 
+def _changed_mirror(
+    site: Site, place: Place, receipt: Receipt, original: Original
+) -> Bucket | None:
+    mirror, swap = site.mirror, receipt.swaps.get(MIRROR)
+    copy = mirror and mirror.head(place.key)
+    if not (mirror and copy) or (swap and copy.etag == etag_of(swap.before)):
+        return None
+    sha256 = copy.sha256 or sha256_of(mirror.open(copy), site.reporter)
+    return None if sha256 in original.may_replace else mirror
+
+
 def _plan_one(ledger: Ledger, run: Run, done: Item, receipt: Receipt) -> Item | None:
     site, place, original = ledger.site, done.place, _original(receipt)
     live = site.primary.head(place.key)
     untouched = etag_of(live) == etag_of(receipt.swaps[PRIMARY].before)
     is_original = untouched or (live is not None and live.sha256 == original.sha256 is not None)
-    if not is_original:
-        # This check is only the quick one: staging hashes what it is about to replace.
-        known = live.sha256 in (None, *original.may_replace) if live else receipt.sha256 is None
-        if not known or not receipt.swaps[PRIMARY].writes:
-            if run.state == State.CONFLICTED:  # This is the change that stopped the run.
-                site.reporter.warn(f"{place.key} is someone else's now, and stays as it is.")
-                return None
-            raise later_change(site.primary, place.key, run.id)
+    # This check is only the quick one: staging hashes what it is about to replace.
+    known = live.sha256 in (None, *original.may_replace) if live else receipt.sha256 is None
+    is_ours = is_original or (known and receipt.swaps[PRIMARY].writes)
+    if changed := _changed_mirror(site, place, receipt, original) if is_ours else site.primary:
+        if run.state != State.CONFLICTED:
+            raise later_change(changed, place.key, run.id)
+        # This is the change that stopped the run.
+        site.reporter.warn(f"{changed.url(place.key)} is someone else's now, and stays as it is.")
+        return None
     change = "restore the original" if original.sha256 else "remove: it did not exist before"
     return Item(
         place,
@@ -87,7 +102,10 @@ def abort(ledger: Ledger, run: Run, dry_run: bool = False) -> tuple[Run, list[st
         )
     if not run.began_commit:
         return run, []
-    ledger.site.reporter.warn(f"Run {run.id} had begun to commit: what went live stays live.")
+    ledger.site.reporter.warn(
+        f"Run {run.id} had begun to commit: what went live stays live, and the stores may differ. "
+        "Repeat its `wheelmend repackage` to fix the rest, or undo it with `wheelmend rollback`."
+    )
     return run, [] if dry_run else refresh(ledger.site, targets_of(ledger.receipts(run)))
 
 
@@ -109,7 +127,7 @@ def prune(ledger: Ledger, older_than_days: int, dry_run: bool) -> list[tuple[Run
     in_use = {run.undoes for run in runs if run.state.is_open}
     now, age = datetime.now(UTC), timedelta(older_than_days)
     pruned = []
-    for run in runs:
+    for run in filter(ledger.owns, runs):
         if run.state.is_open or run.id in in_use or now - datetime.fromisoformat(run.created) < age:
             continue
         backups: list[tuple[Bucket, Stored]] = []

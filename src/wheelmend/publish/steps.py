@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import unquote, urlsplit
 
-from wheelmend.errors import NoMatchError, UsageError, WheelmendError
+from wheelmend.errors import ConflictError, NoMatchError, UsageError, WheelmendError
 from wheelmend.fixes.base import Status
 from wheelmend.publish import commit as committing
 from wheelmend.publish import describe
@@ -78,6 +78,7 @@ def commit(site: Site, run_or_request: str | Request) -> Report:
         run: Run | None = ledger.load(run_or_request, to_publish=True)
     else:
         run = ledger.open_run(run_or_request.fingerprint(site))
+        run = run and ledger.load(run.id, to_publish=True)
     if run is None:
         assert isinstance(run_or_request, Request)
         items = _plan_to_publish(site, run_or_request)
@@ -132,7 +133,12 @@ def rollback(
         return Report(tuple(map(describe.planned, items)))
     if any(item.needs_staging for item in items) or ledger.open_run(command):
         run = ledger.begin(command, items, undoes=undone.id)
-        return _carry_out(ledger, run, False, rehash, cdn_wait)
+        try:
+            return _carry_out(ledger, run, False, rehash, cdn_wait)
+        except ConflictError:
+            # Left open, it would keep its uploads, and the undone run's backups from prune.
+            ledger.close(run, State.CONFLICTED, only_from=State.PLANNED)
+            raise
     return _nothing_to_stage(site, items, rehash, cdn_wait)
 
 
