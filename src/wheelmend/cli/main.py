@@ -92,17 +92,17 @@ def json_of(output: Output) -> dict[str, object]:
     return output.data | {"error": details}
 
 
-def stop_on_signals() -> None:
-    """As PID 1 in a container, Python ignores SIGTERM unless it has a handler."""
+def set_up_process() -> None:
+    # As PID 1 in a container, Python ignores SIGTERM unless it has a handler.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    gc.set_threshold(50_000)  # A directory is tens of thousands of objects, and no garbage.
+    sys.setswitchinterval(0.0005)  # A hashing thread waits this long for the GIL at each chunk.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    stop_on_signals()
-    gc.set_threshold(50_000)  # A directory is tens of thousands of objects, and no garbage.
-    sys.setswitchinterval(0.0005)  # A hashing thread waits this long for the GIL at each chunk.
+    set_up_process()
     output = execute(argv, terminal_reporter())
     try:
         if "--json" in argv:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from actions_toolkit import core
 
-from wheelmend.cli.main import attempt, json_of, stop_on_signals
+from wheelmend.cli.main import attempt, json_of, set_up_process
 from wheelmend.cli.terminal import show
 from wheelmend.cli.view import Annotation, Block, Output
 from wheelmend.errors import ExitStatus, from_os_error
@@ -102,7 +102,7 @@ def _link_to_run() -> str:
 
 
 def main() -> int:
-    stop_on_signals()
+    set_up_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # actions-toolkit never flushes.
     sys.stderr = InertStream()
