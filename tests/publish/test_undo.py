@@ -42,6 +42,16 @@ def test_rollback_gives_a_stale_mirror_the_primarys_original(release, mend):
     release.assert_agreement()
 
 
+def test_rollback_of_a_run_in_which_one_wheel_only_needed_its_mirror(release, mend):
+    old = release.publish_broken(VARIANTS)
+    mend("repackage", "--wheel", NAME)
+    fixed = release.get(KEY)
+    release.delete(KEY, ["r2"])
+    mend("rollback", mend("repackage").json["run"])
+    assert {key: release.get(key) for key in old} == old | {KEY: fixed}
+    release.assert_agreement()
+
+
 @pytest.mark.parametrize("claims", ["truth", "nothing", "the hash that the run wrote"])
 def test_rollback_refuses_to_overwrite_a_later_change(release, mend, claims):
     old = release.publish_broken(VARIANTS)

@@ -178,8 +178,6 @@ def _is_sound(part: object) -> bool:
         case Receipt():
             base64.b64decode(part.metadata, validate=True)
             return PRIMARY in part.swaps
-        case Original():
-            return part.sha256 is None or PRIMARY in part.backups
         case Stored() | Swap():
             return isinstance(part.traits.get("Metadata", {}), dict)
     return True

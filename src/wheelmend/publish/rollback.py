@@ -72,11 +72,15 @@ def _plan_one(ledger: Ledger, run: Run, done: Item, receipt: Receipt) -> Item | 
     # This check is only the quick one: staging hashes what it is about to replace.
     known = live.sha256 in (None, *original.may_replace) if live else receipt.sha256 is None
     is_ours = is_original or (known and receipt.swaps[PRIMARY].writes)
-    if changed := _changed_mirror(site, place, receipt, original) if is_ours else site.primary:
+    changed = _changed_mirror(site, place, receipt, original) if is_ours else site.primary
+    if changed:
         if run.state != State.CONFLICTED:
             raise later_change(changed, place.key, run.id)
         # This is the change that stopped the run.
-        site.reporter.warn(f"{changed.url(place.key)} is someone else's now, and stays as it is.")
+        site.reporter.warn(
+            f"{changed.url(place.key)} is someone else's now, so that wheel stays as it is "
+            "in every store."
+        )
         return None
     change = "restore the original" if original.sha256 else "remove: it did not exist before"
     return Item(
