@@ -91,8 +91,9 @@ def test_publish_and_rollback_past_the_copy_limit(base, scratch, release, mend, 
     run = mend("repackage").json["run"]
 
     reads = [request for request in wire.requests if request.operation == "GetObject"]
-    assert sum(request.received for request in reads) < 1.02 * release.head(KEY)["ContentLength"]
-    assert len([read for read in reads if span(read)[0] <= 5e9 < span(read)[1]]) == 2
+    share_read = sum(request.received for request in reads) / release.head(KEY)["ContentLength"]
+    assert share_read < (1.05 if faulty else 1.02)  # A part with a rebuilt header is read again.
+    assert [span(read)[0] for read in reads].count(5_000_000_000) == 1
     for installer in INSTALLERS:
         index = f"{release.public_url}/whl/test/rocm7.2/"
         install(installer, scratch / "site", "--index-url", index, "torch")
