@@ -1,6 +1,7 @@
 """A local S3 server: MinIO where it is on PATH, else moto."""
 
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import boto3
 from botocore.config import Config
-from botocore.exceptions import ClientError
+from botocore.exceptions import BotoCoreError, ClientError
 
 from tests.support.programs import LOOPBACK_ONLY
 
@@ -46,11 +47,18 @@ class S3Server:
         )
 
 
+def _free_port():
+    """Below the kernel's own range, from which any other socket could take it meanwhile."""
+    while True:
+        port = 10_000 + secrets.randbelow(20_000)
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+
+
 @contextmanager
 def s3_server(minio=HAS_MINIO):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = _free_port()
     environment = os.environ | {
         "MINIO_ROOT_USER": KEY_ID,
         "MINIO_ROOT_PASSWORD": SECRET,
@@ -80,7 +88,8 @@ def _wait_for(process, port, client):
         assert process.poll() is None, f"{process.args[0]} did not start"
         with socket.socket() as probe:
             if probe.connect_ex(("127.0.0.1", port)) == 0:
-                with suppress(ClientError):  # MinIO listens before it is ready.
+                # MinIO tries the port and closes it, then listens before it is ready.
+                with suppress(BotoCoreError, ClientError):
                     client.list_buckets()
                     return
         time.sleep(0.05)
