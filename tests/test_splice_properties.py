@@ -23,7 +23,7 @@ from wheelmend.wheel import limits
 from wheelmend.wheel.archive import Archive
 from wheelmend.wheel.edits import Duplicate, Put, Rebuild, Remove, Rename
 from wheelmend.wheel.head_start import HeadStart
-from wheelmend.wheel.metadata import Headers
+from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.record import Record
 from wheelmend.wheel.splice import splice
@@ -205,7 +205,7 @@ def test_each_limit_is_enforced(monkeypatch, limit):
 def test_the_limits_on_lines_hold_for_each_line_ending(monkeypatch, newline):
     monkeypatch.setattr(limits, "MAX_RECORD_LINES", 3)
     monkeypatch.setattr(limits, "MAX_METADATA_FIELDS", 3)
-    for parse in (Record, Headers.parse):
+    for parse in (Record, MetadataFields.parse):
         parse((b"a:,," + newline) * 3)
         with pytest.raises(LimitError, match="limit of 3"):
             parse((b"a:,," + newline) * 4)
@@ -215,7 +215,7 @@ def test_a_long_folded_field_takes_no_more_memory_than_its_text():
     data = b"License: x" + b"\n x" * 500_000
     tracemalloc.start()
     try:
-        assert Headers.parse(data).fields == (data,)
+        assert MetadataFields.parse(data).fields == (data,)
         assert tracemalloc.get_traced_memory()[1] < 3 * len(data)
     finally:
         tracemalloc.stop()

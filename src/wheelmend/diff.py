@@ -10,8 +10,8 @@ from functools import partial
 from typing import NamedTuple
 from zipfile import ZipInfo
 
-from wheelmend.elf.dynamic import MAGIC, Dynamic, MalformedElfError, read_stream
-from wheelmend.elf.search import is_library_name
+from wheelmend.binary.elf.dynamic import MAGIC, Dynamic, MalformedElfError, read_stream
+from wheelmend.binary.elf.search import is_library_name
 from wheelmend.errors import BadWheelError
 from wheelmend.threads import in_parallel
 from wheelmend.wheel.limits import MIB

@@ -21,8 +21,8 @@ from tests.audit.parts import (
 from tests.support.libraries import compile_library
 from tests.support.programs import install, run_python
 from tests.support.wheels import File
-from wheelmend.elf.host import host_for
-from wheelmend.elf.symbols import Version
+from wheelmend.binary.elf.host import host_for
+from wheelmend.binary.elf.symbols import Version
 
 FOREIGN, FOREIGN_MACHINE = ("aarch64", 183) if machine() == "x86_64" else ("x86_64", 62)
 

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.libraries import NUMA, ORIGIN_RPATH, compile_library
-from wheelmend.elf.dynamic import MalformedElfError, read_file, read_stream
-from wheelmend.elf.forwarder import forwarder
-from wheelmend.elf.stream import Rewindable
+from wheelmend.binary.elf.dynamic import MalformedElfError, read_file, read_stream
+from wheelmend.binary.elf.forwarder import forwarder
+from wheelmend.binary.elf.stream import Rewindable
 
 SMALL = forwarder("x86_64", "libnuma.so", "libnuma.so.1")
 

@@ -12,7 +12,7 @@ from elftools.elf.elffile import ELFFile
 from tests.fixes.bench import INFO, fix
 from tests.support.libraries import NUMA, compile_library
 from tests.support.wheels import File, symlink
-from wheelmend.elf.forwarder import MACHINES, forwarder
+from wheelmend.binary.elf.forwarder import MACHINES, forwarder
 
 OTHER_MACHINE = "aarch64" if machine() == "x86_64" else "x86_64"
 COUNTER = "static int calls; int bump(void) { return ++calls; }"

@@ -14,7 +14,7 @@ from tests.fixes.bench import NAME, fix
 from tests.support.libraries import ORIGIN_RPATH, compile_library
 from tests.support.programs import start_wheelmend
 from tests.support.wheels import File, sha256
-from wheelmend.elf import patch
+from wheelmend.binary.elf import patch
 from wheelmend.fixes.apply import apply_recipes
 from wheelmend.fixes.recipe import load_recipe
 from wheelmend.wheel.name import WheelName

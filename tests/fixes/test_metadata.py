@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.fixes.bench import METADATA, fix
 from wheelmend.fixes.meaning import meaning
-from wheelmend.wheel.metadata import Headers
+from wheelmend.wheel.metadata import MetadataFields
 
 TEXT = """\
 Metadata-Version: 2.1
@@ -121,7 +121,7 @@ def test_an_edit_that_makes_metadata_invalid_is_refused(bench, table, cause):
 
 
 def test_a_last_line_without_an_ending_gets_one_before_the_next():
-    headers = Headers.parse(b"A: 1\r\nB: 2").with_added("C", ["3"])
+    headers = MetadataFields.parse(b"A: 1\r\nB: 2").with_added("C", ["3"])
     assert bytes(headers) == b"A: 1\r\nB: 2\r\nC: 3\r\n"
 
 
@@ -131,7 +131,7 @@ LINES = st.sampled_from([b"A: 1", b"a:2", b"B: x", b" more", b"\tA: 3", b"", b"t
 @given(st.lists(st.tuples(LINES, st.sampled_from([b"\n", b"\r\n"]))))
 def test_fields_are_those_that_the_email_package_sees(lines):
     data = b"Name: x\n" + b"".join(map(b"".join, lines))
-    headers, message = Headers.parse(data), BytesParser().parsebytes(data)
+    headers, message = MetadataFields.parse(data), BytesParser().parsebytes(data)
     assert bytes(headers) == data
     expected = ["".join(value.splitlines()).strip() for value in message.get_all("A", [])]
     assert headers.values("A") == expected

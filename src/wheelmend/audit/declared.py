@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from wheelmend.errors import BadWheelError
 from wheelmend.fixes.meaning import meaning
 from wheelmend.wheel import limits
-from wheelmend.wheel.metadata import Headers
+from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.wheel import Wheel
 
 MAX_METADATA = 16 * limits.MIB
@@ -21,9 +21,9 @@ Requirements = dict[Hashable, list[Requirement]]
 
 @dataclass(frozen=True)
 class Declared:
-    metadata: Headers | None
+    metadata: MetadataFields | None
     """None where the file is missing or damaged."""
-    wheel: Headers | None
+    wheel: MetadataFields | None
     requirements: Requirements
     invalid_requirements: list[str]
 
@@ -43,14 +43,14 @@ def read_declared(wheel: Wheel) -> Declared:
     return declared
 
 
-def _headers(wheel: Wheel, path: str) -> Headers | None:
+def _headers(wheel: Wheel, path: str) -> MetadataFields | None:
     if member := wheel.archive.members.get(path):
         limits.require_within(MAX_METADATA, member.file_size, f"The size of {path}")
     try:
-        return Headers.parse(wheel.read(path, against_record=False))
+        return MetadataFields.parse(wheel.read(path, against_record=False))
     except BadWheelError:
         return None
 
 
-def value(headers: Headers | None, field: str) -> str:
+def value(headers: MetadataFields | None, field: str) -> str:
     return "".join(headers.values(field)[:1]) if headers else ""

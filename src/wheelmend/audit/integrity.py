@@ -10,14 +10,14 @@ from wheelmend.audit import mends
 from wheelmend.audit.findings import Check, Finding, Severity, some
 from wheelmend.audit.scan import Scanned
 from wheelmend.audit.subject import Subject
-from wheelmend.elf.search import bare_name, is_library_name
+from wheelmend.binary.elf.search import bare_name, is_library_name
 from wheelmend.errors import BadWheelError, LimitError
-from wheelmend.wheel import headers
+from wheelmend.wheel import zip_records
 from wheelmend.wheel.archive import UNLISTED_BYTES
 from wheelmend.wheel.directory import Fault
-from wheelmend.wheel.headers import LocalHeader
 from wheelmend.wheel.record import Row, encode_digest
 from wheelmend.wheel.wheel import RECORD_ALGORITHMS, Wheel
+from wheelmend.wheel.zip_records import LocalHeader
 
 _ZIP64, _IN_ZIP64 = 1, 0xFFFFFFFF
 _LONGEST_DESCRIPTOR = 24
@@ -107,24 +107,26 @@ def _faults(subject: Subject) -> Iterator[Fault]:
         member, header = scanned.member, scanned.header
         if header is None:
             continue
-        if problem := headers.local_fault(header, member):
+        if problem := zip_records.local_fault(header, member):
             yield Fault(_HARMLESS if _has_harmless_zip64(header, member) else problem, path)
         stop = member.header_offset + header.length + member.compress_size
-        allowed = _LONGEST_DESCRIPTOR if header.flags & headers.FLAG_DESCRIPTOR else 0
+        allowed = _LONGEST_DESCRIPTOR if header.flags & zip_records.FLAG_DESCRIPTOR else 0
         if archive.boundary_after(member) - stop > allowed:
             yield Fault(UNLISTED_BYTES)
 
 
 def _has_harmless_zip64(header: LocalHeader, member: ZipInfo) -> bool:
     """Whether the header's only oddity is one of the three forms that uv and PyPI both accept."""
-    fields, rest = headers.split_extra(header.extra)
+    fields, rest = zip_records.split_extra(header.extra)
     size, packed = member.file_size, member.compress_size
     accepted = [([b""], size), ([struct.pack("<QQ", size, packed)], size)]
     if member.compress_type == ZIP_STORED:
         accepted.append(([struct.pack("<Q", size)], _IN_ZIP64))
     zip64 = [data for kind, data in fields if kind == _ZIP64]
     without = header._replace(extra=b"", size=size)
-    return (zip64, header.size) in accepted and not (rest or headers.local_fault(without, member))
+    return (zip64, header.size) in accepted and not (
+        rest or zip_records.local_fault(without, member)
+    )
 
 
 def symlinks(subject: Subject) -> Iterator[Finding]:

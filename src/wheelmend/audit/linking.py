@@ -7,9 +7,9 @@ from wheelmend.audit import mends, suppliers
 from wheelmend.audit.findings import Check, Finding, FixTable, Severity, error_if, some
 from wheelmend.audit.scan import Binary
 from wheelmend.audit.subject import Subject
-from wheelmend.elf import forwarder
-from wheelmend.elf.search import bare_name, folder_named_by
-from wheelmend.elf.symbols import Mention
+from wheelmend.binary.elf import forwarder
+from wheelmend.binary.elf.search import bare_name, folder_named_by
+from wheelmend.binary.elf.symbols import Mention
 
 
 def bare_dlopens(subject: Subject) -> Iterator[Finding]:

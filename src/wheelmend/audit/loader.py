@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 from wheelmend.audit.scan import Binary
-from wheelmend.elf.search import folder_named_by, installed_folder, installed_path
+from wheelmend.binary.elf.search import folder_named_by, installed_folder, installed_path
 from wheelmend.wheel import limits
 
 MAX_BINARIES = 2_000

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from wheelmend.audit.findings import FixTable
 from wheelmend.audit.scan import Binary
-from wheelmend.elf import forwarder
-from wheelmend.elf.search import bare_name, entry_leading_to
-from wheelmend.index.layout import TOP_LEVEL
+from wheelmend.binary.elf import forwarder
+from wheelmend.binary.elf.search import bare_name, entry_leading_to
 from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.variant import TOP_LEVEL
 
 REPAIR: FixTable = {"kind": "repair"}
 

@@ -7,8 +7,8 @@ from wheelmend.audit import mends
 from wheelmend.audit.findings import Check, Finding, FixTable, Severity, error_if, some
 from wheelmend.audit.scan import Binary
 from wheelmend.audit.subject import Subject
-from wheelmend.elf.host import Host, manylinux_hosts
-from wheelmend.elf.search import is_library_name
+from wheelmend.binary.elf.host import Host, manylinux_hosts
+from wheelmend.binary.elf.search import is_library_name
 
 _NAMES_IN_PATHS = {
     "x86_64": r"x86.64|amd64|x64|linux.?64",

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from wheelmend.audit.findings import Check, Finding, FixTable, Severity, some
 from wheelmend.audit.subject import Subject
-from wheelmend.elf.dynamic import architecture_of
+from wheelmend.binary.elf.dynamic import architecture_of
 from wheelmend.fixes.meaning import extras_in_marker
 from wheelmend.wheel import limits
 from wheelmend.wheel.name import WheelName

@@ -15,18 +15,18 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 from zipfile import ZipInfo
 
+from wheelmend.binary.elf import dynamic
+from wheelmend.binary.elf.dynamic import Dynamic, MalformedElfError
+from wheelmend.binary.elf.symbols import Mention, Symbols, read_symbols
 from wheelmend.disk import require_room
-from wheelmend.elf import dynamic
-from wheelmend.elf.dynamic import Dynamic, MalformedElfError
-from wheelmend.elf.symbols import Mention, Symbols, read_symbols
 from wheelmend.errors import BadWheelError
 from wheelmend.progress import Advance, Reporter
 from wheelmend.threads import ahead, in_parallel
 from wheelmend.wheel.archive import Archive
-from wheelmend.wheel.headers import LocalHeader
 from wheelmend.wheel.limits import MIB
 from wheelmend.wheel.source import Source
 from wheelmend.wheel.wheel import Wheel
+from wheelmend.wheel.zip_records import LocalHeader
 
 WORKERS = min(os.cpu_count() or 1, 4)
 _BATCH = 4 * MIB

@@ -6,8 +6,8 @@ from functools import cached_property
 from wheelmend.audit.declared import Declared
 from wheelmend.audit.loader import Loader
 from wheelmend.audit.scan import Binary, Scanned
-from wheelmend.elf.dynamic import architecture_of
-from wheelmend.elf.host import Host, host_for
+from wheelmend.binary.elf.dynamic import architecture_of
+from wheelmend.binary.elf.host import Host, host_for
 from wheelmend.wheel.wheel import Wheel
 
 

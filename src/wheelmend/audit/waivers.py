@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from wheelmend.audit.findings import Check, Finding
 from wheelmend.errors import UsageError
 from wheelmend.fixes.recipe import AppliesTo
-from wheelmend.typed import suggest
+from wheelmend.spelling import suggest
 from wheelmend.wheel.name import WheelName
 
 

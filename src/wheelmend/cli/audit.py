@@ -72,8 +72,8 @@ def _given_wheels(texts: list[str]) -> list[str]:
 def _waivers(args: Namespace) -> list[Waiver]:
     waivers = parse_waivers(args.waive, "--waive", AppliesTo())
     for recipe in options.recipes_from(args, default=()):
-        header = recipe.header
-        waivers += parse_waivers(header.waive, f'Recipe {header.name}, "waive"', header.applies_to)
+        info = recipe.info
+        waivers += parse_waivers(info.waive, f'Recipe {info.name}, "waive"', info.applies_to)
     return waivers
 
 

@@ -16,7 +16,7 @@ from wheelmend.publish import selection, site
 from wheelmend.publish.request import Request
 from wheelmend.publish.selection import Selection
 from wheelmend.publish.site import Site
-from wheelmend.typed import words
+from wheelmend.spelling import words
 
 _SETTLED_BY_RUN = (
     *("package", "version", "rocm", "python", "channel", "wheel"),

@@ -43,12 +43,12 @@ def run(args: Namespace, reporter: Reporter) -> Output:
 
 
 def _json(recipe: Recipe) -> dict[str, Any]:
-    return asdict(recipe.header) | {"fixes": list(map(kind_of, recipe.fixes))}
+    return asdict(recipe.info) | {"fixes": list(map(kind_of, recipe.fixes))}
 
 
 def _overview(recipes: list[Recipe], kinds: list[Schema]) -> list[Block]:
     return [
-        Table(["built-in recipe", "summary"], [[r.header.name, r.header.summary] for r in recipes]),
+        Table(["built-in recipe", "summary"], [[r.info.name, r.info.summary] for r in recipes]),
         Table(["kind of fix", "does"], [[kind["title"], kind["description"]] for kind in kinds]),
         "`wheelmend recipes NAME` explains one of these, or checks a recipe file.",
     ]
@@ -57,7 +57,7 @@ def _overview(recipes: list[Recipe], kinds: list[Schema]) -> list[Block]:
 def _explained_recipe(recipe: Recipe) -> list[Block]:
     kinds = [kind_schema(kind_of(fix)) for fix in recipe.fixes]
     rows = [[str(n), kind["title"], kind["description"]] for n, kind in enumerate(kinds, 1)]
-    return [Code(recipe.header.name, recipe.text), Table(["fix", "kind", "does"], rows)]
+    return [Code(recipe.info.name, recipe.text), Table(["fix", "kind", "does"], rows)]
 
 
 def _explained_kind(kind: Schema) -> list[Block]:

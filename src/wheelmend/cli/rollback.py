@@ -7,7 +7,7 @@ from wheelmend.cli.report import render
 from wheelmend.cli.view import Output
 from wheelmend.progress import Reporter
 from wheelmend.publish import steps
-from wheelmend.typed import words
+from wheelmend.spelling import words
 
 
 def add_arguments(parser: ArgumentParser) -> None:

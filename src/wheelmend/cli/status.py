@@ -52,7 +52,7 @@ def run(args: Namespace, reporter: Reporter) -> Output:
 def _upstreams(
     recipes: Sequence[Recipe], branch: str, reporter: Reporter
 ) -> list[tuple[str, "Upstream"]]:
-    named = [(each.header.name, each.header.upstream) for each in recipes if each.header.upstream]
+    named = [(each.info.name, each.info.upstream) for each in recipes if each.info.upstream]
     if branch and not named:
         reporter.warn(f"No recipe names an upstream pull request to look for in {branch}.")
     if named and not branch:

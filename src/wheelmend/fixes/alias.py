@@ -7,7 +7,7 @@ from typing import Literal
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix
 from wheelmend.fixes.members import clean_path
-from wheelmend.typed import words
+from wheelmend.spelling import words
 from wheelmend.wheel.edits import Duplicate, Edit, Put
 from wheelmend.wheel.wheel import Wheel
 
@@ -65,7 +65,7 @@ class Alias(Fix):
 
 
 def _forwarder(wheel: Wheel, bare: str, target: str) -> Put:
-    from wheelmend.elf.forwarder import MACHINES, forwarder
+    from wheelmend.binary.elf.forwarder import MACHINES, forwarder
     from wheelmend.fixes.libraries import dynamic_of
 
     architecture = dynamic_of(wheel, target).architecture

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from wheelmend.errors import FixError
-from wheelmend.fixes.base import Outcome, Status, not_applicable
+from wheelmend.fixes.base import Outcome, not_applicable
 from wheelmend.fixes.kinds import kind_of
 from wheelmend.fixes.recipe import Recipe
 from wheelmend.wheel.edits import Rebuild, Remove
 from wheelmend.wheel.source import sha256_of_chunks
+from wheelmend.wheel.status import Status
 from wheelmend.wheel.wheel import Wheel
 
 
@@ -28,7 +29,7 @@ def apply_recipes(
     excluded: list[Outcome] = []
     chosen = []
     for recipe in recipes:
-        if reason := recipe.header.applies_to.excludes(wheel.name, variant):
+        if reason := recipe.info.applies_to.excludes(wheel.name, variant):
             excluded.append(_as_own_output(wheel, recipe, variant) or not_applicable(reason))
         else:
             chosen.append(recipe)
@@ -110,7 +111,7 @@ def _finished(mended: Mended, build_tag: str) -> Mended:
 def _as_own_output(wheel: Wheel, recipe: Recipe, variant: str) -> Outcome | None:
     """A recipe that relabels may give a wheel a name that its own `applies-to` leaves out."""
     parts = {part for fix in recipe.fixes for part in fix.relabelled_parts(wheel.name)}
-    scope = recipe.header.applies_to
+    scope = recipe.info.applies_to
     if "public" in parts:
         scope = replace(scope, version="")
     if "local" in parts:

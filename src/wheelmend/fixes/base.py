@@ -3,20 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import ClassVar
 
 from wheelmend.errors import FixError
 from wheelmend.wheel.edits import Edit
 from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.status import Status
 from wheelmend.wheel.wheel import Wheel
-
-
-class Status(StrEnum):
-    FIXED = "fixed"
-    WOULD_FIX = "would-fix"
-    ALREADY_FIXED = "already-fixed"
-    NOT_APPLICABLE = "not-applicable"
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from packaging.metadata import InvalidMetadata, Metadata, parse_email
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, would_fix
 from wheelmend.fixes.meaning import meaning
-from wheelmend.typed import suggest
+from wheelmend.spelling import suggest
 from wheelmend.wheel.edits import Put
-from wheelmend.wheel.metadata import Headers
+from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.wheel import Wheel
 
 _SINGLE_USE = """Metadata-Version Name Version Summary Description Description-Content-Type Keywords
@@ -66,7 +66,7 @@ class EditMetadata(Fix):
 
     def plan(self, wheel: Wheel) -> Outcome:
         path = f"{wheel.dist_info}/METADATA"
-        old = Headers.parse(wheel.read(path))
+        old = MetadataFields.parse(wheel.read(path))
         new, changes = (
             self._added_and_removed(old) if self.set is None else self._set(old, self.set)
         )
@@ -79,7 +79,9 @@ class EditMetadata(Fix):
             )
         return would_fix([Put(path, bytes(new))], *changes)
 
-    def _set(self, old: Headers, values: tuple[str, ...]) -> tuple[Headers, list[str]]:
+    def _set(
+        self, old: MetadataFields, values: tuple[str, ...]
+    ) -> tuple[MetadataFields, list[str]]:
         name = self._name
         if name == "Description":
             return old.without(name).with_body("".join(values)), ["replace the description"]
@@ -87,7 +89,7 @@ class EditMetadata(Fix):
         changes = [f"set {name}: {value}" for value in wanted] or [f"remove {name}"]
         return old.with_values(name, wanted), changes
 
-    def _added_and_removed(self, old: Headers) -> tuple[Headers, list[str]]:
+    def _added_and_removed(self, old: MetadataFields) -> tuple[MetadataFields, list[str]]:
         name = self._name
         unwanted = [self._key(value) for value in self.remove]
         removed = [value for value in old.values(name) if self._key(value) in unwanted]
@@ -98,7 +100,7 @@ class EditMetadata(Fix):
         return old.with_added(name, added).without(name, removed.__contains__), changes
 
 
-def _problems(headers: Headers) -> set[str]:
+def _problems(headers: MetadataFields) -> set[str]:
     raw, unparsed = parse_email(bytes(headers))
     problems = {f"{name} can't be parsed" for name in unparsed}
     try:

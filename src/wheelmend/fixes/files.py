@@ -4,11 +4,11 @@ import re
 import zlib
 from dataclasses import dataclass, replace
 
-from wheelmend.elf.dynamic import MAGIC
+from wheelmend.binary.elf.dynamic import MAGIC
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Attachment, Fix, Outcome, already_fixed, would_fix
 from wheelmend.fixes.members import clean_path, is_pattern, matching, no_such, require_ordinary
-from wheelmend.typed import words
+from wheelmend.spelling import words
 from wheelmend.wheel.edits import Put, Remove
 from wheelmend.wheel.wheel import Wheel
 
@@ -71,7 +71,7 @@ class AddFile(Fix):
     def _require_suitable(self, wheel: Wheel, path: str) -> None:
         data = self.source.data
         if data.startswith(MAGIC):
-            from wheelmend.elf.policy import objections
+            from wheelmend.binary.elf.policy import objections
 
             supplied = {other.rpartition("/")[2] for other in wheel.entries}
             supplied.update(words(self.external))

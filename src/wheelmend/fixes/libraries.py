@@ -5,8 +5,8 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from functools import partial
 
-from wheelmend.elf.dynamic import MAGIC, Dynamic, read_stream
-from wheelmend.elf.patch import PatchedElf
+from wheelmend.binary.elf.dynamic import MAGIC, Dynamic, read_stream
+from wheelmend.binary.elf.patch import PatchedElf
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix
 from wheelmend.fixes.members import clean_path, matching_files, no_such

@@ -8,7 +8,7 @@ from wheelmend.errors import FixError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix
 from wheelmend.fixes.members import clean_path, matching_files, no_such, require_ordinary
 from wheelmend.wheel.edits import Put
-from wheelmend.wheel.metadata import Headers
+from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.wheel import Wheel
 
 _MAX_COUNT = 100_000
@@ -139,7 +139,7 @@ class PatchText(Fix):
 
 def _require_same_identity(old: bytes, new: bytes, path: str) -> None:
     for name in ("Name", "Version"):
-        if Headers.parse(old).values(name) != Headers.parse(new).values(name):
+        if MetadataFields.parse(old).values(name) != MetadataFields.parse(new).values(name):
             raise FixError(
                 f"The patch would change {name} in {path}, and not in the wheel's file name.",
                 f"Use relabel for a new version. Otherwise: {_NARROW_IT}",

@@ -15,10 +15,10 @@ from wheelmend.errors import RecipeError
 from wheelmend.fixes.base import Attachment, Fix
 from wheelmend.fixes.kinds import KINDS, fix_class
 from wheelmend.fixes.tables import TableReader, key_of
-from wheelmend.index.layout import variant_as_typed
-from wheelmend.typed import suggest, words
+from wheelmend.spelling import suggest, words
 from wheelmend.wheel.limits import MAX_MEMBER_IN_MEMORY, MIB
 from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.variant import variant_as_typed
 
 DEFAULT_RECIPE = "rocm-bare-names"
 FORMAT = 1
@@ -72,7 +72,7 @@ def _any_matches(word: str, patterns: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Header:
+class RecipeInfo:
     """The keys of a recipe other than its fixes."""
 
     name: str
@@ -99,7 +99,7 @@ class Header:
 
 @dataclass(frozen=True)
 class Recipe:
-    header: Header
+    info: RecipeInfo
     fixes: tuple[Fix, ...]
     text: str
     attachments: tuple[Attachment, ...]
@@ -156,12 +156,12 @@ def parse_recipe(text: str, origin: str, read_file: Callable[[str], bytes]) -> R
     tables = document.pop("fix", [])
     if not isinstance(tables, list) or not (tables or "waive" in document):
         raise RecipeError(f"{origin} has no [[fix]] table.", "Add one, with two pairs of brackets.")
-    header = reader.build(Header, document, origin)
+    info = reader.build(RecipeInfo, document, origin)
     fixes = tuple(
         _parse_fix(reader, table, f"{origin}, fix {number}")
         for number, table in enumerate(tables, 1)
     )
-    return Recipe(header, fixes, text, tuple(attachments))
+    return Recipe(info, fixes, text, tuple(attachments))
 
 
 def _parse_fix(reader: TableReader, table: object, where: str) -> Fix:
@@ -170,7 +170,7 @@ def _parse_fix(reader: TableReader, table: object, where: str) -> Fix:
     kind = str(table.pop("kind"))
     if kind not in KINDS:
         raise RecipeError(f'{where}: unknown "kind" {kind!r}.', suggest(kind, KINDS))
-    if misplaced := sorted(table.keys() & set(map(key_of, fields(Header)))):
+    if misplaced := sorted(table.keys() & set(map(key_of, fields(RecipeInfo)))):
         raise RecipeError(
             f'{where} ({kind}): unknown key "{misplaced[0]}".', "Move it above the first [[fix]]."
         )

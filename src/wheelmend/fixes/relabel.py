@@ -8,7 +8,7 @@ from packaging.version import InvalidVersion, Version
 
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, would_fix
 from wheelmend.wheel.edits import Edit, Put, Rename, RenameWheel
-from wheelmend.wheel.metadata import Headers
+from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.wheel import Wheel
 
@@ -53,7 +53,7 @@ class Relabel(Fix):
         version = self._new_version(wheel.name.parsed_version)
         edits: list[Edit] = []
         path = f"{wheel.dist_info}/METADATA"
-        headers = Headers.parse(wheel.read(path))
+        headers = MetadataFields.parse(wheel.read(path))
         if headers.values("Version") != [version]:
             edits.append(Put(path, bytes(headers.with_values("Version", [version]))))
         folders = _renamed_folders(wheel, version)

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, would_fix
 from wheelmend.fixes.meaning import extras_in_marker, meaning, project_of
 from wheelmend.wheel.edits import Put
-from wheelmend.wheel.metadata import Headers
+from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.wheel import Wheel
 
 _FIELD = "Requires-Dist"
@@ -45,7 +45,7 @@ class AddRequirement(_RequirementFix):
 
     def plan(self, wheel: Wheel) -> Outcome:
         path, text = f"{wheel.dist_info}/METADATA", _clean(self.requirement)
-        headers = Headers.parse(wheel.read(path))
+        headers = MetadataFields.parse(wheel.read(path))
         declared = set(map(canonicalize_name, headers.values("Provides-Extra")))
         lines = [
             ("Provides-Extra", extra)
@@ -68,7 +68,7 @@ class RemoveRequirement(_RequirementFix):
 
     def plan(self, wheel: Wheel) -> Outcome:
         path, text = f"{wheel.dist_info}/METADATA", _clean(self.requirement)
-        headers = Headers.parse(wheel.read(path))
+        headers = MetadataFields.parse(wheel.read(path))
         unwanted = meaning(text)
         found = [value for value in headers.values(_FIELD) if meaning(value) == unwanted]
         if not found:

@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass, replace
 
-from wheelmend.elf.dynamic import architecture_of
+from wheelmend.binary.elf.dynamic import architecture_of
 from wheelmend.errors import UsageError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix
-from wheelmend.typed import words
+from wheelmend.spelling import words
 from wheelmend.wheel.edits import Edit, Put, RenameWheel
-from wheelmend.wheel.metadata import Headers
+from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.wheel import Wheel
 
 _LINUX_TAG = re.compile(r"(linux|manylinux(1|2010|2014)|(many|musl)linux_\d+_\d+)_[a-z]")
@@ -48,7 +48,7 @@ class Retag(Fix):
             edits.append(RenameWheel(new))
             changes.append(f"retag as {new.python}-{new.abi}-{new.platform}")
         path = f"{wheel.dist_info}/WHEEL"
-        headers = Headers.parse(wheel.read(path))
+        headers = MetadataFields.parse(wheel.read(path))
         tags, listed = sorted(map(str, new.tags)), headers.values("Tag")
         if sorted(listed) != tags:
             edits.append(Put(path, bytes(headers.with_values("Tag", tags))))
@@ -84,7 +84,7 @@ def reissue(wheel: Wheel, build_tag: str) -> Outcome:
             f"Use --build-tag {wheel.name.build_order[0] + 1}.",
         )
     path = f"{wheel.dist_info}/WHEEL"
-    headers = Headers.parse(wheel.read(path)).with_values("Build", [build_tag])
+    headers = MetadataFields.parse(wheel.read(path)).with_values("Build", [build_tag])
     return would_fix(
         [Put(path, bytes(headers)), RenameWheel(name)], f"reissue as build {build_tag}"
     )

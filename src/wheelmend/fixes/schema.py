@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from wheelmend.fixes.base import Attachment
 from wheelmend.fixes.kinds import KINDS, fix_class
-from wheelmend.fixes.recipe import FORMAT, Header
+from wheelmend.fixes.recipe import FORMAT, RecipeInfo
 from wheelmend.fixes.tables import key_of
 
 Schema = dict[str, Any]
@@ -24,7 +24,7 @@ def recipe_schema() -> Schema:
         "properties": {"kind": {"enum": list(KINDS)}},
         "oneOf": [kind_schema(kind) for kind in KINDS],
     }
-    schema = _table(Header)
+    schema = _table(RecipeInfo)
     schema["properties"]["format"]["const"] = FORMAT
     schema["properties"]["fix"] = {
         "description": "The fixes, in the order in which they apply.",

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from wheelmend.errors import RecipeError
 from wheelmend.fixes.base import Attachment
-from wheelmend.typed import suggest
+from wheelmend.spelling import suggest
 
 T = TypeVar("T")
 

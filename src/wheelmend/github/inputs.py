@@ -8,7 +8,7 @@ from actions_toolkit import core
 from wheelmend.cli.main import COMMANDS, Parser, command_parser
 from wheelmend.errors import UsageError
 from wheelmend.github import indexer
-from wheelmend.typed import suggest, words
+from wheelmend.spelling import suggest, words
 
 WAIT = "wait-for-indexer"
 ACTION_COMMANDS = (*(command for command in COMMANDS if command != "recipes"), WAIT)

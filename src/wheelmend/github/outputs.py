@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from wheelmend.errors import UsageError
-from wheelmend.fixes.base import Status
 from wheelmend.index.layout import CHANNELS
 from wheelmend.publish.records import State
 from wheelmend.publish.site import DEFAULT_BUCKET
 from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.status import Status
 
 MOST_JOBS = 256
 _WHEEL_FIELDS = ("filename", "key", "status", "old_sha256", "sha256")

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.variant import TOP_LEVEL as TOP_LEVEL
 
 CHANNELS = {"test": "whl/test", "nightly": "whl/nightly", "release": "whl"}
-TOP_LEVEL = "none"
-"""The variant of the wheels that lie at a channel's top level."""
 MIRROR_HOST = "download-r2.pytorch.org"
 _ACCELERATOR = re.compile(r"rocm\d+(\.\d+)+|cu\d+|cpu|xpu")
 
@@ -20,11 +19,6 @@ def variant_named_by(name: WheelName) -> str | None:
         return TOP_LEVEL
     accelerator = _ACCELERATOR.match(label)
     return accelerator[0] if accelerator else None
-
-
-def variant_as_typed(word: str) -> str:
-    variant = word.lower().strip("/")
-    return f"rocm{variant}" if re.fullmatch(r"\d+(\.[\d*]+)+", variant) else variant
 
 
 def looks_like_variant(folder_name: str) -> bool:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from wheelmend.fixes.base import Status
 from wheelmend.index.layout import Place
 from wheelmend.publish.live import Copies
 from wheelmend.publish.records import Item, Receipt, Run, State
 from wheelmend.publish.results import Report, WheelResult
 from wheelmend.store.config import MIRROR, PRIMARY
+from wheelmend.wheel.status import Status
 
 _MIRROR_WORK = {
     "missing": "to add",

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from wheelmend.errors import BadWheelError, VerificationError
-from wheelmend.fixes.base import Status
 from wheelmend.index import layout
 from wheelmend.index.layout import Place
 from wheelmend.index.page import Link, Page
@@ -20,6 +19,7 @@ from wheelmend.store.config import MIRROR, PRIMARY
 from wheelmend.store.objects import Stored
 from wheelmend.threads import in_parallel
 from wheelmend.wheel.source import sha256_of
+from wheelmend.wheel.status import Status
 from wheelmend.wheel.wheel import Wheel
 
 # A directory, or a read-ahead, takes tens of megabytes.

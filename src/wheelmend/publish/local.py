@@ -6,7 +6,6 @@ from pathlib import Path
 
 from wheelmend.disk import require_room, whole_file
 from wheelmend.errors import UsageError
-from wheelmend.fixes.base import Status
 from wheelmend.publish.catalog import Found
 from wheelmend.publish.find import find_wheels
 from wheelmend.publish.request import Request, describe_mended, require_published_hash
@@ -15,6 +14,7 @@ from wheelmend.publish.site import Site
 from wheelmend.wheel.head_start import HeadStart
 from wheelmend.wheel.source import LocalFile
 from wheelmend.wheel.splice import splice
+from wheelmend.wheel.status import Status
 from wheelmend.wheel.wheel import Wheel
 
 

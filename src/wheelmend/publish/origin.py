@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from wheelmend.errors import BadWheelError, ConflictError, StoreError
 from wheelmend.fixes.apply import apply_recipes
-from wheelmend.fixes.base import Status
 from wheelmend.publish.backup import back_up, changed_meanwhile, require_faithful
 from wheelmend.publish.find import open_outside
 from wheelmend.publish.ledger import Ledger
@@ -17,6 +16,7 @@ from wheelmend.store.multipart import PartDigests
 from wheelmend.store.objects import Stored
 from wheelmend.wheel.source import sha256_of
 from wheelmend.wheel.splice import Spliced, splice, verbatim
+from wheelmend.wheel.status import Status
 from wheelmend.wheel.wheel import Wheel
 
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from wheelmend.errors import ConflictError, StoreError, UsageError
 from wheelmend.fixes.apply import Mended
-from wheelmend.fixes.base import Status
 from wheelmend.index.layout import Place
 from wheelmend.publish.catalog import Catalog, Found, PublicCatalog
 from wheelmend.publish.find import find_wheels
@@ -18,6 +17,7 @@ from wheelmend.store.objects import Stored, etag_of
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
 from wheelmend.wheel.source import Source, sha256_of
 from wheelmend.wheel.splice import splice
+from wheelmend.wheel.status import Status
 from wheelmend.wheel.wheel import Wheel
 
 

@@ -14,10 +14,10 @@ from functools import cache
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from wheelmend.errors import StoreError, UsageError
-from wheelmend.fixes.base import Status
 from wheelmend.index.layout import Place
 from wheelmend.store.config import PRIMARY
 from wheelmend.store.objects import Stored, Traits, Upload
+from wheelmend.wheel.status import Status
 
 FORMAT = 1
 T = TypeVar("T")

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from wheelmend.fixes.base import Status
 from wheelmend.index.layout import Place
+from wheelmend.wheel.status import Status
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from wheelmend.errors import ConflictError, StoreError
-from wheelmend.fixes.base import Status
 from wheelmend.index.layout import Place
 from wheelmend.publish.backup import backup_folder
 from wheelmend.publish.ledger import Ledger
@@ -20,6 +19,7 @@ from wheelmend.store.config import MIRROR, PRIMARY
 from wheelmend.store.objects import Stored, etag_of
 from wheelmend.threads import in_parallel
 from wheelmend.wheel.source import sha256_of
+from wheelmend.wheel.status import Status
 
 
 def plan_rollback(ledger: Ledger, run: Run, chosen: Sequence[Item]) -> list[Item]:

@@ -8,9 +8,9 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from wheelmend.errors import UsageError
-from wheelmend.index.layout import variant_as_typed
-from wheelmend.typed import words
+from wheelmend.spelling import words
 from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.variant import variant_as_typed
 
 DEFAULT_PACKAGE = "torch"
 DEFAULT_VERSION = "2.13.0"

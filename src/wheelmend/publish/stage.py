@@ -4,7 +4,6 @@ import base64
 from dataclasses import replace
 
 from wheelmend.errors import ConflictError
-from wheelmend.fixes.base import Status
 from wheelmend.publish.backup import back_up, changed_meanwhile
 from wheelmend.publish.ledger import Ledger
 from wheelmend.publish.origin import Built, Origin, Secured, later_change
@@ -15,6 +14,7 @@ from wheelmend.store.bucket import Bucket
 from wheelmend.store.config import PRIMARY
 from wheelmend.store.objects import Stored, Traits, etag_of, portable, with_checksum
 from wheelmend.threads import in_parallel
+from wheelmend.wheel.status import Status
 
 
 class Stager:

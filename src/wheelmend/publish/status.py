@@ -6,7 +6,6 @@ from enum import StrEnum
 
 from wheelmend.errors import FixError
 from wheelmend.fixes.apply import apply_recipes
-from wheelmend.fixes.base import Status
 from wheelmend.fixes.recipe import Recipe
 from wheelmend.index.layout import Place
 from wheelmend.publish.catalog import Found
@@ -14,6 +13,7 @@ from wheelmend.publish.find import find_wheels
 from wheelmend.publish.selection import Selection
 from wheelmend.publish.site import Site
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
+from wheelmend.wheel.status import Status
 from wheelmend.wheel.wheel import Wheel
 
 
@@ -53,12 +53,12 @@ def status(site: Site, selection: Selection, recipes: Sequence[Recipe]) -> list[
 
 def _judge(wheel: Wheel, place: Place, recipe: Recipe) -> Verdict:
     verdict = _as_written(wheel, place, recipe)
-    scope = recipe.header.applies_to
+    scope = recipe.info.applies_to
     if verdict.need != Need.NOT_APPLICABLE or not scope.excludes(wheel.name, place.variant):
         return verdict
     # A recipe is often pinned to the release that it was written for, and its fault lives on.
-    any_version = replace(recipe.header, applies_to=replace(scope, version=""))
-    widened = _as_written(wheel, place, replace(recipe, header=any_version))
+    any_version = replace(recipe.info, applies_to=replace(scope, version=""))
+    widened = _as_written(wheel, place, replace(recipe, info=any_version))
     if widened.need != Need.STILL_NEEDED:
         return verdict
     reason = f"{verdict.reason}; without that limit it would {widened.reason}"
@@ -66,7 +66,7 @@ def _judge(wheel: Wheel, place: Place, recipe: Recipe) -> Verdict:
 
 
 def _as_written(wheel: Wheel, place: Place, recipe: Recipe) -> Verdict:
-    name = recipe.header.name
+    name = recipe.info.name
     try:
         mended = apply_recipes(wheel, [recipe], place.variant)
     except FixError as error:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from urllib.parse import unquote, urlsplit
 
 from wheelmend.errors import ConflictError, NoMatchError, UsageError, WheelmendError
-from wheelmend.fixes.base import Status
 from wheelmend.publish import commit as committing
 from wheelmend.publish import describe
 from wheelmend.publish import rollback as undoing
@@ -24,6 +23,7 @@ from wheelmend.publish.selection import Selection
 from wheelmend.publish.site import Site
 from wheelmend.publish.stage import Stager
 from wheelmend.publish.verify import verify as verify_targets
+from wheelmend.wheel.status import Status
 
 
 def plan(site: Site, request: Request, *, save: bool = False) -> Report:

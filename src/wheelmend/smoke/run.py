@@ -10,8 +10,8 @@ from pathlib import Path
 
 from packaging import tags
 
-from wheelmend.elf import dynamic
-from wheelmend.elf.search import bare_name, is_library_name
+from wheelmend.binary.elf import dynamic
+from wheelmend.binary.elf.search import bare_name, is_library_name
 from wheelmend.errors import RecipeError, VerificationError
 from wheelmend.fixes.members import matching_files, no_such
 from wheelmend.fixes.recipe import Recipe
@@ -66,7 +66,7 @@ def smoke_test(
 
 
 def _named_libraries(wheel: Wheel, recipes: Sequence[Recipe], reporter: Reporter) -> list[str]:
-    patterns = [pattern for recipe in recipes for pattern in recipe.header.smoke]
+    patterns = [pattern for recipe in recipes for pattern in recipe.info.smoke]
     if not patterns:
         raise RecipeError(
             "--smoke was given, but no recipe names a library to load.",

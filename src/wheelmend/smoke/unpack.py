@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from wheelmend.binary.elf import dynamic
+from wheelmend.binary.elf.search import bare_name, installed_path, is_library_name
+from wheelmend.binary.elf.symbols import read_symbols
 from wheelmend.disk import require_room
-from wheelmend.elf import dynamic
-from wheelmend.elf.search import bare_name, installed_path, is_library_name
-from wheelmend.elf.symbols import read_symbols
 from wheelmend.progress import Reporter
 from wheelmend.threads import in_parallel
 from wheelmend.wheel.wheel import Wheel

@@ -8,10 +8,10 @@ from itertools import chain
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipInfo
 
 from wheelmend.errors import BadWheelError
-from wheelmend.wheel import headers, limits
+from wheelmend.wheel import limits, zip_records
 from wheelmend.wheel.directory import Fault, corrupt, read_directory
-from wheelmend.wheel.headers import LOCAL, LocalHeader
 from wheelmend.wheel.source import Source, sha256_of_chunks
+from wheelmend.wheel.zip_records import LOCAL, LocalHeader
 
 _LONGEST_HEADER = LOCAL.size + 2 * 0xFFFF
 UNLISTED_BYTES = "bytes that the directory does not list"
@@ -55,14 +55,14 @@ class Archive:
     def local_header(self, member: ZipInfo, read: Callable[[int, int], bytes]) -> LocalHeader:
         start, boundary = member.header_offset, self.boundary_after(member)
         fixed = read(start, min(start + LOCAL.size, boundary))
-        if len(fixed) < LOCAL.size or not fixed.startswith(headers.LOCAL_MAGIC):
+        if len(fixed) < LOCAL.size or not fixed.startswith(zip_records.LOCAL_MAGIC):
             raise corrupt(self.source, f"{member.filename} has no local header")
         _, _, flags, method, _, _, crc, packed, size, name_size, extra_size = LOCAL.unpack(fixed)
         stop = start + LOCAL.size + name_size + extra_size
         if stop + member.compress_size > boundary:
             raise corrupt(self.source, f"{member.filename} overlaps what follows it")
         rest = read(start, stop)[LOCAL.size :]
-        if rest[:name_size] != headers.raw_name(member):
+        if rest[:name_size] != zip_records.raw_name(member):
             raise corrupt(self.source, f"{member.filename} has another name in its local header")
         return LocalHeader(flags, method, crc, packed, size, rest[:name_size], rest[name_size:])
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from wheelmend.errors import BadWheelError
-from wheelmend.wheel import headers, limits
-from wheelmend.wheel.headers import END, END64, LOCATOR
+from wheelmend.wheel import limits, zip_records
 from wheelmend.wheel.source import Source
+from wheelmend.wheel.zip_records import END, END64, LOCATOR
 
 TAIL = 512 * 1024
 _PLAIN_NAME = re.compile(r"(?!/|[A-Za-z]:)[^\x00-\x1f\x7f\\]{1,4096}")
@@ -53,10 +53,12 @@ def read_directory(source: Source) -> Directory:
     limits.require_within(limits.MAX_DIRECTORY, end.size, f"The directory size of {source.label}")
     records = source.read(end.start, end.start + end.size)
     # The stated count may lie.
-    limits.require_within(limits.MAX_MEMBERS, records.count(headers.CENTRAL_MAGIC), member_count)
+    limits.require_within(
+        limits.MAX_MEMBERS, records.count(zip_records.CENTRAL_MAGIC), member_count
+    )
     try:
         # With the directory at offset 0, zipfile leaves the members' offsets as they are.
-        alone = io.BytesIO(records + headers.end_records(headers.MAX_COUNT, 0, end.size))
+        alone = io.BytesIO(records + zip_records.end_records(zip_records.MAX_COUNT, 0, end.size))
         members = zipfile.ZipFile(alone).infolist()
     except (zipfile.BadZipFile, ValueError, NotImplementedError, struct.error) as error:
         raise corrupt(source, f"its ZIP directory can't be read ({error})") from None
@@ -68,9 +70,9 @@ def read_directory(source: Source) -> Directory:
         faults.append(Fault("wrong entry count"))
     for member in members:
         member.filename = _name_of(member, source)
-        if member.flag_bits & headers.FLAG_ENCRYPTED:
+        if member.flag_bits & zip_records.FLAG_ENCRYPTED:
             raise corrupt(source, f"{member.filename} is encrypted")
-        if member.header_offset + headers.LOCAL.size + member.compress_size > end.start:
+        if member.header_offset + zip_records.LOCAL.size + member.compress_size > end.start:
             raise corrupt(source, f"{member.filename} lies past the end of the data")
         if member.comment:
             faults.append(Fault("comment on an entry", member.filename))
@@ -86,7 +88,7 @@ def _name_of(member: zipfile.ZipInfo, source: Source) -> str:
     if not name.isascii():
         # Info-ZIP writes UTF-8 without saying so, and RECORD then has the UTF-8 spelling.
         with suppress(UnicodeDecodeError):
-            name = headers.raw_name(member).decode()
+            name = zip_records.raw_name(member).decode()
     if not is_safe_name(name):
         raise BadWheelError(
             f"{source.label} has a member named {name[:200]!r}, which is not a plain path "
@@ -99,16 +101,16 @@ def _name_of(member: zipfile.ZipInfo, source: Source) -> str:
 def _find_end(source: Source) -> _End:
     base = max(0, source.size - TAIL)
     tail = source.read(base, source.size)
-    position = max(0, len(tail) - END.size + len(headers.END_MAGIC))
-    while (position := tail.rfind(headers.END_MAGIC, 0, position)) >= 0:
+    position = max(0, len(tail) - END.size + len(zip_records.END_MAGIC))
+    while (position := tail.rfind(zip_records.END_MAGIC, 0, position)) >= 0:
         *_, count, size, start, comment_length = END.unpack_from(tail, position)
         trailing = len(tail) - position - END.size - comment_length
         directory_stop = position
         end64 = position - LOCATOR.size - END64.size
         if (
             end64 >= 0
-            and tail.startswith(headers.END64_MAGIC, end64)
-            and tail.startswith(headers.LOCATOR_MAGIC, position - LOCATOR.size)
+            and tail.startswith(zip_records.END64_MAGIC, end64)
+            and tail.startswith(zip_records.LOCATOR_MAGIC, position - LOCATOR.size)
         ):
             *_, count, size, start = END64.unpack_from(tail, end64)
             directory_stop = end64

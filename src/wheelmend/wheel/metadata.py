@@ -24,7 +24,7 @@ def _value(field: bytes) -> str:
 
 
 @dataclass(frozen=True)
-class Headers:
+class MetadataFields:
     fields: tuple[bytes, ...]
     """Each with its continuation lines and its line ending."""
     rest: bytes

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from zipfile import ZipInfo
 
 from wheelmend.progress import SILENT, Reporter
-from wheelmend.wheel import headers
+from wheelmend.wheel import zip_records
 from wheelmend.wheel.archive import UNLISTED_BYTES, Archive
 from wheelmend.wheel.directory import Fault
 from wheelmend.wheel.head_start import HeadStart
@@ -68,18 +68,18 @@ def structure_faults(archive: Archive) -> list[Fault]:
 
 def _walk(
     archive: Archive, tape: Tape, faults: list[Fault]
-) -> Iterator[tuple[ZipInfo, headers.LocalHeader, str | None]]:
+) -> Iterator[tuple[ZipInfo, zip_records.LocalHeader, str | None]]:
     expected = 0
     longest_descriptor = 0
     for member in archive.members.values():
         if member.header_offset - expected > longest_descriptor:
             faults.append(Fault(UNLISTED_BYTES))
         header = archive.local_header(member, tape.peek)
-        if problem := headers.local_fault(header, member):
+        if problem := zip_records.local_fault(header, member):
             faults.append(Fault(problem, member.filename))
         yield member, header, problem
         expected = member.header_offset + header.length + member.compress_size
-        longest_descriptor = 24 if header.flags & headers.FLAG_DESCRIPTOR else 0
+        longest_descriptor = 24 if header.flags & zip_records.FLAG_DESCRIPTOR else 0
     if archive.directory_start - expected > longest_descriptor:
         faults.append(Fault(UNLISTED_BYTES))
 
@@ -90,8 +90,8 @@ def _write_archive(archive: Archive, payloads: Payloads, tape: Tape) -> list[Fau
 
     def write_new(payload: Payload) -> None:
         assert payload.data is not None
-        directory.extend(headers.central_record(payload.member, tape.position))
-        tape.write(headers.local_record(payload.member, b""))
+        directory.extend(zip_records.central_record(payload.member, tape.position))
+        tape.write(zip_records.local_record(payload.member, b""))
         tape.write(payload.data)
 
     for member, header, problem in _walk(archive, tape, mended):
@@ -101,18 +101,18 @@ def _write_archive(archive: Archive, payloads: Payloads, tape: Tape) -> list[Fau
         if payload.data is not None:
             write_new(payload)
             continue
-        if problem == headers.SIZES_DIFFER:
+        if problem == zip_records.SIZES_DIFFER:
             archive.sha256(member)  # Proves that it is the directory that tells the truth.
-        directory.extend(headers.central_record(payload.member, tape.position))
+        directory.extend(zip_records.central_record(payload.member, tape.position))
         start = member.header_offset
         data_start = start + header.length
         if problem or payload.member is not member:
-            tape.write(headers.local_record(payload.member, header.extra))
+            tape.write(zip_records.local_record(payload.member, header.extra))
             start = data_start
         tape.keep(start, data_start + member.compress_size)
 
     for payload in payloads.appended:
         write_new(payload)
     count = len(payloads.in_place) + len(payloads.appended)
-    tape.write(bytes(directory) + headers.end_records(count, tape.position, len(directory)))
+    tape.write(bytes(directory) + zip_records.end_records(count, tape.position, len(directory)))
     return mended

@@ -9,9 +9,9 @@ from elftools.construct import ConstructError
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
-from wheelmend.elf.dynamic import MalformedElfError, architecture_of, read_file
-from wheelmend.elf.host import host_for
-from wheelmend.elf.symbols import Version
+from wheelmend.binary.elf.dynamic import MalformedElfError, architecture_of, read_file
+from wheelmend.binary.elf.host import host_for
+from wheelmend.binary.elf.symbols import Version
 
 _GPU_CODE = ("machine 190", "machine 224")  # CUDA and AMDGPU: data, to the host's loader.
 

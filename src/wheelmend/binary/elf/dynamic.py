@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import BinaryIO, NamedTuple
 
-from wheelmend.elf.stream import Rewindable
+from wheelmend.binary.elf.stream import Rewindable
 from wheelmend.errors import BadWheelError
 
 MAGIC = b"\x7fELF"

@@ -12,8 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from wheelmend.binary.elf.dynamic import Dynamic, MalformedElfError, read_file
 from wheelmend.disk import require_room
-from wheelmend.elf.dynamic import Dynamic, MalformedElfError, read_file
 from wheelmend.errors import FixError
 
 if TYPE_CHECKING:

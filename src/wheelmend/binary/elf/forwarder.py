@@ -3,7 +3,7 @@
 import struct
 from itertools import accumulate
 
-from wheelmend.elf import dynamic as elf
+from wheelmend.binary.elf import dynamic as elf
 
 MACHINES = {"x86_64": elf.EM_X86_64, "aarch64": elf.EM_AARCH64}
 

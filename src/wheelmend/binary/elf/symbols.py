@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
 
-from wheelmend.elf.dynamic import MalformedElfError
+from wheelmend.binary.elf.dynamic import MalformedElfError
 
 MAX_TABLE = 256 << 20
 _MAX_NAME = 1 << 16

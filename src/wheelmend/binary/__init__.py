@@ -1,0 +1,1 @@
+"""Reading and editing the native code in a wheel."""
