@@ -15,7 +15,9 @@ from tests.support.libraries import NUMA, broken_torch_files, compile_library
 from tests.support.programs import wheelmend
 from tests.support.wheels import torch_name
 from wheelmend.fixes.kinds import KINDS
+from wheelmend.fixes.recipe import AppliesTo
 from wheelmend.fixes.schema import kind_schema
+from wheelmend.wheel.name import WheelName
 
 SCHEMA = files("wheelmend.fixes").joinpath("recipe.schema.json").read_text()
 VALIDATOR = Draft7Validator(json.loads(SCHEMA))
@@ -102,6 +104,8 @@ def test_a_recipe_saved_on_windows_gives_the_same_wheel(bench):
     [
         ('package = "Other, DEMO", variant = " cu130, CPU ", version = "1.0%2Bcpu"', "fixed"),
         ('package = "de*", version = ">=1, <2"', "fixed"),
+        ('version = "v1.0", platform = "win*, ManyLinux*"', "fixed"),
+        ('platform = "macosx*"', "not-applicable"),
         ('package = "torch"', "not-applicable"),
         ('version = ">1"', "not-applicable"),
         ('variant = "rocm*"', "not-applicable"),
@@ -110,6 +114,13 @@ def test_a_recipe_saved_on_windows_gives_the_same_wheel(bench):
 def test_applies_to(bench, scope, status):
     tables = f"applies-to = {{ {scope} }}\n", fix("remove-file", path="a")
     assert bench.run(bench.wheel({"a": ""}), *tables)["status"] == status
+
+
+@pytest.mark.parametrize("typed", ["gfx94X-dcgpu", "GFX94*", "gfx94x-dcgpu"])
+def test_a_variant_matches_in_any_letter_case(typed):
+    name = WheelName.parse(torch_name())
+    assert AppliesTo(variant=typed).excludes(name, "gfx94X-dcgpu") is None
+    assert AppliesTo(variant=typed).excludes(name, "gfx110X-dgpu")
 
 
 def test_an_order_that_leaves_work_for_a_second_run_is_refused(bench):

@@ -2,14 +2,16 @@
 
 import json
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
 from typing import Any
 
+from msgspec.structs import asdict
+
 from wheelmend.cli.view import Block, Code, Output, Table
+from wheelmend.decoding import Schema
 from wheelmend.errors import UsageError
 from wheelmend.fixes.kinds import KINDS, kind_of
 from wheelmend.fixes.recipe import Recipe, builtin_names, load_recipe
-from wheelmend.fixes.schema import Schema, kind_schema, recipe_schema
+from wheelmend.fixes.schema import kind_schema, recipe_schema
 from wheelmend.progress import Reporter
 
 
@@ -43,7 +45,10 @@ def run(args: Namespace, reporter: Reporter) -> Output:
 
 
 def _json(recipe: Recipe) -> dict[str, Any]:
-    return asdict(recipe.info) | {"fixes": list(map(kind_of, recipe.fixes))}
+    return asdict(recipe.info) | {
+        "applies_to": asdict(recipe.info.applies_to),
+        "fixes": list(map(kind_of, recipe.fixes)),
+    }
 
 
 def _overview(recipes: list[Recipe], kinds: list[Schema]) -> list[Block]:

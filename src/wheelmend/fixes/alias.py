@@ -1,9 +1,9 @@
 """The `alias` fix."""
 
 import re
-from dataclasses import dataclass
 from typing import Literal
 
+from wheelmend.decoding import Texts
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix
 from wheelmend.fixes.members import clean_path
@@ -14,13 +14,12 @@ from wheelmend.wheel.wheel import Wheel
 _LONGEST_LINK_TEXT = 255
 
 
-@dataclass(frozen=True)
 class Alias(Fix):
     """Adds `<stem>.so` beside each bundled `<stem>.so.N`, for code that dlopens the bare name."""
 
     dir: str
     """The folder inside the wheel, such as `torch/lib`."""
-    libraries: tuple[str, ...]
+    libraries: Texts
     """Stems, such as `libnuma`. Those that the wheel does not bundle are passed over."""
     method: Literal["copy", "forward"] = "copy"
     """A second copy, or a tiny library that leads `dlopen` and `dlsym` to the one real one."""

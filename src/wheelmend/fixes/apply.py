@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Outcome, not_applicable
 from wheelmend.fixes.kinds import kind_of
@@ -113,9 +115,9 @@ def _as_own_output(wheel: Wheel, recipe: Recipe, variant: str) -> Outcome | None
     parts = {part for fix in recipe.fixes for part in fix.relabelled_parts(wheel.name)}
     scope = recipe.info.applies_to
     if "public" in parts:
-        scope = replace(scope, version="")
+        scope = structs.replace(scope, version="")
     if "local" in parts:
-        scope = replace(scope, variant="*", version=scope.without_label())
+        scope = structs.replace(scope, variant="*", version=scope.without_label())
     if not parts or scope.excludes(wheel.name, variant):
         return None
     try:

@@ -1,10 +1,10 @@
 """What every kind of fix has in common."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
+from wheelmend.decoding import Table
 from wheelmend.errors import FixError
 from wheelmend.wheel.edits import Edit
 from wheelmend.wheel.name import WheelName
@@ -34,16 +34,17 @@ def not_applicable(reason: str) -> Outcome:
     return Outcome(Status.NOT_APPLICABLE, (reason,))
 
 
-@dataclass(frozen=True)
 class Attachment:
     """A file that a recipe brings along, named by its path from the recipe's folder."""
 
-    path: str
-    data: bytes
+    # Not a dataclass, which msgspec would read from a table: the recipe gives a string.
+    def __init__(self, path: str, data: bytes) -> None:
+        self.path = path
+        self.data = data
 
 
-class Fix(ABC):
-    """A frozen dataclass whose fields are the keys of its `[[fix]]` table.
+class Fix(Table):
+    """A kind of fix, whose fields are the keys of its `[[fix]]` table.
 
     Its docstring and those of its fields are shown to users, in the schema and by `recipes`.
     `__post_init__` raises ValueError for a value that has the right type but makes no sense.
@@ -51,9 +52,9 @@ class Fix(ABC):
 
     runs_first: ClassVar[bool] = False
 
-    @abstractmethod
     def plan(self, wheel: Wheel) -> Outcome:
         """Looks at the wheel as the earlier fixes leave it, and does no I/O of its own."""
+        raise NotImplementedError
 
     def relabelled_parts(self, name: WheelName) -> frozenset[str]:
         """Which of `public` and `local` this fix may have set, if it could have made this name."""

@@ -1,11 +1,11 @@
 """The `edit-metadata` fix."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from difflib import get_close_matches
 
 from packaging.metadata import InvalidMetadata, Metadata, parse_email
 
+from wheelmend.decoding import Texts
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, would_fix
 from wheelmend.fixes.meaning import meaning
@@ -23,17 +23,16 @@ _MULTIPLE_USE = """Dynamic Platform Supported-Platform License-File Classifier R
 _SPELLINGS = {name.lower(): name for name in f"{_SINGLE_USE} {_MULTIPLE_USE}".split()}
 
 
-@dataclass(frozen=True)
 class EditMetadata(Fix):
     """Edits a field of METADATA."""
 
     field: str
     """Such as `Requires-Python` or `Classifier`."""
-    set: tuple[str, ...] | None = None
+    set: Texts | None = None
     """All the values that it is to have; `[]` drops the field."""
-    add: tuple[str, ...] = ()
+    add: Texts = Texts()
     """Values to add to a field that may be repeated."""
-    remove: tuple[str, ...] = ()
+    remove: Texts = Texts()
     """Values to remove."""
 
     @property

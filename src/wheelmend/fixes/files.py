@@ -2,9 +2,10 @@
 
 import re
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from wheelmend.binary.elf.dynamic import MAGIC
+from wheelmend.decoding import Texts
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Attachment, Fix, Outcome, already_fixed, would_fix
 from wheelmend.fixes.members import clean_path, is_pattern, matching, no_such, require_ordinary
@@ -17,7 +18,6 @@ _DATA_FOLDERS = ("purelib", "platlib", "headers", "scripts", "data")
 _LISTED_ONE_BY_ONE = 20
 
 
-@dataclass(frozen=True)
 class AddFile(Fix):
     """Adds a file. A library must suit the wheel's architecture and manylinux policy."""
 
@@ -29,7 +29,7 @@ class AddFile(Fix):
     """By default, true for an ELF file or a script with `#!`; a replaced file keeps its mode."""
     overwrite: bool = False
     """Whether to replace a file of that name that has other content."""
-    external: tuple[str, ...] = ()
+    external: Texts = Texts()
     """Libraries that it needs and that another package supplies, such as `libcuda.so.1`."""
 
     def __post_init__(self) -> None:
@@ -102,7 +102,6 @@ def _require_installable(wheel: Wheel, path: str) -> None:
         )
 
 
-@dataclass(frozen=True)
 class RemoveFile(Fix):
     """Removes files."""
 

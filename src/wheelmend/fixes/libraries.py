@@ -1,12 +1,11 @@
 """The fixes that edit a library's ELF headers."""
 
 import re
-from abc import abstractmethod
-from dataclasses import dataclass
 from functools import partial
 
 from wheelmend.binary.elf.dynamic import MAGIC, Dynamic, read_stream
 from wheelmend.binary.elf.patch import PatchedElf
+from wheelmend.decoding import Texts
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix
 from wheelmend.fixes.members import clean_path, matching_files, no_such
@@ -42,7 +41,6 @@ def _require_library_name(key: str, name: str) -> None:
         raise ValueError(f'"{key}" is {name!r}, but must name one library, such as "libnuma.so.1"')
 
 
-@dataclass(frozen=True)
 class _LibraryFix(Fix):
     path: str
     """A library or program, or a pattern; of its matches, only dynamic ELF files count."""
@@ -50,13 +48,13 @@ class _LibraryFix(Fix):
     def __post_init__(self) -> None:
         clean_path(self.path)
 
-    @abstractmethod
     def _edit(self, library: PatchedElf) -> PatchedElf | None:
         """None where the fix has no bearing on this library."""
+        raise NotImplementedError
 
-    @abstractmethod
     def _goal(self) -> str:
         """What holds of a library afterwards, to follow its name."""
+        raise NotImplementedError
 
     def plan(self, wheel: Wheel) -> Outcome:
         pattern = clean_path(self.path)
@@ -92,11 +90,10 @@ class _LibraryFix(Fix):
         return f"{pattern} matches no dynamic ELF file"
 
 
-@dataclass(frozen=True)
 class SetRpath(_LibraryFix):
     """Sets a library's search path. A RUNPATH stays a RUNPATH; any other becomes an RPATH."""
 
-    rpath: tuple[str, ...]
+    rpath: Texts
     """Folders, as a list or joined by colons, such as `$ORIGIN`; empty for none."""
 
     def __post_init__(self) -> None:
@@ -123,7 +120,6 @@ class SetRpath(_LibraryFix):
         return f"searches {':'.join(self._folders()) or 'no folder of its own'}"
 
 
-@dataclass(frozen=True)
 class AddNeeded(_LibraryFix):
     """Adds a NEEDED entry, ahead of the others."""
 
@@ -162,7 +158,6 @@ class AddNeeded(_LibraryFix):
         return unused if self.symbol.strip() else super()._no_bearing(pattern)
 
 
-@dataclass(frozen=True)
 class ReplaceNeeded(_LibraryFix):
     """Replaces a NEEDED entry, and the symbol versions' reference to it."""
 
@@ -187,7 +182,6 @@ class ReplaceNeeded(_LibraryFix):
         return f"{pattern} needs neither {self.library.strip()} nor {self.replacement.strip()}"
 
 
-@dataclass(frozen=True)
 class ClearExecstack(_LibraryFix):
     """Drops the request for an executable stack, which dlopen refuses since glibc 2.41."""
 

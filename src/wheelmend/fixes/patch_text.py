@@ -1,8 +1,6 @@
 """The `patch-text` fix."""
 
 import re
-from dataclasses import dataclass
-from functools import cached_property
 
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix
@@ -15,7 +13,6 @@ _MAX_COUNT = 100_000
 _NARROW_IT = "Put more of the surrounding text into `find` and `replace`."
 
 
-@dataclass(frozen=True)
 class PatchText(Fix):
     """Replaces text in a file."""
 
@@ -45,7 +42,7 @@ class PatchText(Fix):
         except (re.error, IndexError) as error:
             raise ValueError(f'"replace" does not suit "find": {error}') from None
 
-    @cached_property
+    @property
     def _pattern(self) -> re.Pattern[str]:
         return re.compile(self.find if self.regex else re.escape(self.find), re.MULTILINE)
 

@@ -1,20 +1,20 @@
 """Recipes: loading them from TOML."""
 
 import re
-import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import unquote
 
+from msgspec import structs
 from packaging.utils import canonicalize_name
 
+from wheelmend.decoding import FromText, Table, Texts, decode_table, parse_toml, read_toml_file
 from wheelmend.disk import user_path
 from wheelmend.errors import RecipeError
 from wheelmend.fixes.base import Attachment, Fix
 from wheelmend.fixes.kinds import KINDS, fix_class
-from wheelmend.fixes.tables import TableReader, key_of
 from wheelmend.spelling import suggest, words
 from wheelmend.wheel.limits import MAX_MEMBER_IN_MEMORY, MIB
 from wheelmend.wheel.name import WheelName
@@ -23,11 +23,11 @@ from wheelmend.wheel.variant import variant_as_typed
 DEFAULT_RECIPE = "rocm-bare-names"
 FORMAT = 1
 MAX_RECIPE = MIB
+_MANUAL = "docs/recipes.md"
 _BUILTIN = Path(__file__).with_name("builtin")
 
 
-@dataclass(frozen=True)
-class AppliesTo:
+class AppliesTo(Table):
     """Which wheels the recipe is for; it leaves all others alone."""
 
     package: str = "*"
@@ -36,6 +36,8 @@ class AppliesTo:
     """A version specifier, such as `==2.1.0` or `>=2.13,<2.14`."""
     variant: str = "*"
     """Index folders, apart by commas, such as `cu130` or `rocm*`; `none` is the top level."""
+    platform: str = "*"
+    """Platform tags, apart by commas, such as `win_amd64` or `manylinux*_aarch64`."""
 
     def __post_init__(self) -> None:
         try:
@@ -51,28 +53,33 @@ class AppliesTo:
             return True
         from packaging.specifiers import SpecifierSet
 
-        exact = "==" if specifier[0].isdigit() else ""
+        exact = "==" if re.match(r"[vV]?\d", specifier) else ""
         return SpecifierSet(exact + specifier).contains(version, prereleases=True)
 
     def without_label(self) -> str:
+        """The version specifier, less any local label such as `+cu130`."""
         return re.sub(r"\+[\w.]+", "", unquote(self.version))
 
     def excludes(self, name: WheelName, variant: str) -> str | None:
+        """Why the recipe is not for this wheel, or None if it is."""
         if not _any_matches(name.project, canonicalize_name(self.package)):
             return f"the recipe is for the package {self.package}"
         if not self._allows(name.version):
             return f"the recipe is for version {self.version}"
         if not _any_matches(variant, " ".join(map(variant_as_typed, words([self.variant])))):
             return f"the recipe is for the variant {self.variant}"
+        if not any(
+            _any_matches(tag, self.platform) for tag in (name.platform, *name.platform.split("."))
+        ):
+            return f"the recipe is for the platform {self.platform}"
         return None
 
 
 def _any_matches(word: str, patterns: str) -> bool:
-    return any(fnmatchcase(word, each) for each in words([patterns]) or ["*"])
+    return any(fnmatchcase(word.lower(), each) for each in words([patterns.lower()]) or ["*"])
 
 
-@dataclass(frozen=True)
-class RecipeInfo:
+class RecipeInfo(Table):
     """The keys of a recipe other than its fixes."""
 
     name: str
@@ -85,9 +92,9 @@ class RecipeInfo:
     """The pull request that fixes the build itself, as `owner/repo#123`."""
     applies_to: AppliesTo = AppliesTo()
     """Which wheels the recipe is for."""
-    smoke: tuple[str, ...] = ()
+    smoke: Texts = Texts()
     """Libraries that `--smoke` loads from the fixed wheel."""
-    waive: tuple[str, ...] = ()
+    waive: Texts = Texts()
     """Findings that `audit --recipe` accepts, each as `CHECK` or `CHECK:GLOB`."""
 
     def __post_init__(self) -> None:
@@ -99,17 +106,26 @@ class RecipeInfo:
 
 @dataclass(frozen=True)
 class Recipe:
+    """A recipe as it was read, with its text and the files that it brings along."""
+
     info: RecipeInfo
     fixes: tuple[Fix, ...]
     text: str
     attachments: tuple[Attachment, ...]
 
+    def for_any_version(self) -> "Recipe":
+        """The same recipe, without the limit that `applies-to` sets on the version."""
+        scope = structs.replace(self.info.applies_to, version="")
+        return replace(self, info=structs.replace(self.info, applies_to=scope))
+
 
 def builtin_names() -> list[str]:
+    """The recipes that ship with wheelmend."""
     return sorted(path.stem for path in _BUILTIN.glob("*.toml"))
 
 
 def load_recipe(name_or_path: str) -> Recipe:
+    """Reads a built-in recipe or a recipe file. Raises UsageError if it is wrong."""
     wanted = name_or_path.strip()
     path = user_path(wanted)
     if wanted.lower() in builtin_names():
@@ -119,59 +135,52 @@ def load_recipe(name_or_path: str) -> Recipe:
             f"The recipe {wanted!r} is neither built in nor a file.",
             f"{suggest(wanted, builtin_names())} Or give the path of a TOML file.",
         )
-    try:
-        text = _read(path, MAX_RECIPE, wanted).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise RecipeError(f"{wanted} is not UTF-8 text.", "Save it as UTF-8.") from None
-    return parse_recipe(
-        text, wanted, lambda relative: _read(path.parent / relative, MAX_MEMBER_IN_MEMORY, wanted)
-    )
+    text = read_toml_file(path, wanted, MAX_RECIPE)
+    return parse_recipe(text, wanted, lambda name: _read_attachment(path.parent / name, wanted))
 
 
-def _read(path: Path, limit: int, origin: str) -> bytes:
+def _read_attachment(path: Path, origin: str) -> bytes:
     if not path.is_file():
         raise RecipeError(
             f"{origin}: there is no file {path}.", "Paths start at the recipe's own folder."
         )
-    if path.stat().st_size > limit:
+    if path.stat().st_size > MAX_MEMBER_IN_MEMORY:
         raise RecipeError(
-            f"{origin}: {path} is past the limit of {limit // MIB} MiB.",
+            f"{origin}: {path} is past the limit of {MAX_MEMBER_IN_MEMORY // MIB} MiB.",
             "Check that this is the file you meant.",
         )
     return path.read_bytes()
 
 
 def parse_recipe(text: str, origin: str, read_file: Callable[[str], bytes]) -> Recipe:
-    try:
-        document = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise RecipeError(f"{origin} is not valid TOML: {error}.", "Correct that line.") from None
+    """Builds a recipe from its text. `read_file` gives the bytes of a file that it names."""
+    document = parse_toml(text, origin)
     attachments: list[Attachment] = []
 
-    def attach(path: str) -> Attachment:
+    def attach(typed: str) -> Attachment:
+        path = typed.strip().replace("\\", "/")
         attachments.append(Attachment(path, read_file(path)))
         return attachments[-1]
 
-    reader = TableReader(attach)
     tables = document.pop("fix", [])
     if not isinstance(tables, list) or not (tables or "waive" in document):
         raise RecipeError(f"{origin} has no [[fix]] table.", "Add one, with two pairs of brackets.")
-    info = reader.build(RecipeInfo, document, origin)
+    info = decode_table(RecipeInfo, document, origin, _MANUAL)
     fixes = tuple(
-        _parse_fix(reader, table, f"{origin}, fix {number}")
+        _parse_fix(table, f"{origin}, fix {number}", {Attachment: attach})
         for number, table in enumerate(tables, 1)
     )
     return Recipe(info, fixes, text, tuple(attachments))
 
 
-def _parse_fix(reader: TableReader, table: object, where: str) -> Fix:
+def _parse_fix(table: object, where: str, from_text: FromText) -> Fix:
     if not isinstance(table, dict) or "kind" not in table:
         raise RecipeError(f'{where}: the key "kind" is missing.', suggest("", KINDS))
     kind = str(table.pop("kind"))
     if kind not in KINDS:
         raise RecipeError(f'{where}: unknown "kind" {kind!r}.', suggest(kind, KINDS))
-    if misplaced := sorted(table.keys() & set(map(key_of, fields(RecipeInfo)))):
+    if misplaced := sorted(table.keys() & set(RecipeInfo.__struct_encode_fields__)):
         raise RecipeError(
             f'{where} ({kind}): unknown key "{misplaced[0]}".', "Move it above the first [[fix]]."
         )
-    return reader.build(fix_class(kind), table, f"{where} ({kind})")
+    return decode_table(fix_class(kind), table, f"{where} ({kind})", _MANUAL, from_text)

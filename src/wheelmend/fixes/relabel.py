@@ -1,8 +1,9 @@
 """The `relabel` fix."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from urllib.parse import unquote
 
+from msgspec.structs import asdict
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
@@ -13,7 +14,6 @@ from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.wheel import Wheel
 
 
-@dataclass(frozen=True)
 class Relabel(Fix):
     """Changes the version in the file name, the dist-info and data folders, and METADATA."""
 
@@ -25,7 +25,7 @@ class Relabel(Fix):
     """Only the label after the `+`; empty for none, as PyPI demands."""
 
     def __post_init__(self) -> None:
-        given = {key: value for key, value in vars(self).items() if value is not None}
+        given = {key: value for key, value in asdict(self).items() if value is not None}
         if not given or (self.version is not None and len(given) > 1):
             raise ValueError('give either "version", or "public" and "local" or one of these two')
         if "+" in unquote(self.public or ""):

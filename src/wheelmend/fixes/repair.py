@@ -1,7 +1,6 @@
 """The `repair` fix."""
 
 import hashlib
-from dataclasses import dataclass
 from typing import ClassVar
 from zipfile import ZipInfo
 
@@ -16,7 +15,6 @@ from wheelmend.wheel.wheel import RECORD_ALGORITHMS, Wheel
 _NAMED_OF_EACH_FAULT = 20
 
 
-@dataclass(frozen=True)
 class Repair(Fix):
     """Rebuilds a wrong RECORD and faulty ZIP structure. Reads the whole wheel, even for a plan."""
 

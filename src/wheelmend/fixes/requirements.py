@@ -1,7 +1,6 @@
 """The `add-requirement` and `remove-requirement` fixes."""
 
 import re
-from dataclasses import dataclass
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -30,7 +29,6 @@ def _parse(text: str) -> Requirement:
         raise ValueError(f'"requirement" is {text!r}, which is not valid: {problem}') from None
 
 
-@dataclass(frozen=True)
 class _RequirementFix(Fix):
     requirement: str
     """Such as `triton==2.1.0; platform_system == 'Linux'`."""
@@ -39,7 +37,6 @@ class _RequirementFix(Fix):
         _parse(self.requirement)
 
 
-@dataclass(frozen=True)
 class AddRequirement(_RequirementFix):
     """Adds a Requires-Dist line, and declares the extra that its marker names."""
 
@@ -62,7 +59,6 @@ class AddRequirement(_RequirementFix):
         return would_fix([Put(path, bytes(headers))], *changes)
 
 
-@dataclass(frozen=True)
 class RemoveRequirement(_RequirementFix):
     """Removes each Requires-Dist line that means the same, marker included."""
 

@@ -1,9 +1,12 @@
 """The `retag` fix, and the build tag of a reissue."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from msgspec.structs import asdict
 
 from wheelmend.binary.elf.dynamic import architecture_of
+from wheelmend.decoding import Texts
 from wheelmend.errors import UsageError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix
 from wheelmend.spelling import words
@@ -14,19 +17,18 @@ from wheelmend.wheel.wheel import Wheel
 _LINUX_TAG = re.compile(r"(linux|manylinux(1|2010|2014)|(many|musl)linux_\d+_\d+)_[a-z]")
 
 
-@dataclass(frozen=True)
 class Retag(Fix):
     """Changes the tags in the file name and in WHEEL. With no key, makes WHEEL follow the name."""
 
-    python: tuple[str, ...] = ()
+    python: Texts = Texts()
     """Such as `cp310`, or `py3`."""
-    abi: tuple[str, ...] = ()
+    abi: Texts = Texts()
     """Such as `abi3`, or `none`."""
-    platform: tuple[str, ...] = ()
+    platform: Texts = Texts()
     """Such as `manylinux_2_28_x86_64`. Wheels for another system or processor are left alone."""
 
     def __post_init__(self) -> None:
-        for key, given in vars(self).items():
+        for key, given in asdict(self).items():
             for tag in _tags(given):
                 if not re.fullmatch(r"[a-z][a-z0-9_]*", tag):
                     raise ValueError(f'"{key}" holds {tag!r}, which is not one part of a tag')
@@ -38,7 +40,9 @@ class Retag(Fix):
 
     def plan(self, wheel: Wheel) -> Outcome:
         old = wheel.name
-        parts = {key: ".".join(tags) for key, given in vars(self).items() if (tags := _tags(given))}
+        parts = {
+            key: ".".join(tags) for key, given in asdict(self).items() if (tags := _tags(given))
+        }
         new = replace(old, **parts)
         if not _can_become(old.platform, new.platform):
             return not_applicable(f"the wheel is for {old.platform}, not for {new.platform}")

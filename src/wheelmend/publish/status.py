@@ -57,8 +57,7 @@ def _judge(wheel: Wheel, place: Place, recipe: Recipe) -> Verdict:
     if verdict.need != Need.NOT_APPLICABLE or not scope.excludes(wheel.name, place.variant):
         return verdict
     # A recipe is often pinned to the release that it was written for, and its fault lives on.
-    any_version = replace(recipe.info, applies_to=replace(scope, version=""))
-    widened = _as_written(wheel, place, replace(recipe, info=any_version))
+    widened = _as_written(wheel, place, recipe.for_any_version())
     if widened.need != Need.STILL_NEEDED:
         return verdict
     reason = f"{verdict.reason}; without that limit it would {widened.reason}"
