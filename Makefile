@@ -4,13 +4,18 @@ PYTEST := $(BIN)/python -m tests.support.confine $(BIN)/pytest
 READY := .venv/ready
 export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test lint lock bench sweep test-large image image-offline
+.PHONY: demo test test-moto lint lock bench sweep test-large image image-offline
 
 demo: $(READY)
 	$(BIN)/python -m examples.demo
 
 test: lint
 	$(PYTEST) -n 4 --dist worksteal $(ARGS)
+
+# What someone without MinIO gets: the demo and the storage tests, on moto.
+test-moto: export WHEELMEND_TEST_SERVER = moto
+test-moto: demo
+	$(PYTEST) -n 4 --dist worksteal -m 'storage and not minio' $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -22,7 +22,7 @@ settings.load_profile("seeded")
 
 
 NEEDS = {
-    "minio": (HAS_MINIO, "needs MinIO on PATH, since moto ignores conditional writes"),
+    "minio": (HAS_MINIO, "needs MinIO, since moto ignores conditional writes"),
     "confined": (MARKER in os.environ, "needs `make test`, and leave to run `unshare --net`"),
 }
 
@@ -30,6 +30,14 @@ NEEDS = {
 def pytest_configure(config):
     for marker, (_, reason) in NEEDS.items():
         config.addinivalue_line("markers", f"{marker}: {reason}")
+    config.addinivalue_line("markers", "storage: uses the S3 server; set by the `server` fixture")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "server" in item.fixturenames:
+            item.add_marker("storage")
 
 
 def pytest_runtest_setup(item):
@@ -49,6 +57,7 @@ def wire(server):
     with Wire(server.url) as proxies:
         yield proxies
     assert not proxies.r2_rules.violations
+    assert not proxies.unfired(), "no request met these faults, so they were not tested"
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.test_splice_properties import Memory, archives, opened
+from tests.support.archives import Memory, archives, opened
 from wheelmend.errors import ConflictError
 from wheelmend.wheel.head_start import HeadStart
 from wheelmend.wheel.source import LocalFile

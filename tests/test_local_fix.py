@@ -21,7 +21,15 @@ from tests.support.programs import (
 )
 from tests.support.strict import assert_sound, assert_strict_zip
 from tests.support.web import serve_folder
-from tests.support.wheels import File, build_wheel, contents, sha256, symlink, torch_name
+from tests.support.wheels import (
+    File,
+    build_wheel,
+    contents,
+    leftover_zip64,
+    sha256,
+    symlink,
+    torch_name,
+)
 
 NAME = torch_name()
 RECORD = "torch-2.13.0+rocm7.2.dist-info/RECORD"
@@ -136,10 +144,6 @@ def test_a_wheel_without_libnuma_is_not_applicable(tmp_path, out):
     result = repackage(build_wheel(tmp_path, NAME, {"torch/__init__.py": ""}), out)
     assert result["status"] == "not-applicable"
     assert not out.exists()
-
-
-def leftover_zip64(member):
-    member.extra = struct.pack("<HHQ", 1, 8, 1 << 31)
 
 
 def with_unlisted_entry(wheel):

@@ -8,15 +8,14 @@ import tracemalloc
 import zipfile
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.archives import NAME, RECORD, Memory, archives, bodies, opened, paths
 from tests.support.strict import assert_sound, assert_strict_zip
 from tests.support.wheels import File, contents, wheel_bytes
-from tests.test_local_fix import leftover_zip64
 from wheelmend.errors import BadWheelError, LimitError, WheelmendError
 from wheelmend.publish import records
 from wheelmend.wheel import limits
@@ -24,55 +23,8 @@ from wheelmend.wheel.archive import Archive
 from wheelmend.wheel.edits import Duplicate, Put, Rebuild, Remove, Rename
 from wheelmend.wheel.head_start import HeadStart
 from wheelmend.wheel.metadata import MetadataFields
-from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.record import Record
 from wheelmend.wheel.splice import splice
-from wheelmend.wheel.wheel import Wheel
-
-NAME = "demo-1.0-py3-none-any.whl"
-RECORD = "demo-1.0.dist-info/RECORD"
-
-
-@dataclass
-class Memory:
-    """A source with chunks so small that every boundary falls somewhere."""
-
-    data: bytes
-    chunk: int = 1 << 20
-    label: str = "memory"
-
-    @property
-    def size(self):
-        return len(self.data)
-
-    def read(self, start, stop):
-        return self.data[start:stop]
-
-    def stream(self, start, stop):
-        return (self.data[at : min(at + self.chunk, stop)] for at in range(start, stop, self.chunk))
-
-
-def opened(data, chunk=1 << 20):
-    return Wheel(Memory(data, chunk), WheelName.parse(NAME))
-
-
-paths = st.text('ab,"é漢 .', min_size=1, max_size=6).map(lambda name: f"demo/{name}x")
-bodies = st.binary(max_size=300)
-files = st.builds(File, bodies, st.sampled_from([0o100644, 0o100755]), st.booleans())
-
-
-@st.composite
-def archives(draw):
-    members = draw(st.dictionaries(paths, files, max_size=6))
-    faulty = draw(st.sets(st.sampled_from([*members, RECORD])))
-    data = wheel_bytes(
-        NAME,
-        members,
-        record_at=draw(st.integers(0, len(members) + 2)),
-        piped=draw(st.booleans()),
-        tweak=lambda member: member.filename in faulty and leftover_zip64(member),
-    )
-    return members, data + draw(st.sampled_from([b"", b"trailing"]))
 
 
 @settings(max_examples=300)

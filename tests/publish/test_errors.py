@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from tests.publish.test_repackage import KEY, NAME, PAGE
 from tests.support.libraries import broken_torch_files
 from tests.support.programs import wheelmend
 from tests.support.proxy import error
+from tests.support.publishing import KEY, NAME, PAGE
 from tests.support.web import serve_folder
 from tests.support.wheels import build_wheel, sha256
 

@@ -4,11 +4,10 @@ import signal
 
 import pytest
 
-from tests.publish.test_races import assert_fixed, is_swap, rebuilt
-from tests.publish.test_repackage import KEY, NAME, PAGE, VARIANTS
 from tests.support.libraries import broken_torch_files
 from tests.support.programs import start_wheelmend
 from tests.support.proxy import error
+from tests.support.publishing import KEY, NAME, PAGE, VARIANTS, assert_fixed, is_swap, rebuilt
 from tests.support.wheels import build_wheel, sha256
 
 DENIED = error(403, "AccessDenied")

@@ -5,9 +5,9 @@ import shlex
 
 import pytest
 
-from tests.publish.test_repackage import PYTHONS, VARIANTS
 from tests.support.indexer import TEST_INFRA, run_manage_v2
 from tests.support.programs import install, run_python, wheelmend
+from tests.support.publishing import PYTHONS, VARIANTS
 from tests.support.release import STORES, Release
 from tests.support.s3 import s3_server
 from tests.support.wheels import wheel_bytes

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.publish.test_repackage import KEY, NAME, statuses
 from tests.support.libraries import broken_torch_files
 from tests.support.programs import INSTALLERS, install, run_python
+from tests.support.publishing import KEY, NAME, statuses
 from tests.support.wheels import build_wheel, contents, wheel_bytes
 
 

@@ -1,7 +1,6 @@
 """The main job, on both stores."""
 
 import os
-import sys
 from urllib.parse import quote
 
 import pytest
@@ -9,21 +8,18 @@ import requests
 
 from tests.support.libraries import broken_torch_files
 from tests.support.programs import INSTALLERS, install, repackage, run_python, wheelmend
+from tests.support.publishing import (
+    KEY,
+    NAME,
+    PAGE,
+    PYTHONS,
+    VARIANTS,
+    statuses,
+)
 from tests.support.release import Release
 from tests.support.s3 import s3_server
 from tests.support.strict import assert_sound
-from tests.support.wheels import File, build_wheel, contents, sha256, torch_name, wheel_bytes
-
-HERE = "cp{0}{1}-cp{0}{1}".format(*sys.version_info)
-PYTHONS = (HERE, "cp310-cp310", "cp314-cp314t")
-VARIANTS = ("rocm7.1", "rocm7.2")
-NAME = torch_name()
-KEY = f"whl/test/rocm7.2/{NAME}"
-PAGE = "whl/test/rocm7.2/torch/index.html"
-
-
-def statuses(result):
-    return [wheel["status"] for wheel in result.json["wheels"]]
+from tests.support.wheels import File, build_wheel, contents, sha256, wheel_bytes
 
 
 def test_one_command_fixes_a_release_and_a_second_changes_nothing(release, mend, wire, tmp_path):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.publish.test_repackage import KEY, NAME, VARIANTS, statuses
 from tests.support.programs import wheelmend
+from tests.support.publishing import KEY, NAME, VARIANTS, statuses
 from tests.support.release import Release
 from tests.support.wheels import sha256, wheel_bytes
 

@@ -4,8 +4,14 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.publish.test_repackage import KEY, PAGE
-from tests.support.release import NO_CACHE, metadata_of
+from tests.support.publishing import (
+    KEY,
+    MIRRORS,
+    PAGE,
+    flip_a_bit,
+    put_page,
+)
+from tests.support.release import metadata_of
 from tests.support.web import QuietHandler, serving
 from tests.support.wheels import sha256
 
@@ -24,16 +30,6 @@ def old(release, mend):
 def mismatches(mend, *flags):
     found = mend("verify", "--cdn-wait", "0", *flags, expect=6).json["verification"]["mismatches"]
     return {each["where"]: each["problem"] for each in found}
-
-
-def put_page(release, key, data, store):
-    release.put(key, data, [store], ContentType="text/html", CacheControl=NO_CACHE)
-
-
-def flip_a_bit(release, store):
-    data = release.get(KEY)
-    damaged = data[:200] + bytes([data[200] ^ 1]) + data[201:]
-    release.put_wheel(KEY, damaged, [store], checksum=sha256(data))
 
 
 DRIFT = {
@@ -62,17 +58,6 @@ def test_a_sidecar_without_a_native_checksum_is_written_again(release, mend, old
     assert "crashes manage_v2" in str(mismatches(mend))
     mend("refresh")
     assert "ChecksumSHA256" in release.head(SIDECAR)
-
-
-MIRRORS = {
-    "missing": lambda release, old: release.delete(KEY, ["r2"]),
-    "stale": lambda release, old: release.put_wheel(KEY, old, ["r2"]),
-    "truncated": lambda release, old: release.put_wheel(
-        KEY, old[:99], ["r2"], sha256(release.get(KEY)), sidecar=False
-    ),
-    "empty": lambda release, old: release.put(KEY, b"", ["r2"]),
-    "corrupt": lambda release, old: flip_a_bit(release, "r2"),
-}
 
 
 @pytest.mark.parametrize("state", MIRRORS)

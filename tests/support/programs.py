@@ -29,11 +29,13 @@ LOOPBACK_ONLY = {
     "UV_NO_CONFIG": "1",
     "NO_PROXY": "*",
 }
+# The variables that would point wheelmend at a developer's own site.
+_OURS = [f"WHEELMEND_{name}" for name in ("CONFIG", "BUCKET", "R2_", "NO_R2", "PUBLIC_", "BACKUP_")]
 
 
 def isolate_environment():
     for name in list(os.environ):
-        if name.startswith(("AWS_", "R2_", "PIP_", "UV_", "GITHUB_", "GH_", "INPUT_")):
+        if name.startswith(("AWS_", "R2_", "PIP_", "UV_", "GITHUB_", "GH_", "INPUT_", *_OURS)):
             del os.environ[name]
     os.environ.update(LOOPBACK_ONLY)
     # An installed program has its bytecode; without it, each child compiles boto3 anew.

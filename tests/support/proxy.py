@@ -138,6 +138,7 @@ class Wire(ExitStack):
         self.delay = 0
         self.bytes_per_second = None
         self.r2_rules = R2Rules()
+        self._faults = []
         self.urls = {
             store: self.enter_context(serving(self._handler(upstream, store)))
             for store in ("s3", "r2")
@@ -155,7 +156,13 @@ class Wire(ExitStack):
             return act(request, send)
 
         self.intercept = intercept
+        self._faults.append((fired, matches.__code__))
         return fired
+
+    def unfired(self):
+        """Where the conditions of `once` that no request has met are written."""
+        waiting = (code for fired, code in self._faults if not fired.is_set())
+        return [f"{code.co_filename}:{code.co_firstlineno}" for code in waiting]
 
     def writes(self):
         return [request for request in self.requests if request.is_write]

@@ -1,4 +1,4 @@
-"""A local S3 server: MinIO where it is on PATH, else moto."""
+"""A local S3 server: MinIO where it is on PATH, else moto. WHEELMEND_TEST_SERVER chooses one."""
 
 import os
 import secrets
@@ -19,7 +19,11 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from tests.support.programs import LOOPBACK_ONLY
 
-HAS_MINIO = shutil.which("minio") is not None
+_CHOSEN = os.environ.get("WHEELMEND_TEST_SERVER") or ("minio" if shutil.which("minio") else "moto")
+if _CHOSEN not in ("minio", "moto"):
+    raise ValueError(f"WHEELMEND_TEST_SERVER is {_CHOSEN!r}. Set it to minio or moto.")
+HAS_MINIO = _CHOSEN == "minio"
+_MOTO = Path(__file__).with_name("moto_server.py")
 KEY_ID, SECRET = LOOPBACK_ONLY["AWS_ACCESS_KEY_ID"], LOOPBACK_ONLY["AWS_SECRET_ACCESS_KEY"]
 
 
@@ -69,7 +73,7 @@ def s3_server(minio=HAS_MINIO):
         "MINIO_API_DELETE_CLEANUP_INTERVAL": "5s",
     }
     with tempfile.TemporaryDirectory(prefix="wheelmend-s3-") as folder:
-        command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+        command = [sys.executable, "-P", _MOTO, "-H", "127.0.0.1", "-p", str(port)]
         if minio:
             command = ["minio", "server", f"{folder}/data", "--address", f"127.0.0.1:{port}"]
             command += ["--certs-dir", f"{folder}/certs"]

@@ -5,6 +5,7 @@ import csv
 import hashlib
 import io
 import stat
+import struct
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,6 +81,10 @@ def wheel_bytes(
                 tweak(member)
             archive.writestr(member, file.data)
     return buffer.getvalue()
+
+
+def leftover_zip64(member):
+    member.extra = struct.pack("<HHQ", 1, 8, 1 << 31)
 
 
 def _encoded(content):
