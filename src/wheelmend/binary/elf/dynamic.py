@@ -7,23 +7,32 @@ the file's end, which would cost a stream one more pass.
 import io
 import struct
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import BinaryIO, NamedTuple
 
 from wheelmend.binary.elf.stream import Rewindable
-from wheelmend.errors import BadWheelError
+from wheelmend.binary.native import (
+    MAX_NAMES,
+    Format,
+    Image,
+    MalformedBinaryError,
+    Native,
+    Read,
+    largest_page,
+)
 
 MAGIC = b"\x7fELF"
 ET_EXEC, ET_DYN = 2, 3
-PT_LOAD, PT_DYNAMIC, PT_GNU_STACK = 1, 2, 0x6474E551
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_GNU_STACK = 1, 2, 3, 0x6474E551
 PF_X, PF_W, PF_R = 1, 2, 4
 DT_NEEDED, DT_STRTAB, DT_STRSZ, DT_SONAME, DT_RPATH, DT_RUNPATH = 1, 5, 10, 14, 15, 29
+DT_FLAGS_1, DF_1_PIE = 0x6FFFFFFB, 0x8000000
 EM_X86_64, EM_AARCH64 = 62, 183
 
 _SMALLEST_PAGE = 4096
 _MAX_DYNAMIC = 1 << 20
-_MAX_NAMES = 1024
 _MAX_STRING = 1 << 16
+_GPU_CODE = ("machine 190", "machine 205", "machine 224")  # CUDA, Intel and AMD.
 # By machine, bits and byte order; spelled as in a wheel's platform tag.
 ARCHITECTURES = {
     (3, 32, "<"): "i686",
@@ -37,20 +46,18 @@ ARCHITECTURES = {
     (258, 64, "<"): "loongarch64",
 }
 
-Read = Callable[[int, int], bytes]
 
+class MalformedElfError(MalformedBinaryError):
+    """An ELF file is cut off or damaged."""
 
-class MalformedElfError(BadWheelError):
     def __init__(self, label: str, problem: str) -> None:
-        super().__init__(
-            f"{label} is not a sound ELF file: {problem}.",
-            "Check the path; if it is meant to be a library, replace it with a sound build.",
-        )
-        self.problem = problem
+        super().__init__(label, Format.ELF, problem)
 
 
 @dataclass(frozen=True)
 class Dynamic:
+    """The headers of an ELF file that decide whether it loads, and with what."""
+
     architecture: str
     """As in a platform tag, or `machine N` for any other, such as a GPU's."""
     bits: int
@@ -63,12 +70,31 @@ class Dynamic:
     needed: tuple[str, ...] = ()
     rpath: str | None = None
     runpath: str | None = None
+    can_start: bool = False
+    """Whether the kernel can run it as a program."""
+    largest_page: int | None = field(default=None, compare=False)
+    """The largest page size that maps its segments. An edit may move them."""
 
     @property
     def search_path(self) -> tuple[str, ...]:
         """The loader ignores RPATH where there is a RUNPATH."""
         path = self.rpath if self.runpath is None else self.runpath
         return tuple(path.split(":")) if path else ()
+
+    def as_native(self) -> Native | None:
+        """The same facts in the form that all formats share; None for object files and GPU code."""
+        if self.file_type not in (ET_EXEC, ET_DYN) or self.architecture in _GPU_CODE:
+            return None
+        image = Image(
+            "Linux",
+            self.architecture,
+            is_program=self.can_start and not self.soname,
+            own_name=self.soname,
+            needed=self.needed,
+            search_path=self.search_path,
+            largest_page=self.largest_page,
+        )
+        return Native(Format.ELF, (image,))
 
 
 class _Segment(NamedTuple):
@@ -77,6 +103,7 @@ class _Segment(NamedTuple):
     offset: int
     address: int
     size: int
+    alignment: int
 
 
 def architecture_of(platform: str) -> str | None:
@@ -86,17 +113,29 @@ def architecture_of(platform: str) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
-def read_file(file: BinaryIO, label: str) -> Dynamic:
+def ranges_of(file: BinaryIO) -> Read:
+    """Reads an open file by ranges."""
+
     def read(start: int, stop: int) -> bytes:
         file.seek(start)
         return file.read(stop - start)
 
-    return _Parser(read, file.seek(0, io.SEEK_END), label).parse()
+    return read
+
+
+def read_ranges(read: Read, size: int, label: str) -> Dynamic:
+    """Reads the headers. Raises MalformedElfError if they are cut off or damaged."""
+    return _Parser(read, size, label).parse()
+
+
+def read_file(file: BinaryIO, label: str) -> Dynamic:
+    """Does what `read_ranges` does, for an open file."""
+    return read_ranges(ranges_of(file), file.seek(0, io.SEEK_END), label)
 
 
 def read_stream(open_chunks: Callable[[], Iterator[bytes]], size: int, label: str) -> Dynamic:
     """In bounded memory. Stops once it has what it needs, and rarely opens the stream twice."""
-    return _Parser(Rewindable(open_chunks).read, size, label).parse()
+    return read_ranges(Rewindable(open_chunks).read, size, label)
 
 
 class _Parser:
@@ -126,26 +165,33 @@ class _Parser:
         segments = self._segments(*table)
         last_of_kind = {segment.kind: segment for segment in segments}
         stack, dynamic = last_of_kind.get(PT_GNU_STACK), last_of_kind.get(PT_DYNAMIC)
+        loads = [each for each in segments if each.kind == PT_LOAD]
+        # glibc before 2.35 also wants the stated alignment to be a multiple of the page size.
+        offsets = [each for load in loads for each in (load.address - load.offset, load.alignment)]
         found = Dynamic(
             ARCHITECTURES.get((machine, self._bits, self._order), f"machine {machine}"),
             self._bits,
             file_type,
             None if stack is None else bool(stack.flags & PF_X),
+            can_start=file_type == ET_EXEC,
+            largest_page=largest_page(offsets),
         )
         # A file of debug information keeps the header and drops the content.
         if dynamic is None or not dynamic.size:
-            return found
-        loads = [each for each in segments if each.kind == PT_LOAD]
+            return found if dynamic is None else replace(found, can_start=False, largest_page=None)
         self._require(
             (machine, self._bits, self._order) not in ARCHITECTURES
             or not any((load.address - load.offset) % _SMALLEST_PAGE for load in loads),
             "a segment's address and offset are not aligned alike",
         )
-        names = self._names(dynamic, loads)
+        entries = self._entries(dynamic, loads)
+        is_pie = PT_INTERP in last_of_kind or bool(dict(entries).get(DT_FLAGS_1, 0) & DF_1_PIE)
+        names = self._names(entries, loads)
         last = dict(names)
         return replace(
             found,
             is_dynamic=True,
+            can_start=found.can_start or is_pie,
             soname=last.get(DT_SONAME),
             needed=tuple(name for tag, name in names if tag == DT_NEEDED),
             rpath=last.get(DT_RPATH),
@@ -153,14 +199,14 @@ class _Parser:
         )
 
     def _segments(self, start: int, entry_size: int, count: int) -> list[_Segment]:
-        layout = self._layout("III4xI4xI4x", "IIQQ8xQ16x")
+        layout = self._layout("III4xI4xII", "IIQQ8xQ8xQ")
         self._require(not count or entry_size == layout.size, "its program headers are misshapen")
         segments: list[_Segment] = []
         for fields in layout.iter_unpack(
             self._bytes(start, count * entry_size, "a program header")
         ):
             if self._bits == 32:
-                fields = (fields[0], fields[4], *fields[1:4])
+                fields = (fields[0], fields[4], *fields[1:4], fields[5])
             segment = _Segment(*fields)
             self._require(
                 not (segment.kind and segment.size) or segment.offset + segment.size <= self._size,
@@ -169,7 +215,7 @@ class _Parser:
             segments.append(segment)
         return segments
 
-    def _names(self, dynamic: _Segment, loads: list[_Segment]) -> list[tuple[int, str]]:
+    def _entries(self, dynamic: _Segment, loads: list[_Segment]) -> list[tuple[int, int]]:
         layout = self._layout("iI", "qQ")
         size = min(dynamic.size, _MAX_DYNAMIC) // layout.size * layout.size
         start = self._offset_of(dynamic.address, size, loads, "its dynamic section")
@@ -178,12 +224,17 @@ class _Parser:
             if not tag:
                 break
             entries.append((tag, value))
+        return entries
+
+    def _names(
+        self, entries: list[tuple[int, int]], loads: list[_Segment]
+    ) -> list[tuple[int, str]]:
         named = [
             each for each in entries if each[0] in (DT_NEEDED, DT_SONAME, DT_RPATH, DT_RUNPATH)
         ]
         if not named:
             return []
-        self._require(len(named) <= _MAX_NAMES, f"it names over {_MAX_NAMES:,} libraries")
+        self._require(len(named) <= MAX_NAMES, f"it names over {MAX_NAMES:,} libraries")
         values = dict(entries)
         self._require(DT_STRTAB in values and DT_STRSZ in values, "it has no string table")
         table = self._offset_of(values[DT_STRTAB], values[DT_STRSZ], loads, "its string table")

@@ -112,7 +112,7 @@ class PatchedElf:
                 found = read_file(file, self.label)
         except MalformedElfError as error:
             raise FixError(f"patchelf damaged {self.label}: {error.problem}.", _REMEDY) from None
-        for name in (field.name for field in fields(Dynamic)):
+        for name in (field.name for field in fields(Dynamic) if field.compare):
             actual, wanted = getattr(found, name), getattr(self.after, name)
             if actual != wanted:
                 raise FixError(
