@@ -169,6 +169,7 @@ def test_each_fix_in_the_reference_changes_a_wheel(bench, example):
         "torch/lib/libnuma.so.1": numa,
         "torch/lib/libtorch_hip.so": hip,
         "torch/lib/libdnnl.a": "",
+        "torch/bin/protoc": "",
     }
     wheel = bench.wheel(
         members,

@@ -10,7 +10,6 @@ from wheelmend.fixes.base import Outcome, not_applicable
 from wheelmend.fixes.kinds import kind_of
 from wheelmend.fixes.recipe import Recipe
 from wheelmend.wheel.edits import Rebuild, Remove
-from wheelmend.wheel.source import sha256_of_chunks
 from wheelmend.wheel.status import Status
 from wheelmend.wheel.wheel import Wheel
 
@@ -139,9 +138,6 @@ def _same_member(old: Wheel, new: Wheel, path: str) -> bool:
         return False
     if old.entries[path] is new.entries[path]:
         return True
-    return (
-        old.size_and_crc(path) == new.size_and_crc(path)
-        and old.is_symlink(path) == new.is_symlink(path)
-        and old.entries[path].mode & 0o111 == new.entries[path].mode & 0o111
-        and sha256_of_chunks(old.chunks(path)) == sha256_of_chunks(new.chunks(path))
+    return old.is_executable(path) == new.is_executable(path) and old.has_same_content(
+        path, new, path
     )

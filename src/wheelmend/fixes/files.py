@@ -8,14 +8,20 @@ from wheelmend.binary.elf.dynamic import MAGIC
 from wheelmend.decoding import Texts
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Attachment, Fix, Outcome, already_fixed, would_fix
-from wheelmend.fixes.members import clean_path, is_pattern, matching, no_such, require_ordinary
+from wheelmend.fixes.members import (
+    DIST_INFO,
+    clean_path,
+    is_pattern,
+    listed,
+    matching,
+    no_such,
+    require_installable,
+    require_ordinary,
+    resolved_path,
+)
 from wheelmend.spelling import words
 from wheelmend.wheel.edits import Put, Remove
 from wheelmend.wheel.wheel import Wheel
-
-_DIST_INFO = "*.dist-info/"
-_DATA_FOLDERS = ("purelib", "platlib", "headers", "scripts", "data")
-_LISTED_ONE_BY_ONE = 20
 
 
 class AddFile(Fix):
@@ -34,13 +40,13 @@ class AddFile(Fix):
 
     def __post_init__(self) -> None:
         path = clean_path(self.path)
-        if path.endswith("/") or is_pattern(path.removeprefix(_DIST_INFO)):
+        if path.endswith("/") or is_pattern(path.removeprefix(DIST_INFO)):
             raise ValueError(f'"path" is {self.path!r}, but must be the name of one file')
 
     def plan(self, wheel: Wheel) -> Outcome:
-        path = clean_path(self.path).replace(_DIST_INFO, f"{wheel.dist_info}/")
+        path = resolved_path(wheel, self.path)
         require_ordinary(wheel, path)
-        _require_installable(wheel, path)
+        require_installable(wheel, path)
         data = self.source.data
         present = path in wheel and not wheel.is_symlink(path)
         same = (
@@ -48,7 +54,7 @@ class AddFile(Fix):
             and wheel.size_and_crc(path) == (len(data), zlib.crc32(data))
             and wheel.read(path) == data
         )
-        if same and self.executable in (None, bool(wheel.entries[path].mode & 0o111)):
+        if same and self.executable in (None, wheel.is_executable(path)):
             return already_fixed(f"{path} is there")
         self._require_suitable(wheel, path)
         executable = self.executable
@@ -88,20 +94,6 @@ class AddFile(Fix):
             )
 
 
-def _require_installable(wheel: Wheel, path: str) -> None:
-    top = path.partition("/")[0]
-    if top.endswith(".data") and not re.match(rf"[^/]+/({'|'.join(_DATA_FOLDERS)})/", path):
-        raise FixError(
-            f"Installers would not know where to put {path}.",
-            f"Inside {top}, use one of the folders {', '.join(_DATA_FOLDERS)}.",
-        )
-    if top.endswith(".dist-info") and top != wheel.dist_info:
-        raise FixError(
-            f"{path} would give {wheel.name} a second .dist-info folder.",
-            f"Start the path with {_DIST_INFO}, which stands for the wheel's own.",
-        )
-
-
 class RemoveFile(Fix):
     """Removes files."""
 
@@ -117,7 +109,5 @@ class RemoveFile(Fix):
             return already_fixed(no_such(wheel, self.path))
         for path in paths:
             require_ordinary(wheel, path)
-        changes = [f"remove {path}" for path in paths]
-        if len(paths) > _LISTED_ONE_BY_ONE:
-            changes = [f"remove {clean_path(self.path)} ({len(paths):,} members)"]
+        changes = listed([f"remove {path}" for path in paths], f"remove {clean_path(self.path)}")
         return would_fix(map(Remove, paths), *changes)

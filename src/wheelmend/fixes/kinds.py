@@ -8,6 +8,8 @@ KINDS = {
     "alias": "alias.Alias",
     "add-file": "files.AddFile",
     "remove-file": "files.RemoveFile",
+    "move-file": "move_file.MoveFile",
+    "set-mode": "set_mode.SetModeFix",
     "patch-text": "patch_text.PatchText",
     "add-requirement": "requirements.AddRequirement",
     "remove-requirement": "requirements.RemoveRequirement",

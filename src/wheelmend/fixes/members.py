@@ -7,6 +7,9 @@ from wheelmend.errors import FixError
 from wheelmend.wheel.directory import is_safe_name
 from wheelmend.wheel.wheel import Wheel
 
+DIST_INFO = "*.dist-info/"
+_DATA_FOLDERS = ("purelib", "platlib", "headers", "scripts", "data")
+_LISTED_ONE_BY_ONE = 20
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _OWN_FIX = {
     "RECORD": "wheelmend writes RECORD itself; to rebuild it, use a repair fix.",
@@ -16,10 +19,23 @@ _OWN_FIX = {
 
 
 def clean_path(text: str, key: str = "path") -> str:
+    """With forward slashes. Raises ValueError, which names `key`, if it leaves the wheel."""
     path = text.strip().replace("\\", "/").removeprefix("./")
     if not is_safe_name(path) or {"", "."} & set(path.removesuffix("/").split("/")):
         raise ValueError(f'"{key}" is {text!r}, not a path inside the wheel such as "torch/lib"')
     return path
+
+
+def resolved_path(wheel: Wheel, text: str) -> str:
+    """A clean path, with the wheel's own folder in place of `*.dist-info/`."""
+    return clean_path(text).replace(DIST_INFO, f"{wheel.dist_info}/")
+
+
+def listed(changes: list[str], summary: str) -> list[str]:
+    """The changes one by one, or only the summary where they are many."""
+    if len(changes) > _LISTED_ONE_BY_ONE:
+        return [f"{summary} ({len(changes):,} members)"]
+    return changes
 
 
 def matching(wheel: Wheel, pattern: str) -> list[str]:
@@ -52,7 +68,23 @@ def no_such(wheel: Wheel, pattern: str) -> str:
     return f"the wheel has no {path}" + (f" (nearest: {candidates[nearest[0]]})" if nearest else "")
 
 
+def require_installable(wheel: Wheel, path: str) -> None:
+    """Raises FixError for a new name that installers would refuse."""
+    top = path.partition("/")[0]
+    if top.endswith(".data") and not re.match(rf"[^/]+/({'|'.join(_DATA_FOLDERS)})/", path):
+        raise FixError(
+            f"Installers would not know where to put {path}.",
+            f"Inside {top}, use one of the folders {', '.join(_DATA_FOLDERS)}.",
+        )
+    if top.endswith(".dist-info") and top != wheel.dist_info:
+        raise FixError(
+            f"{path} would give {wheel.name} a second .dist-info folder.",
+            f"Start the path with {DIST_INFO}, which stands for the wheel's own.",
+        )
+
+
 def require_ordinary(wheel: Wheel, path: str, *, allowed: tuple[str, ...] = ()) -> None:
+    """Raises FixError for RECORD, METADATA and WHEEL, which have fixes of their own."""
     folder, _, name = path.rpartition("/")
     if folder == wheel.dist_info and name in _OWN_FIX and name not in allowed:
         raise FixError(f"This kind of fix can't touch {path}.", _OWN_FIX[name])

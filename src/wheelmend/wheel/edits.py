@@ -43,6 +43,14 @@ class Rename:
 
 
 @dataclass(frozen=True)
+class SetMode:
+    """Gives a member the mode 0755 or 0644, and keeps its compressed bytes."""
+
+    path: str
+    executable: bool
+
+
+@dataclass(frozen=True)
 class RenameWheel:
     name: WheelName
 
@@ -54,4 +62,4 @@ class Rebuild:
     record: Record | None = None
 
 
-Edit = Put | Duplicate | Remove | Rename | RenameWheel | Rebuild
+Edit = Put | Duplicate | Remove | Rename | SetMode | RenameWheel | Rebuild

@@ -12,10 +12,10 @@ from wheelmend.wheel.limits import MIB
 from wheelmend.wheel.record import Row
 from wheelmend.wheel.segments import Spool
 from wheelmend.wheel.wheel import Entry, Wheel
+from wheelmend.wheel.zip_records import UNIX
 
 # Deflate's output differs between zlib builds; stored bytes are the same on every machine.
 _STORED_UP_TO = MIB
-_UNIX = 3
 
 
 class Payload(NamedTuple):
@@ -84,7 +84,7 @@ def _encode(
 ) -> tuple[Payload, Row]:
     member = copy.copy(entry.like)
     member.filename, member.compress_type, member.extract_version = path, method, 20
-    member.create_system, member.external_attr = _UNIX, entry.mode << 16
+    member.create_system, member.external_attr = UNIX, entry.mode << 16
     member.flag_bits = member.internal_attr = member.file_size = member.CRC = 0
     digest = hashlib.sha256()
 

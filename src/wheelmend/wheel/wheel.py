@@ -4,6 +4,7 @@ import copy
 import hashlib
 import stat
 import zlib
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -25,10 +26,12 @@ from wheelmend.wheel.edits import (
     Remove,
     Rename,
     RenameWheel,
+    SetMode,
 )
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.record import USE_REPAIR, Record, encode_digest
-from wheelmend.wheel.source import Source
+from wheelmend.wheel.source import Source, sha256_of_chunks
+from wheelmend.wheel.zip_records import UNIX
 
 RECORD_ALGORITHMS = hashlib.algorithms_guaranteed - {"md5", "sha1", "shake_128", "shake_256"}
 
@@ -64,6 +67,22 @@ class Wheel:
 
     def is_symlink(self, path: str) -> bool:
         return stat.S_ISLNK(self.entries[path].mode)
+
+    def is_executable(self, path: str) -> bool | None:
+        """Whether pip and uv install the member as executable; None where only one of them does."""
+        content, _, _, mode = self.entries[path]
+        if not mode & 0o111:
+            return False
+        for_uv = not isinstance(content, ZipInfo) or content.create_system == UNIX
+        return True if stat.S_ISREG(mode) and for_uv else None
+
+    def has_same_content(self, path: str, other: "Wheel", other_path: str) -> bool:
+        """Whether a member holds the same bytes as one of `other`, which may be this wheel."""
+        return (
+            self.size_and_crc(path) == other.size_and_crc(other_path)
+            and self.is_symlink(path) == other.is_symlink(other_path)
+            and sha256_of_chunks(self.chunks(path)) == sha256_of_chunks(other.chunks(other_path))
+        )
 
     def size_and_crc(self, path: str) -> tuple[int, int] | None:
         """Without reading anything; None for deferred content."""
@@ -140,6 +159,7 @@ class Wheel:
         for edit in edits:
             edited._apply(edit)
             edited.edited = True
+        edited._require_no_clash([path for path in edited.entries if path not in self.entries])
         vars(edited).pop("dist_info", None)
         return edited
 
@@ -152,9 +172,9 @@ class Wheel:
                 old = self.entries.get(path, Entry(content, like, False, 0o644))
                 if mode is None:
                     mode = 0o755 if stat.S_ISLNK(old.mode) else stat.S_IMODE(old.mode) or 0o644
-                self._place(path, old._replace(content=content, mode=stat.S_IFREG | mode))
+                self.entries[path] = old._replace(content=content, mode=stat.S_IFREG | mode)
             case Duplicate(path, original):
-                self._place(path, self._entry(original)._replace(in_place=False))
+                self.entries[path] = self._entry(original)._replace(in_place=False)
             case Remove(path):
                 del self.entries[path]
             case Rename(path, new_path):
@@ -163,23 +183,33 @@ class Wheel:
                         f"{path} can't become {new_path}, which {self.name} already holds.",
                         "Remove one of the two in an earlier fix.",
                     )
-                self.entries[_safe(new_path)] = self.entries.pop(path)
+                self.entries[new_path] = self.entries.pop(path)
+            case SetMode(path, executable):
+                entry = self.entries[path]
+                mode = stat.S_IFREG | (0o755 if executable else 0o644)
+                if isinstance(entry.content, ZipInfo):
+                    member = copy.copy(entry.content)
+                    member.create_system, member.external_attr = UNIX, mode << 16
+                    entry = entry._replace(content=member)
+                self.entries[path] = entry._replace(mode=mode)
             case RenameWheel(name):
                 self.name = name
             case Rebuild(record) if record is not None:
                 self.record = record
 
-    def _place(self, path: str, entry: Entry) -> None:
-        if path not in self.entries:
-            folder = _safe(path) + "/"
-            for other in self.entries:
-                if other.startswith(folder) or path.startswith(other + "/"):
-                    raise FixError(
-                        f"{path} clashes with {other} in {self.name}: one name can't be both a "
-                        "file and a folder.",
-                        "Choose another path in the recipe.",
-                    )
-        self.entries[path] = entry
+    def _require_no_clash(self, new_paths: list[str]) -> None:
+        in_order = sorted(self.entries) if new_paths else []
+        for path in map(_safe, new_paths):
+            parents = (path[:end] for end, character in enumerate(path) if character == "/")
+            others = [parent for parent in parents if parent in self.entries]
+            after = bisect_left(in_order, f"{path}/")
+            others += [each for each in in_order[after : after + 1] if each.startswith(f"{path}/")]
+            if others:
+                raise FixError(
+                    f"{path} clashes with {others[0]} in {self.name}: one name can't be both a "
+                    "file and a folder.",
+                    "Choose another path in the recipe.",
+                )
 
 
 def _safe(path: str) -> str:
