@@ -4,13 +4,14 @@ import http.client
 import re
 import threading
 import time
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from botocore.auth import S3SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
+from botocore.exceptions import ClientError
 
 from tests.support.s3 import KEY_ID, SECRET
 from tests.support.web import QuietHandler, serving
@@ -128,6 +129,44 @@ class R2Rules:
         return answer
 
 
+class ReadThrough:
+    """R2 in front of S3, as Cloudflare's Sippy documents it.
+
+    HEAD and GET of a key that R2 lacks are answered from S3, and a GET also copies the object in.
+    Every other request sees only what R2 really holds.
+    """
+
+    def __init__(self, release):
+        self.release = release
+        self.copied = []
+        """The keys that came into R2 this way."""
+
+    def __call__(self, request):
+        if request.bucket != self.release.buckets["r2"]:
+            return request.forward()
+        is_conditional = request.operation in OBJECT_WRITES and "if-match" in request.headers
+        if is_conditional and request.key not in self.release.keys("r2", request.key):
+            return error(412, "PreconditionFailed")  # MinIO would write.
+        answer = request.forward()
+        if answer.status != 404 or request.operation not in ("HeadObject", "GetObject"):
+            return answer
+        on_s3 = request.target.replace(request.bucket, self.release.buckets["s3"], 1)
+        kept = {n: v for n, v in request.headers.items() if n.startswith(("range", "if-"))}
+        answer = replace(request, target=on_s3).forward(request.method, **kept)
+        if request.method == "GET" and answer.status < 300:
+            self.copy_in(request.key)
+        return answer
+
+    def copy_in(self, key):
+        """What any user's download does. Only user metadata comes along; the ETag may differ."""
+        client, buckets = self.release.client, self.release.buckets
+        with suppress(ClientError):  # S3 lacks it, or R2 has it by now.
+            source = client.get_object(Bucket=buckets["s3"], Key=key)
+            data = source["Body"].read()
+            self.release.put(key, data, ["r2"], Metadata=source["Metadata"], IfNoneMatch="*")
+            self.copied.append(key)
+
+
 class Wire(ExitStack):
     """One proxy for each store. `intercept(request, send)` may return an Answer of its own."""
 
@@ -138,6 +177,9 @@ class Wire(ExitStack):
         self.delay = 0
         self.bytes_per_second = None
         self.r2_rules = R2Rules()
+        self.observers = []
+        """Each is called with a request and the store's own answer, whatever the client gets."""
+        self._forward_to_r2 = Request.forward
         self._faults = []
         self.urls = {
             store: self.enter_context(serving(self._handler(upstream, store)))
@@ -164,6 +206,11 @@ class Wire(ExitStack):
         waiting = (code for fired, code in self._faults if not fired.is_set())
         return [f"{code.co_filename}:{code.co_firstlineno}" for code in waiting]
 
+    def reads_through(self, release):
+        """From now on, R2 reads through to the release's S3 bucket. Returns the ReadThrough."""
+        self._forward_to_r2 = ReadThrough(release)
+        return self._forward_to_r2
+
     def writes(self):
         return [request for request in self.requests if request.is_write]
 
@@ -175,8 +222,13 @@ class Wire(ExitStack):
 
     def _answer(self, request):
         def send():
-            is_r2 = request.store == "r2"
-            return self.r2_rules(request, request.forward) if is_r2 else request.forward()
+            if request.store == "r2":
+                answer = self.r2_rules(request, lambda: self._forward_to_r2(request))
+            else:
+                answer = request.forward()
+            for observe in self.observers:
+                observe(request, answer)
+            return answer
 
         request.arrived = time.monotonic()
         self.requests.append(request)

@@ -6,7 +6,7 @@ import re
 import shutil
 import uuid
 import zipfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from io import BytesIO
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -38,6 +38,10 @@ class Release(ExitStack):
         self.buckets = dict(zip(STORES, buckets or (f"s3-{unique}", f"r2-{unique}"), strict=True))
         self.cached = {}
         """Bodies that the CDN serves in place of the live ones, by key."""
+        self.cdn_caches = False
+        """Whether the CDN keeps what it has served, unless the object says no-store."""
+        self.edge = {}
+        """What it has kept, by the exact path: `+` and `%2B` are two entries."""
         self.link_host = ""
         for bucket in self.buckets.values():
             self.client.create_bucket(Bucket=bucket)
@@ -73,9 +77,10 @@ class Release(ExitStack):
     def wheel_keys(self, store="s3"):
         return [key for key in self.keys(store) if key.endswith(".whl")]
 
-    def open_uploads(self, store="s3"):
+    def open_uploads(self, store="s3", also=()):
+        """On the wheels' keys, and on the keys in `also`."""
         uploads = []
-        for key in self.wheel_keys(store):  # MinIO lists uploads only by their whole key.
+        for key in sorted({*self.wheel_keys(store), *also}):  # MinIO lists only by a whole key.
             listing = self.client.list_multipart_uploads(Bucket=self.buckets[store], Prefix=key)
             uploads += listing.get("Uploads", [])
         return [{"Key": each["Key"], "UploadId": each["UploadId"]} for each in uploads]
@@ -108,15 +113,18 @@ class Release(ExitStack):
         else:
             self.put(key, wheel, stores, **arguments)
         if sidecar:
-            metadata = metadata_of(wheel)
-            native = base64.b64encode(hashlib.sha256(metadata).digest()).decode()
-            self.put(
-                f"{key}.metadata",
-                metadata,
-                stores,
-                ChecksumAlgorithm="SHA256",
-                ChecksumSHA256=native,
-            )
+            self.put_sidecar(key, wheel, stores)
+
+    def put_sidecar(self, key, wheel, stores=STORES):
+        metadata = metadata_of(wheel)
+        native = base64.b64encode(hashlib.sha256(metadata).digest()).decode()
+        self.put(
+            f"{key}.metadata",
+            metadata,
+            stores,
+            ChecksumAlgorithm="SHA256",
+            ChecksumSHA256=native,
+        )
 
     def publish_broken(self, variants=("rocm7.2",), pythons=("py3-none",), more=(), **arguments):
         """Returns the wheels' bytes by key."""
@@ -181,6 +189,19 @@ class Release(ExitStack):
             for key, page in self.pages(store).items():
                 assert self.get(key, store).decode() == page.decode()
 
+    def purge(self, *urls):
+        """Drops these URLs from the CDN, each only as it is spelled."""
+        for url in urls:
+            self.edge.pop(url.removeprefix(self.public_url), None)
+
+    def _keep_at_edge(self, path, key):
+        with suppress(ClientError):
+            answer = self.client.get_object(Bucket=self.buckets["s3"], Key=key)
+            data = answer["Body"].read()
+            if "no-store" not in answer.get("CacheControl", ""):
+                headers = {"Content-Type": answer["ContentType"], "ETag": answer["ETag"]}
+                self.edge[path] = (data, headers)
+
     def _cdn(self):
         release = self
 
@@ -190,7 +211,13 @@ class Release(ExitStack):
                 key += "index.html" if key.endswith("/") else ""
                 wanted = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
                 if key in release.cached:
-                    return self.from_cache(key, wanted)
+                    return self.from_cache(
+                        wanted, release.cached[key], {"Content-Type": "text/html"}
+                    )
+                if release.cdn_caches and self.command == "GET" and self.path not in release.edge:
+                    release._keep_at_edge(self.path, key)  # All of it, even for a range.
+                if kept := release.edge.get(self.path):
+                    return self.from_cache(wanted, *kept)
                 try:
                     answer = release.client.get_object(
                         Bucket=release.buckets["s3"],
@@ -210,13 +237,12 @@ class Release(ExitStack):
                         shutil.copyfileobj(body, self.wfile, 1 << 20)
                 return None
 
-            def from_cache(self, key, wanted):
-                data = release.cached[key]
+            def from_cache(self, wanted, data, headers):
                 if not wanted:
-                    return self.answer(200, data, {"Content-Type": "text/html"})
+                    return self.answer(200, data, headers)
                 start, stop = int(wanted[1]), min(int(wanted[2]) + 1, len(data))
                 served = {"Content-Range": f"bytes {start}-{stop - 1}/{len(data)}"}
-                return self.answer(206, data[start:stop], served)
+                return self.answer(206, data[start:stop], headers | served)
 
             do_HEAD = do_GET
 
