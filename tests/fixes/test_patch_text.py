@@ -1,10 +1,16 @@
+import signal
+import time
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.fixes.bench import METADATA, NAME, fix
+from tests.support.programs import start_wheelmend
 from tests.support.wheels import wheel_bytes
 from wheelmend.errors import FixError
+from wheelmend.fixes import search
 from wheelmend.fixes.patch_text import PatchText
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.source import LocalFile
@@ -31,6 +37,8 @@ def patch(find, replace, **keys):
         (b"v = 1\nv = 5\n", r"^v = \d+$", "v = 5", REGEX | {"count": 2}, b"v = 5\nv = 5\n"),
         (b"  go(7)\n", r"(?P<lead> +)go\((\d)\)", r"\g<lead>stop(\2)", REGEX, b"  stop(7)\n"),
         (b"import os\n", r"^import \w+$", r"\g<0>\nx = 1", REGEX, b"import os\nx = 1\n"),
+        (b'f"{e}" f"x"', 'f"{e}"', "e,", REGEX, b'e, f"x"'),
+        (b"aa{1} a", r"a{2}\{1}", "b,", REGEX, b"b, a"),
         (b"a\r\nb\r\n", "a\nb", "a\nc\nb", {}, b"a\r\nc\r\nb\r\n"),
         (b"a\r\nb\r\n", "^a$", "c", REGEX, b"c\r\nb\r\n"),
         (b"a\r\nb\r\n", "a\r\n", "c\r\n", {}, b"c\r\nb\r\n"),
@@ -65,6 +73,8 @@ def test_a_wheel_without_the_file_is_not_applicable_and_half_a_recipe_says_so(be
     ("text", "table", "cause"),
     [
         ("aab", patch("ab", "b"), "a second run would change it further"),
+        ("x = (1)\n", patch("1)", "2"), "would no longer compile once patched: SyntaxError in"),
+        ("def f():\n  return\n", patch("  return", "return 1"), "IndentationError in line 2"),
         ("\0old", patch("old", "new"), "not UTF-8 text"),
         ("", patch("1.0+cpu", "2", path=METADATA), "would change Version"),
         ("", patch("demo", "x", path="*.dist-info/RECORD"), "writes RECORD itself"),
@@ -72,6 +82,53 @@ def test_a_wheel_without_the_file_is_not_applicable_and_half_a_recipe_says_so(be
 )
 def test_refusals(bench, text, table, cause):
     assert cause in bench.refusal(bench.wheel({PATH: text}), table)
+
+
+def test_only_the_result_of_all_patches_must_compile_wherever_it_has_moved(bench):
+    wheel = bench.wheel({PATH: "x = 1 is 1\ny = 2\n"})
+    opens, closes = patch("x = 1", "x = (1"), patch("y = 2", ", 2)")
+    assert bench.fixed(wheel, opens, closes).files[PATH] == b"x = (1 is 1\n, 2)\n"
+    move = fix("move-file", path=PATH, to="demo/b.py")
+    assert "demo/b.py in demo" in bench.refusal(wheel, opens, move)
+
+
+@pytest.mark.parametrize("regex", [False, True])
+def test_thirty_million_matches_are_refused(bench, regex):
+    wheel = bench.wheel({PATH: b"a" * 30_000_000})
+    assert "more than 200,000 matches" in bench.refusal(wheel, patch("a", "b", regex=regex))
+
+
+def test_a_result_past_the_size_limit_is_refused(bench):
+    table = patch("a", "b" * 500_000, count=1000)
+    assert "patched size" in bench.refusal(bench.wheel({PATH: "a" * 1000}), table, status=7)
+
+
+ENDLESS = {PATH: "import " + "a" * 200_000}, patch(r"^import (\w+,? ?)+;", "x", regex=True)
+
+
+def test_a_pattern_has_a_time_limit(bench, monkeypatch):
+    monkeypatch.setattr(search, "_SECONDS", 0.2)
+    assert "took more than" in bench.refusal(bench.wheel(ENDLESS[0]), ENDLESS[1])
+
+
+def test_a_signal_ends_a_search(bench):
+    # A large file has a long time limit, so that only the signal can end this in time.
+    wheel = bench.wheel({PATH: ENDLESS[0][PATH] + "\n" * 100_000_000})
+    command = (
+        "--wheel",
+        wheel,
+        "--recipe",
+        bench.recipe(ENDLESS[1]),
+        "--output-dir",
+        bench.fresh(),
+    )
+    process = start_wheelmend("repackage", *command)
+    while process.poll() is None and "_regex" not in Path(f"/proc/{process.pid}/maps").read_text():
+        time.sleep(0.02)
+    time.sleep(0.3)
+    process.send_signal(signal.SIGTERM)
+    process.communicate(timeout=7)
+    assert process.returncode == 130
 
 
 def test_a_file_that_fails_its_record_row_is_not_patched(bench):

@@ -52,6 +52,10 @@ SENSELESS = [
     (fix("patch-text", **PATCH, count=0), '"count" is 0'),
     (fix("patch-text", **PATCH | {"find": "("}, regex=True), '"find" is not a regular expression'),
     (fix("patch-text", **PATCH | {"replace": r"\1"}, regex=True), '"replace" does not suit'),
+    (fix("patch-text", **PATCH | {"find": "(a{9999}){9999}"}, regex=True), "counts in braces"),
+    (fix("patch", source="0.toml"), "0.toml holds no unified diff"),
+    (fix("move-file", path="a/", to="a"), "are the same"),
+    (fix("remove-requirement", requirement=">=1"), "which is not valid"),
     (fix("add-requirement", requirement="a=1"), "\"requirement\" is 'a=1'"),
     (fix("add-requirement", requirement="a @ x\nName:b"), "must be one line"),
     (fix("edit-metadata", field="Classifiers", remove="a"), 'Did you mean "Classifier"?'),
@@ -125,10 +129,15 @@ def test_a_variant_matches_in_any_letter_case(typed):
 
 def test_an_order_that_leaves_work_for_a_second_run_is_refused(bench):
     wheel = bench.wheel(broken_torch_files())
-    rpath = fix("set-rpath", path="torch/lib/*", rpath="$ORIGIN/..")
-    alias = fix("alias", dir="torch/lib", libraries="libnuma", method="forward")
+    rpath = fix("set-rpath", path="torch/lib/*.so", rpath="$ORIGIN/..")
+    alias = fix("alias", dir="torch/lib", libraries="libnuma")
     assert "again: patch torch/lib/libnuma.so:" in bench.refusal(wheel, rpath, alias)
-    assert len(bench.fixed(wheel, alias, rpath).changes) == 4
+    assert len(bench.fixed(wheel, alias, rpath).changes) == 3
+
+
+def test_a_pull_request_may_be_named_by_its_address(bench):
+    recipe = bench.recipe('upstream = "https://github.com/a/b/pull/12/files"\n', REPAIR)
+    assert wheelmend("recipes", recipe, "--json").json["recipes"][0]["upstream"] == "a/b#12"
 
 
 def test_the_command_lists_and_explains():
@@ -170,6 +179,7 @@ def test_each_fix_in_the_reference_changes_a_wheel(bench, example):
         "torch/lib/libtorch_hip.so": hip,
         "torch/lib/libdnnl.a": "",
         "torch/bin/protoc": "",
+        "torch/hub.py": "retries = 1\n",
     }
     wheel = bench.wheel(
         members,
@@ -178,6 +188,8 @@ def test_each_fix_in_the_reference_changes_a_wheel(bench, example):
         piped=True,
     )
     bench.attach("NOTICE", b"Notice")
+    diff = "--- a/torch/hub.py\n+++ b/torch/hub.py\n@@ -1 +1 @@\n-retries = 1\n+retries = 3\n"
+    bench.attach("pull-1234.diff", diff.encode())
     head, *tables = re.split(r"(?=\[\[fix\]\])", example)
     for text in {example, *(head + table for table in tables)}:
         recipe = bench.recipe(re.sub(r"^name = .*", "", text))

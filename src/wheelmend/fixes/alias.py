@@ -6,7 +6,7 @@ from typing import Literal
 from wheelmend.decoding import Texts
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix
-from wheelmend.fixes.members import clean_path
+from wheelmend.fixes.members import clean_folder
 from wheelmend.spelling import words
 from wheelmend.wheel.edits import Duplicate, Edit, Put
 from wheelmend.wheel.wheel import Wheel
@@ -27,19 +27,15 @@ class Alias(Fix):
     def __post_init__(self) -> None:
         if not self._stems or not all(re.fullmatch(r"[\w.+-]+", stem) for stem in self._stems):
             raise ValueError('"libraries" must list plain names, such as "libnuma"')
-        self._prefix()
+        clean_folder(self.dir, "dir")
 
     @property
     def _stems(self) -> list[str]:
         stems = (re.sub(r"\.so(\.\d+)*$", "", library) for library in words(self.libraries))
         return list(dict.fromkeys(stems))
 
-    def _prefix(self) -> str:
-        folder = self.dir.strip().strip("/")
-        return "" if folder in ("", ".") else clean_path(folder, "dir").rstrip("/") + "/"
-
     def plan(self, wheel: Wheel) -> Outcome:
-        prefix = self._prefix()
+        prefix = clean_folder(self.dir, "dir")
         nearby = [path for path in wheel.entries if path.startswith(prefix) and ".so." in path]
         bundled = {
             bare: target
@@ -79,8 +75,13 @@ def _forwarder(wheel: Wheel, bare: str, target: str) -> Put:
 
 
 def _is_copy(wheel: Wheel, bare: str, target: str) -> bool:
-    fingerprint = wheel.size_and_crc(bare)
-    return fingerprint is not None and fingerprint == wheel.size_and_crc(target)
+    return _unpatched(wheel, bare) == _unpatched(wheel, target)
+
+
+def _unpatched(wheel: Wheel, path: str) -> tuple[int, int]:
+    """Size and CRC, from before any ELF edit that is still to be made."""
+    member = wheel.entries[path].like
+    return wheel.size_and_crc(path) or (member.file_size, member.CRC)
 
 
 def _versioned_file(wheel: Wheel, bare: str, nearby: list[str]) -> str | None:

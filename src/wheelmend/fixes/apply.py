@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from msgspec import structs
 
@@ -9,24 +10,40 @@ from wheelmend.errors import FixError
 from wheelmend.fixes.base import Outcome, not_applicable
 from wheelmend.fixes.kinds import kind_of
 from wheelmend.fixes.recipe import Recipe
-from wheelmend.wheel.edits import Rebuild, Remove
+from wheelmend.fixes.syntax import is_python, require_still_compiles
+from wheelmend.wheel.edits import Put, Rebuild, Remove, Rename
 from wheelmend.wheel.status import Status
 from wheelmend.wheel.wheel import Wheel
 
 
 @dataclass(frozen=True)
 class Mended:
+    """What some recipes make of one wheel."""
+
     wheel: Wheel
     """As the edits leave it. Nothing is written until it is spliced."""
     status: Status
     changes: tuple[str, ...]
     reason: str
     """Why there are no changes."""
+    original: Wheel | None = None
+    """The wheel before the edits, if there are any."""
+
+    @cached_property
+    def diffs(self) -> tuple[tuple[str, str], ...]:
+        """The path and unified diff of each text member that changes, within stated limits.
+
+        Made on first use, since it reads the old members: the wheel's source must still be open.
+        """
+        from wheelmend.fixes.text_diff import text_diffs
+
+        return text_diffs(self.original, self.wheel) if self.original else ()
 
 
 def apply_recipes(
     wheel: Wheel, recipes: Sequence[Recipe], variant: str, build_tag: str = ""
 ) -> Mended:
+    """Plans all fixes that apply, in order. With `build_tag`, a changed wheel is a reissue."""
     excluded: list[Outcome] = []
     chosen = []
     for recipe in recipes:
@@ -37,6 +54,7 @@ def apply_recipes(
     mended = _run(wheel, chosen, excluded)
     if mended.status != Status.WOULD_FIX:
         return mended
+    mended.wheel.require_plain_names()
     _require_settled(mended.wheel, chosen)
     return _finished(mended, build_tag)
 
@@ -63,9 +81,11 @@ def _run(original: Wheel, recipes: Sequence[Recipe], excluded: Sequence[Outcome]
     first = {fix: (recipe, fix) for recipe, fix in steps if fix.runs_first}
     steps = [*first.values(), *(step for step in steps if not step[1].runs_first)]
     wheel, outcomes = original, []
+    unpatched: dict[str, tuple[Wheel, str]] = {}
     for _, fix in steps:
         outcomes.append(fix.plan(wheel))
         if outcomes[-1].edits:
+            _follow_patches(unpatched, wheel, outcomes[-1])
             wheel = wheel.with_edits(outcomes[-1].edits)
     for path, error in (outcome.protects for outcome in outcomes if outcome.protects):
         if path in original and not _same_member(original, wheel, path):
@@ -88,10 +108,32 @@ def _run(original: Wheel, recipes: Sequence[Recipe], excluded: Sequence[Outcome]
     for (recipe, fix), outcome in zip(steps, outcomes, strict=True):
         if outcome.edits:
             changes += outcome.notes
-        elif outcome.status == Status.NOT_APPLICABLE and recipe in active:
+        elif recipe in active and (
+            outcome.status == Status.NOT_APPLICABLE or outcome.found_nothing
+        ):
             # Half a recipe must not pass for the whole.
             changes += (f"skip {kind_of(fix)}: {note}" for note in outcome.notes)
-    return Mended(wheel, Status.WOULD_FIX, tuple(changes), "")
+    # Only now, since one patch may open a bracket that the next one closes.
+    for path, (earlier, name) in unpatched.items():
+        if is_python(path) and path in wheel:
+            where = f"{path} in {original.name}"
+            changes += require_still_compiles(earlier.read(name), wheel.read(path), where)
+    return Mended(wheel, Status.WOULD_FIX, tuple(changes), "", original)
+
+
+def _follow_patches(
+    unpatched: dict[str, tuple[Wheel, str]], wheel: Wheel, outcome: Outcome
+) -> None:
+    """Keeps, by each patched member's present name, where its text before any patch is."""
+    former = {}
+    for edit in outcome.edits:
+        match edit:
+            case Rename(path, new_path):
+                former[new_path] = path
+                if path in unpatched:
+                    unpatched[new_path] = unpatched.pop(path)
+            case Put(path) if outcome.patches_text and former.get(path, path) in wheel:
+                unpatched.setdefault(path, (wheel, former.get(path, path)))
 
 
 def _finished(mended: Mended, build_tag: str) -> Mended:

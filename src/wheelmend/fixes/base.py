@@ -14,23 +14,37 @@ from wheelmend.wheel.wheel import Wheel
 
 @dataclass(frozen=True)
 class Outcome:
+    """What one fix would do to one wheel."""
+
     status: Status
     notes: tuple[str, ...]
     """The changes, one a line; where there are none, the reason."""
     edits: tuple[Edit, ...] = ()
     protects: tuple[str, FixError] | None = None
     """A member that must be as it was when all fixes have run, and the error if it is not."""
+    patches_text: bool = False
+    """Whether the Python files that it edits must still compile when all fixes have run."""
+    found_nothing: bool = False
+    """It had nothing to remove, which may as well be a slip in the recipe."""
 
 
 def would_fix(edits: Iterable[Edit], *changes: str) -> Outcome:
+    """The wheel needs these edits, which `changes` describe."""
     return Outcome(Status.WOULD_FIX, changes, tuple(edits))
 
 
 def already_fixed(reason: str) -> Outcome:
+    """The wheel is as the fix would leave it."""
     return Outcome(Status.ALREADY_FIXED, (reason,))
 
 
+def nothing_to_remove(reason: str) -> Outcome:
+    """Counts as already fixed, but is reported if the rest of the recipe changes the wheel."""
+    return Outcome(Status.ALREADY_FIXED, (reason,), found_nothing=True)
+
+
 def not_applicable(reason: str) -> Outcome:
+    """The wheel lacks what the fix works on."""
     return Outcome(Status.NOT_APPLICABLE, (reason,))
 
 

@@ -7,8 +7,9 @@ from packaging.metadata import InvalidMetadata, Metadata, parse_email
 
 from wheelmend.decoding import Texts
 from wheelmend.errors import FixError
-from wheelmend.fixes.base import Fix, Outcome, already_fixed, would_fix
+from wheelmend.fixes.base import Fix, Outcome, already_fixed, nothing_to_remove, would_fix
 from wheelmend.fixes.meaning import meaning
+from wheelmend.fixes.members import require_identity_kept
 from wheelmend.spelling import suggest
 from wheelmend.wheel.edits import Put
 from wheelmend.wheel.metadata import MetadataFields
@@ -42,21 +43,26 @@ class EditMetadata(Fix):
 
     def __post_init__(self) -> None:
         name, new = self._name, (*(self.set or ()), *self.add)
-        if name in ("Name", "Version"):
+        if name == "Version":
             raise ValueError(f'"field" is {name}, which must agree with the file name: use relabel')
         if (self.set is None) == (not self.add and not self.remove):
             raise ValueError('give either "set", or "add" and "remove" or one of these two')
-        # A field that no standard knows may be dropped, unless it looks like a slip.
-        is_slip = get_close_matches(name.lower(), _SPELLINGS, cutoff=0.85)
-        if name.lower() not in _SPELLINGS and (new or is_slip):
-            advice = suggest(name, _SPELLINGS.values()).rstrip(".")
-            raise ValueError(f'"field" is {self.field!r}. {advice}')
+        # A field that no standard knows may be dropped.
+        if name.lower() not in _SPELLINGS and (new or (self.remove and self._is_slip())):
+            raise ValueError(f'"field" is {self.field!r}. {self._advice().rstrip(".")}')
         if name in _SINGLE_USE.split() and (self.add or len(new) > 1):
             raise ValueError(f'{name} holds one value: give it as "set"')
         if name != "Description" and any(len(value.strip().splitlines()) != 1 for value in new):
             raise ValueError(f"each value of {name} must be one line of text")
         if both := [value for value in self.add if self._key(value) in map(self._key, self.remove)]:
             raise ValueError(f'{both[0]!r} is in both "add" and "remove"')
+
+    def _is_slip(self) -> bool:
+        name = self._name.lower()
+        return name not in _SPELLINGS and bool(get_close_matches(name, _SPELLINGS, cutoff=0.85))
+
+    def _advice(self) -> str:
+        return suggest(self._name, _SPELLINGS.values())
 
     def _key(self, value: str) -> Hashable:
         if self._name == "Requires-Dist":
@@ -70,7 +76,12 @@ class EditMetadata(Fix):
             self._added_and_removed(old) if self.set is None else self._set(old, self.set)
         )
         if bytes(new) == bytes(old):
-            return already_fixed(f"{self._name} in METADATA is as the recipe wants it")
+            if self._is_slip():
+                guess = self._advice().partition(" Valid here")[0]
+                return nothing_to_remove(f"METADATA has no field {self._name}. {guess}")
+            outcome = already_fixed if self.set or self.add else nothing_to_remove
+            return outcome(f"{self._name} in METADATA is as the recipe wants it")
+        require_identity_kept(wheel, path, bytes(old), bytes(new))
         if problems := sorted(_problems(new) - _problems(old)):
             raise FixError(
                 f"The edit would make METADATA of {wheel.name} invalid: {'; '.join(problems)}.",

@@ -7,7 +7,14 @@ from dataclasses import replace
 from wheelmend.binary.elf.dynamic import MAGIC
 from wheelmend.decoding import Texts
 from wheelmend.errors import FixError
-from wheelmend.fixes.base import Attachment, Fix, Outcome, already_fixed, would_fix
+from wheelmend.fixes.base import (
+    Attachment,
+    Fix,
+    Outcome,
+    already_fixed,
+    nothing_to_remove,
+    would_fix,
+)
 from wheelmend.fixes.members import (
     DIST_INFO,
     clean_path,
@@ -15,6 +22,7 @@ from wheelmend.fixes.members import (
     listed,
     matching,
     no_such,
+    require_identity_kept,
     require_installable,
     require_ordinary,
     resolved_path,
@@ -45,7 +53,6 @@ class AddFile(Fix):
 
     def plan(self, wheel: Wheel) -> Outcome:
         path = resolved_path(wheel, self.path)
-        require_ordinary(wheel, path)
         require_installable(wheel, path)
         data = self.source.data
         present = path in wheel and not wheel.is_symlink(path)
@@ -54,8 +61,10 @@ class AddFile(Fix):
             and wheel.size_and_crc(path) == (len(data), zlib.crc32(data))
             and wheel.read(path) == data
         )
+        require_ordinary(wheel, path, allowed=("METADATA", "WHEEL") if same or not present else ())
         if same and self.executable in (None, wheel.is_executable(path)):
             return already_fixed(f"{path} is there")
+        require_identity_kept(wheel, path, None, data)
         self._require_suitable(wheel, path)
         executable = self.executable
         if executable is None and not present:
@@ -106,7 +115,7 @@ class RemoveFile(Fix):
     def plan(self, wheel: Wheel) -> Outcome:
         paths = matching(wheel, self.path)
         if not paths:
-            return already_fixed(no_such(wheel, self.path))
+            return nothing_to_remove(no_such(wheel, self.path))
         for path in paths:
             require_ordinary(wheel, path)
         changes = listed([f"remove {path}" for path in paths], f"remove {clean_path(self.path)}")

@@ -10,6 +10,7 @@ KINDS = {
     "remove-file": "files.RemoveFile",
     "move-file": "move_file.MoveFile",
     "set-mode": "set_mode.SetModeFix",
+    "patch": "patch.Patch",
     "patch-text": "patch_text.PatchText",
     "add-requirement": "requirements.AddRequirement",
     "remove-requirement": "requirements.RemoveRequirement",

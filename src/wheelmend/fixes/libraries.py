@@ -1,9 +1,11 @@
 """The fixes that edit a library's ELF headers."""
 
 import re
+import zlib
 from functools import partial
 
 from wheelmend.binary.elf.dynamic import MAGIC, Dynamic, read_stream
+from wheelmend.binary.elf.forwarder import MACHINES, forwarder
 from wheelmend.binary.elf.patch import PatchedElf
 from wheelmend.decoding import Texts
 from wheelmend.errors import FixError
@@ -34,6 +36,14 @@ def dynamic_of(wheel: Wheel, path: str) -> Dynamic:
 def _is_elf(wheel: Wheel, path: str) -> bool:
     deferred = wheel.size_and_crc(path) is None
     return deferred or next(wheel.chunks(path), b"").startswith(MAGIC)
+
+
+def _is_forwarder(wheel: Wheel, path: str, found: Dynamic) -> bool:
+    """One that `alias` made. It must go on searching its own folder for its one library."""
+    if not (found.architecture in MACHINES and found.soname and len(found.needed) == 1):
+        return False
+    made = forwarder(found.architecture, found.soname, found.needed[0])
+    return wheel.size_and_crc(path) == (len(made), zlib.crc32(made))
 
 
 def _require_library_name(key: str, name: str) -> None:
@@ -67,6 +77,8 @@ class _LibraryFix(Fix):
             if not (named or _is_elf(wheel, path)) or not self._concerns(wheel, path):
                 continue
             old = _queued(wheel, path)
+            if not named and _is_forwarder(wheel, path, old.after):
+                continue
             if named and not old.after.is_dynamic:
                 raise FixError(
                     f"{path} in {wheel.name} is not dynamically linked.", "Check the recipe's path."
@@ -168,7 +180,8 @@ class ReplaceNeeded(_LibraryFix):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require_library_name("library", self.library)
+        if "/" not in self.library:  # A path on the build machine may hold spaces and commas.
+            _require_library_name("library", self.library)
         _require_library_name("replacement", self.replacement)
 
     def _edit(self, library: PatchedElf) -> PatchedElf | None:

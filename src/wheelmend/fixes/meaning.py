@@ -17,7 +17,8 @@ def meaning(text: str) -> Hashable:
     try:
         requirement = Requirement(text)
     except InvalidRequirement:
-        return "".join(text.split())
+        rest = text.strip().removeprefix(_typed_name(text))
+        return project_of(text), re.sub(r"[\s()]", "", rest).replace("'", '"')
     return (
         canonicalize_name(requirement.name),
         frozenset(map(canonicalize_name, requirement.extras)),
@@ -28,7 +29,12 @@ def meaning(text: str) -> Hashable:
 
 
 def project_of(text: str) -> str:
-    return canonicalize_name(re.split(r"[^\w.-]", text.strip())[0])
+    """The project that a requirement names, even one that does not parse."""
+    return canonicalize_name(_typed_name(text))
+
+
+def _typed_name(text: str) -> str:
+    return re.split(r"[^\w.-]", text.strip())[0]
 
 
 def extras_in_marker(requirement: Requirement) -> list[str]:

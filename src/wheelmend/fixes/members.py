@@ -5,6 +5,7 @@ import re
 
 from wheelmend.errors import FixError
 from wheelmend.wheel.directory import is_safe_name
+from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.wheel import Wheel
 
 DIST_INFO = "*.dist-info/"
@@ -24,6 +25,12 @@ def clean_path(text: str, key: str = "path") -> str:
     if not is_safe_name(path) or {"", "."} & set(path.removesuffix("/").split("/")):
         raise ValueError(f'"{key}" is {text!r}, not a path inside the wheel such as "torch/lib"')
     return path
+
+
+def clean_folder(text: str, key: str) -> str:
+    """A clean path with a slash at its end, or "" for the wheel's root."""
+    folder = text.strip().strip("/")
+    return "" if folder in ("", ".") else clean_path(folder, key).rstrip("/") + "/"
 
 
 def resolved_path(wheel: Wheel, text: str) -> str:
@@ -81,6 +88,30 @@ def require_installable(wheel: Wheel, path: str) -> None:
             f"{path} would give {wheel.name} a second .dist-info folder.",
             f"Start the path with {DIST_INFO}, which stands for the wheel's own.",
         )
+
+
+def as_text(data: bytes, where: str) -> str:
+    """Bytes that are not UTF-8 survive as surrogates. Raises FixError for a binary file."""
+    if b"\0" in data:
+        raise FixError(
+            f"{where} is not UTF-8 text.", "Replace the whole file with add-file instead."
+        )
+    return data.decode(errors="surrogateescape")
+
+
+def require_identity_kept(wheel: Wheel, path: str, old: bytes | None, new: bytes) -> None:
+    """Raises FixError if a new Name or Version in METADATA is not that of the file name."""
+    if path != f"{wheel.dist_info}/METADATA":
+        return
+    for field, agrees in (("Name", wheel.name.has_project), ("Version", wheel.name.has_version)):
+        values = MetadataFields.parse(new).values(field)
+        unchanged = old is not None and values == MetadataFields.parse(old).values(field)
+        if not unchanged and list(map(agrees, values)) != [True]:
+            raise FixError(
+                f"The fix would change {field} in {path} to {', '.join(values) or 'nothing'}, "
+                "which is not what the wheel's file name says.",
+                "Use relabel for a new version. Otherwise keep that line as the file name has it.",
+            )
 
 
 def require_ordinary(wheel: Wheel, path: str, *, allowed: tuple[str, ...] = ()) -> None:

@@ -1,12 +1,21 @@
 """The `patch-text` fix."""
 
 import re
+from dataclasses import replace
 
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix
-from wheelmend.fixes.members import clean_path, matching_files, no_such, require_ordinary
+from wheelmend.fixes.members import (
+    as_text,
+    clean_path,
+    matching_files,
+    no_such,
+    require_identity_kept,
+    require_ordinary,
+)
+from wheelmend.fixes.search import find_all, require_modest
 from wheelmend.wheel.edits import Put
-from wheelmend.wheel.metadata import MetadataFields
+from wheelmend.wheel.limits import MAX_MEMBER_IN_MEMORY, require_within
 from wheelmend.wheel.wheel import Wheel
 
 _MAX_COUNT = 100_000
@@ -37,6 +46,8 @@ class PatchText(Fix):
             self._pattern  # noqa: B018
         except (re.error, OverflowError, RecursionError) as error:
             raise ValueError(f'"find" is not a regular expression: {error}') from None
+        if self.regex:
+            require_modest(self.find)
         try:
             self._replacement_parts()
         except (re.error, IndexError) as error:
@@ -66,22 +77,18 @@ class PatchText(Fix):
             require_ordinary(wheel, path, allowed=("METADATA", "WHEEL"))
             old = wheel.read(path)
             new = self._patched_bytes(old, f"{path} in {wheel.name}")
-            if path == f"{wheel.dist_info}/METADATA":
-                _require_same_identity(old, new, path)
+            require_identity_kept(wheel, path, old, new)
             if new != old:
                 edits.append(Put(path, new))
         if not edits:
             return already_fixed(
                 f"{clean_path(self.path)} has the new text, and no {self.find!r} to patch"
             )
-        return would_fix(edits, *(f"patch {edit.path} ({self.count}×)" for edit in edits))
+        changes = (f"patch {edit.path} ({self.count}×)" for edit in edits)
+        return replace(would_fix(edits, *changes), patches_text=True)
 
     def _patched_bytes(self, data: bytes, where: str) -> bytes:
-        if b"\0" in data:
-            raise FixError(
-                f"{where} is not UTF-8 text.", "Replace the whole file with add-file instead."
-            )
-        text = data.decode(errors="surrogateescape")
+        text = as_text(data, where)
         # One recipe serves the Windows wheels too, whose files end their lines in CRLF.
         crlf = text.count("\n") == text.count("\r\n") > 0 and not self._spells_out_cr()
         patched = self._patched(text.replace("\r\n", "\n") if crlf else text, where)
@@ -93,7 +100,7 @@ class PatchText(Fix):
         )
 
     def _patched(self, text: str, where: str) -> str:
-        matches = list(self._pattern.finditer(text))
+        matches = find_all(self.find, self.regex, text, where)
         pending = [match for match in matches if not self._is_replaced(match)]
         if not pending and self._holds_replacements(text):
             return text
@@ -103,12 +110,14 @@ class PatchText(Fix):
                 f"{self.count}.",
                 "Correct `find` or `count`, or narrow the recipe with applies-to.",
             )
-        pieces, position = [], 0
+        pieces, position, size = [], 0, len(text)
         for match in pending:
             pieces += [text[position : match.start()], self._expanded(match)]
             position = match.end()
+            size += len(pieces[-1]) - len(match[0])
+            require_within(MAX_MEMBER_IN_MEMORY, size, f"The patched size of {where}")
         patched = "".join(pieces) + text[position:]
-        if not all(map(self._is_replaced, self._pattern.finditer(patched))):
+        if not all(map(self._is_replaced, find_all(self.find, self.regex, patched, where))):
             raise FixError(
                 f"{where} would match {self.find!r} again once patched, so a second run would "
                 "change it further.",
@@ -132,12 +141,3 @@ class PatchText(Fix):
                 return False
             position += len(part)
         return True
-
-
-def _require_same_identity(old: bytes, new: bytes, path: str) -> None:
-    for name in ("Name", "Version"):
-        if MetadataFields.parse(old).values(name) != MetadataFields.parse(new).values(name):
-            raise FixError(
-                f"The patch would change {name} in {path}, and not in the wheel's file name.",
-                f"Use relabel for a new version. Otherwise: {_NARROW_IT}",
-            )

@@ -89,7 +89,7 @@ class RecipeInfo(Table):
     format: int = FORMAT
     """The version of the recipe format."""
     upstream: str | None = None
-    """The pull request that fixes the build itself, as `owner/repo#123`."""
+    """The pull request that fixes the build itself, as `owner/repo#123` or by its address."""
     applies_to: AppliesTo = AppliesTo()
     """Which wheels the recipe is for."""
     smoke: Texts = Texts()
@@ -100,6 +100,10 @@ class RecipeInfo(Table):
     def __post_init__(self) -> None:
         if self.format != FORMAT:
             raise ValueError(f'"format" is {self.format}, but this wheelmend reads {FORMAT}')
+        if link := re.match(
+            r"\s*https://github\.com/([^/]+/[^/]+)/pull/(\d+)", self.upstream or ""
+        ):
+            structs.force_setattr(self, "upstream", f"{link[1]}#{link[2]}")
         if self.upstream and not re.fullmatch(r"[\w.-]+/[\w.-]+#\d+", self.upstream):
             raise ValueError(f'"upstream" is {self.upstream!r}, not owner/repo#number')
 

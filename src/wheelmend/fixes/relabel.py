@@ -44,13 +44,16 @@ class Relabel(Fix):
         return str(Version(f"{public}+{local}" if local else public))
 
     def relabelled_parts(self, name: WheelName) -> frozenset[str]:
-        if self._new_version(name.parsed_version) != name.version:
+        if not name.has_version(self._new_version(name.parsed_version)):
             return frozenset()
         parts = {"public": self.public, "local": self.local}
         return frozenset(part for part in parts if self.version or parts[part] is not None)
 
     def plan(self, wheel: Wheel) -> Outcome:
         version = self._new_version(wheel.name.parsed_version)
+        if wheel.name.has_version(version):
+            # Another spelling would publish a twin, and installers may keep choosing the old file.
+            version = wheel.name.version
         edits: list[Edit] = []
         path = f"{wheel.dist_info}/METADATA"
         headers = MetadataFields.parse(wheel.read(path))

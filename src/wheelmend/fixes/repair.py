@@ -1,13 +1,14 @@
 """The `repair` fix."""
 
 import hashlib
+import posixpath
 from typing import ClassVar
 from zipfile import ZipInfo
 
 from wheelmend.errors import BadWheelError, LimitError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, would_fix
 from wheelmend.wheel.directory import Fault
-from wheelmend.wheel.edits import Rebuild
+from wheelmend.wheel.edits import Edit, Rebuild, Remove, Rename
 from wheelmend.wheel.record import Record, Row, encode_digest
 from wheelmend.wheel.splice import structure_faults
 from wheelmend.wheel.wheel import RECORD_ALGORITHMS, Wheel
@@ -23,12 +24,32 @@ class Repair(Fix):
     def plan(self, wheel: Wheel) -> Outcome:
         record, faults = _rebuilt_record(wheel)
         faults += structure_faults(wheel.archive)
+        edits, odd_names = _plain_names(wheel.with_edits([Rebuild(record)]))
+        faults += odd_names
         if not faults:
             return already_fixed("RECORD and the ZIP structure are sound")
         members: dict[str, list[str]] = {}
         for fault in faults:
             members.setdefault(fault.problem, []).extend(filter(None, [fault.member]))
-        return would_fix([Rebuild(record)], *(_described(*each) for each in members.items()))
+        return would_fix(
+            [Rebuild(record), *edits], *(_described(*each) for each in members.items())
+        )
+
+
+def _plain_names(wheel: Wheel) -> tuple[list[Edit], list[Fault]]:
+    """Gives `./a` and `a//b` the names that they are installed under, where that loses no file."""
+    edits: list[Edit] = []
+    faults = []
+    holders = {path: path for path in wheel.entries}
+    for path in wheel.files():
+        plain = posixpath.normpath(path)
+        if plain in (path, "."):
+            continue
+        holder = holders.setdefault(plain, path)
+        if holder == path or wheel.has_same_content(path, wheel, holder):
+            edits.append(Rename(path, plain) if holder == path else Remove(path))
+            faults.append(Fault("needless . or / in a name", path))
+    return edits, faults
 
 
 def _described(problem: str, members: list[str]) -> str:

@@ -5,7 +5,7 @@ import re
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from wheelmend.fixes.base import Fix, Outcome, already_fixed, would_fix
+from wheelmend.fixes.base import Fix, Outcome, already_fixed, nothing_to_remove, would_fix
 from wheelmend.fixes.meaning import extras_in_marker, meaning, project_of
 from wheelmend.wheel.edits import Put
 from wheelmend.wheel.metadata import MetadataFields
@@ -62,6 +62,11 @@ class AddRequirement(_RequirementFix):
 class RemoveRequirement(_RequirementFix):
     """Removes each Requires-Dist line that means the same, marker included."""
 
+    def __post_init__(self) -> None:
+        # A line that is not valid is the one that most needs removing.
+        if not (project_of(_clean(self.requirement)) and _clean(self.requirement).isprintable()):
+            _parse(self.requirement)
+
     def plan(self, wheel: Wheel) -> Outcome:
         path, text = f"{wheel.dist_info}/METADATA", _clean(self.requirement)
         headers = MetadataFields.parse(wheel.read(path))
@@ -70,6 +75,6 @@ class RemoveRequirement(_RequirementFix):
         if not found:
             kin = [each for each in headers.values(_FIELD) if project_of(each) == project_of(text)]
             kept = f" (these differ in version, extras or marker: {' | '.join(kin)})" if kin else ""
-            return already_fixed(f"METADATA does not require {text}{kept}")
+            return nothing_to_remove(f"METADATA does not require {text}{kept}")
         edit = Put(path, bytes(headers.without(_FIELD, found.__contains__)))
         return would_fix([edit], *(f"remove {_FIELD}: {value}" for value in found))

@@ -12,6 +12,7 @@ from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, wo
 from wheelmend.spelling import words
 from wheelmend.wheel.edits import Edit, Put, RenameWheel
 from wheelmend.wheel.metadata import MetadataFields
+from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.wheel import Wheel
 
 _LINUX_TAG = re.compile(r"(linux|manylinux(1|2010|2014)|(many|musl)linux_\d+_\d+)_[a-z]")
@@ -52,7 +53,7 @@ class Retag(Fix):
             edits.append(RenameWheel(new))
             changes.append(f"retag as {new.python}-{new.abi}-{new.platform}")
         path = f"{wheel.dist_info}/WHEEL"
-        headers = MetadataFields.parse(wheel.read(path))
+        headers = MetadataFields.parse(wheel.read(path) if path in wheel else _new_wheel_file(new))
         tags, listed = sorted(map(str, new.tags)), headers.values("Tag")
         if sorted(listed) != tags:
             edits.append(Put(path, bytes(headers.with_values("Tag", tags))))
@@ -60,6 +61,12 @@ class Retag(Fix):
                 f"set WHEEL's tags to {', '.join(tags)} (were {', '.join(listed) or 'none'})"
             )
         return would_fix(edits, *changes) if edits else already_fixed("the tags are right")
+
+
+def _new_wheel_file(name: WheelName) -> bytes:
+    pure = "true" if name.platform == "any" else "false"
+    build = f"Build: {name.build}\n" if name.build else ""
+    return f"Wheel-Version: 1.0\nGenerator: wheelmend\nRoot-Is-Purelib: {pure}\n{build}".encode()
 
 
 def _tags(given: tuple[str, ...]) -> list[str]:

@@ -5,10 +5,11 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import chain
-from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipInfo
+from zipfile import ZipInfo
 
 from wheelmend.errors import BadWheelError
 from wheelmend.wheel import limits, zip_records
+from wheelmend.wheel.compression import DECOMPRESSORS, DamagedStreamError
 from wheelmend.wheel.directory import Fault, corrupt, read_directory
 from wheelmend.wheel.source import Source, sha256_of_chunks
 from wheelmend.wheel.zip_records import LOCAL, LocalHeader
@@ -18,6 +19,8 @@ UNLISTED_BYTES = "bytes that the directory does not list"
 
 
 class Archive:
+    """A ZIP file of which only the directory has been read."""
+
     def __init__(self, source: Source) -> None:
         directory = read_directory(source)
         self.source = source
@@ -27,26 +30,22 @@ class Archive:
         self._boundaries = [member.header_offset for member in in_order] + [directory.start]
         self.members: dict[str, ZipInfo] = {}
         """By name, in the order of their data."""
+        self.contested: set[str] = set()
+        """Names that it holds twice with different content. As for pip, the last one counts."""
         compared = set()  # The directory can list one entry any number of times.
         sha256_once = cache(self.sha256)
         for member in in_order:
             first = self.members.setdefault(member.filename, member)
             if first is not member:
                 if (entry := (member.filename, member.header_offset, member.CRC)) not in compared:
-                    self._require_equal(first, member, sha256_once)
+                    if not _are_equal(first, member, sha256_once):
+                        self.contested.add(member.filename)
                     compared.add(entry)
                 self.directory_faults.append(Fault("one name twice", member.filename))
-
-    def _require_equal(
-        self, first: ZipInfo, second: ZipInfo, sha256: Callable[[ZipInfo], bytes]
-    ) -> None:
-        if first.header_offset == second.header_offset and first.CRC == second.CRC:
-            return
-        if first.CRC != second.CRC or sha256(first) != sha256(second):
-            raise BadWheelError(
-                f"{self.source.label} holds {first.filename} twice, with different content.",
-                "Installers disagree on which one counts: rebuild the wheel with only one.",
-            )
+        if self.contested:
+            last = {m.filename: m for m in directory.members if m.filename in self.contested}
+            chosen = sorted((self.members | last).values(), key=lambda each: each.header_offset)
+            self.members = {member.filename: member for member in chosen}
 
     def boundary_after(self, member: ZipInfo) -> int:
         """Where the next entry, or the directory, starts."""
@@ -62,7 +61,7 @@ class Archive:
         if stop + member.compress_size > boundary:
             raise corrupt(self.source, f"{member.filename} overlaps what follows it")
         rest = read(start, stop)[LOCAL.size :]
-        if rest[:name_size] != zip_records.raw_name(member):
+        if _slashed(rest[:name_size]) != _slashed(zip_records.raw_name(member)):
             raise corrupt(self.source, f"{member.filename} has another name in its local header")
         return LocalHeader(flags, method, crc, packed, size, rest[:name_size], rest[name_size:])
 
@@ -96,22 +95,24 @@ class Archive:
             raise corrupt(self.source, f"{member.filename} fails its CRC check")
 
     def _decompressed(self, member: ZipInfo) -> Iterator[bytes]:
-        if member.compress_type == ZIP_STORED:
-            yield from self.compressed(member)
-            return
-        if member.compress_type != ZIP_DEFLATED:
+        if member.compress_type not in DECOMPRESSORS:
             raise BadWheelError(
                 f"{member.filename} in {self.source.label} uses ZIP method {member.compress_type}.",
-                "wheelmend reads stored and deflated members only: repack the wheel with deflate.",
+                "wheelmend can't read that: repack the wheel with deflate.",
             )
-        inflater = zlib.decompressobj(-zlib.MAX_WBITS)
         try:
-            for chunk in self.compressed(member):
-                while not inflater.eof and (data := inflater.decompress(chunk, 4 * limits.MIB)):
-                    yield data
-                    chunk = inflater.unconsumed_tail
-        except zlib.error as error:
+            yield from DECOMPRESSORS[member.compress_type](self.compressed(member))
+        except DamagedStreamError as error:
             raise corrupt(self.source, f"{member.filename} does not inflate ({error})") from None
 
     def sha256(self, member: ZipInfo) -> bytes:
         return sha256_of_chunks(self.inflated(member))
+
+
+def _are_equal(first: ZipInfo, second: ZipInfo, sha256: Callable[[ZipInfo], bytes]) -> bool:
+    same_place = first.header_offset == second.header_offset
+    return first.CRC == second.CRC and (same_place or sha256(first) == sha256(second))
+
+
+def _slashed(name: bytes) -> bytes:
+    return name.replace(b"\\", b"/")

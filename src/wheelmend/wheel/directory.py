@@ -10,15 +10,18 @@ from typing import NamedTuple
 
 from wheelmend.errors import BadWheelError
 from wheelmend.wheel import limits, zip_records
+from wheelmend.wheel.compression import UNUSUAL_METHODS
 from wheelmend.wheel.source import Source
 from wheelmend.wheel.zip_records import END, END64, LOCATOR
 
 TAIL = 512 * 1024
+BACKSLASH = "backslash in a name"
+UNUSUAL_METHOD = "compression other than deflate"
 _PLAIN_NAME = re.compile(r"(?!/|[A-Za-z]:)[^\x00-\x1f\x7f\\]{1,4096}")
 
 
 class Fault(NamedTuple):
-    """Something that uv or PyPI rejects, and that any splice mends."""
+    """Something that uv or PyPI rejects, and that a splice or a repair mends."""
 
     problem: str
     member: str = ""
@@ -36,6 +39,8 @@ class _End(NamedTuple):
     start: int
     size: int
     trailing: int
+    leading: int
+    """Bytes before the ZIP file, which its offsets do not count."""
 
 
 def corrupt(source: Source, problem: str) -> BadWheelError:
@@ -70,6 +75,11 @@ def read_directory(source: Source) -> Directory:
         faults.append(Fault("wrong entry count"))
     for member in members:
         member.filename = _name_of(member, source)
+        member.header_offset += end.leading
+        if "\\" in member.orig_filename:
+            faults.append(Fault(BACKSLASH, member.filename))
+        if member.compress_type in UNUSUAL_METHODS:
+            faults.append(Fault(UNUSUAL_METHOD, member.filename))
         if member.flag_bits & zip_records.FLAG_ENCRYPTED:
             raise corrupt(source, f"{member.filename} is encrypted")
         if member.header_offset + zip_records.LOCAL.size + member.compress_size > end.start:
@@ -89,13 +99,19 @@ def _name_of(member: zipfile.ZipInfo, source: Source) -> str:
         # Info-ZIP writes UTF-8 without saying so, and RECORD then has the UTF-8 spelling.
         with suppress(UnicodeDecodeError):
             name = zip_records.raw_name(member).decode()
-    if not is_safe_name(name):
+    path = name.replace("\\", "/")
+    if not is_safe_name(path):
         raise BadWheelError(
             f"{source.label} has a member named {name[:200]!r}, which is not a plain path "
             "inside the wheel.",
             "Do not install this wheel; find out how it was built.",
         )
-    return name
+    return path
+
+
+def _is_stored(source: Source, start: int) -> bool:
+    """Whether a ZIP file that starts here lies inside another, which was cut off after it."""
+    return source.read(0, min(start, 4)) == zip_records.LOCAL_MAGIC
 
 
 def _find_end(source: Source) -> _End:
@@ -114,7 +130,8 @@ def _find_end(source: Source) -> _End:
         ):
             *_, count, size, start = END64.unpack_from(tail, end64)
             directory_stop = end64
+        leading = base + directory_stop - start - size
         # Any other end record belongs to a ZIP file stored inside this one.
-        if start + size == base + directory_stop:
-            return _End(count, start, size, trailing)
+        if leading == 0 or (leading > 0 and not trailing and not _is_stored(source, leading)):
+            return _End(count, start + leading, size, trailing, leading)
     raise corrupt(source, "it has no ZIP end record")

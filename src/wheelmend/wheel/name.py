@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from packaging.tags import Tag, parse_tag
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from wheelmend.errors import UsageError
 
@@ -50,6 +50,17 @@ class WheelName:
     @cached_property
     def parsed_version(self) -> Version:
         return Version(self.version)
+
+    def has_project(self, name: str) -> bool:
+        """Whether `name` is a spelling of this wheel's project."""
+        return canonicalize_name(name) == self.project
+
+    def has_version(self, version: str) -> bool:
+        """Whether installers take `version` as equal to this wheel's."""
+        try:
+            return Version(version) == self.parsed_version
+        except InvalidVersion:
+            return False
 
     @property
     def tags(self) -> frozenset[Tag]:

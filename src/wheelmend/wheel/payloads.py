@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipInfo
 
+from wheelmend.wheel.compression import UNUSUAL_METHODS
 from wheelmend.wheel.edits import Put
 from wheelmend.wheel.limits import MIB
 from wheelmend.wheel.record import Row
@@ -66,6 +67,8 @@ def _payload(wheel: Wheel, path: str, entry: Entry) -> tuple[Payload, Row | None
         small = isinstance(content, bytes) and len(content) <= _STORED_UP_TO
         method = ZIP_STORED if small else ZIP_DEFLATED
         return _encode(wheel, path, entry, wheel.chunks(path), method)
+    if wheel.repaired and content.compress_type in UNUSUAL_METHODS:
+        return _encode(wheel, path, entry, wheel.chunks(path), ZIP_DEFLATED)
     data = None
     if not entry.in_place:
         for _ in wheel.checked(content):

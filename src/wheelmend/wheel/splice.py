@@ -7,7 +7,7 @@ from zipfile import ZipInfo
 from wheelmend.progress import SILENT, Reporter
 from wheelmend.wheel import zip_records
 from wheelmend.wheel.archive import UNLISTED_BYTES, Archive
-from wheelmend.wheel.directory import Fault
+from wheelmend.wheel.directory import UNUSUAL_METHOD, Fault
 from wheelmend.wheel.head_start import HeadStart
 from wheelmend.wheel.payloads import Payload, Payloads, prepare
 from wheelmend.wheel.segments import Segments
@@ -40,7 +40,9 @@ def splice(
         Tape(archive.source, sinks, advance, head_start) as tape,
     ):
         mended = _write_archive(archive, payloads, tape)
-        return Spliced(*tape.finish(), (*archive.directory_faults, *mended))
+        # Only a repair compresses a member anew, and it says so itself.
+        faults = [fault for fault in archive.directory_faults if fault.problem != UNUSUAL_METHOD]
+        return Spliced(*tape.finish(), (*faults, *mended))
 
 
 def verbatim(
@@ -101,12 +103,12 @@ def _write_archive(archive: Archive, payloads: Payloads, tape: Tape) -> list[Fau
         if payload.data is not None:
             write_new(payload)
             continue
-        if problem == zip_records.SIZES_DIFFER:
+        if problem == zip_records.HEADER_DIFFERS:
             archive.sha256(member)  # Proves that it is the directory that tells the truth.
         directory.extend(zip_records.central_record(payload.member, tape.position))
         start = member.header_offset
         data_start = start + header.length
-        if problem or payload.member is not member:
+        if problem or payload.member is not member or header.name != member.filename.encode():
             tape.write(zip_records.local_record(payload.member, header.extra))
             start = data_start
         tape.keep(start, data_start + member.compress_size)

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import re
 import stat
 import zlib
 from bisect import bisect_left
@@ -11,12 +12,10 @@ from pathlib import Path
 from typing import NamedTuple
 from zipfile import ZipInfo
 
-from packaging.utils import canonicalize_name
-
 from wheelmend.errors import BadWheelError, FixError
 from wheelmend.wheel import limits
 from wheelmend.wheel.archive import Archive
-from wheelmend.wheel.directory import is_safe_name
+from wheelmend.wheel.directory import BACKSLASH, is_safe_name
 from wheelmend.wheel.edits import (
     Deferred,
     Duplicate,
@@ -47,6 +46,8 @@ class Entry(NamedTuple):
 
 
 class Wheel:
+    """A wheel's members by name. `with_edits` gives a changed copy, and reads no member."""
+
     def __init__(self, source: Source, name: WheelName, work_dir: Path | None = None) -> None:
         self.archive = Archive(source)
         self.name = name
@@ -57,7 +58,35 @@ class Wheel:
             for path, member in self.archive.members.items()
         }
         self.edited = False
+        self.repaired = False
         self._input_dist_info = self.dist_info
+        if self.archive.contested:
+            self._require_vouched_for(self.archive.contested)
+
+    def _require_vouched_for(self, paths: set[str]) -> None:
+        """Of two members with one name pip installs the last, which is right if RECORD has it."""
+        record = f"{self.dist_info}/RECORD"
+        listing = self.read(record, against_record=False) if record in self else b""
+        hashes = set(re.findall(rb",sha256=([\w-]+)", listing))
+        for path in sorted(paths - {record}):
+            digest = self.archive.sha256(self.archive.members[path])
+            if encode_digest(digest).encode() not in hashes:
+                raise BadWheelError(
+                    f"{self.archive.source.label} holds {path} twice, with different content.",
+                    "pip installs the last, which RECORD does not list: rebuild the wheel with "
+                    "only one.",
+                )
+
+    def require_plain_names(self) -> None:
+        """Raises BadWheelError if a splice would settle a doubtful name, without a repair."""
+        faults = self.archive.directory_faults
+        problems = [f"spells {path} with a backslash" for kind, path in faults if kind == BACKSLASH]
+        problems += [f"holds {path} twice" for path in sorted(self.archive.contested)]
+        if problems and not self.repaired:
+            raise BadWheelError(
+                f"{self.archive.source.label} {problems[0]}.",
+                'Add a fix of kind "repair", which gives each member one plain name.',
+            )
 
     def __contains__(self, path: str) -> bool:
         return path in self.entries
@@ -95,7 +124,9 @@ class Wheel:
     def dist_info(self) -> str:
         tops = {path.partition("/")[0] for path in self.entries if ".dist-info/" in path}
         found = sorted(top for top in tops if top.endswith(".dist-info"))
-        own = [top for top in found if canonicalize_name(top.split("-")[0]) == self.name.project]
+        own = [top for top in found if self.name.has_project(top.split("-")[0])]
+        if len(own) > 1:  # An earlier build may have left its folder behind.
+            own = [top for top in own if self.name.has_version(_version_of(top))] or own
         if len(own or found) != 1:
             raise BadWheelError(
                 f"{self.archive.source.label} has {len(found)} .dist-info folders "
@@ -195,7 +226,7 @@ class Wheel:
             case RenameWheel(name):
                 self.name = name
             case Rebuild(record) if record is not None:
-                self.record = record
+                self.record, self.repaired = record, True
 
     def _require_no_clash(self, new_paths: list[str]) -> None:
         in_order = sorted(self.entries) if new_paths else []
@@ -210,6 +241,10 @@ class Wheel:
                     "file and a folder.",
                     "Choose another path in the recipe.",
                 )
+
+
+def _version_of(dist_info: str) -> str:
+    return dist_info.removesuffix(".dist-info").partition("-")[2]
 
 
 def _safe(path: str) -> str:

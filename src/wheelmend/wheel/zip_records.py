@@ -20,7 +20,7 @@ _MAX16, _MAX32 = 0xFFFF, 0xFFFFFFFF
 MAX_COUNT = _MAX16  # From here on, the count needs a ZIP64 end record.
 
 NAME_NOT_UTF8 = "name not marked as UTF-8"
-SIZES_DIFFER = "local header disagrees with the directory"
+HEADER_DIFFERS = "local header disagrees with the directory"
 
 
 class LocalHeader(NamedTuple):
@@ -70,8 +70,10 @@ def local_fault(header: LocalHeader, member: ZipInfo) -> str | None:
                 return "leftover ZIP64 extra"
             sizes = struct.unpack("<QQ", zip64[0])
     expected = (member.compress_type, member.CRC, member.file_size, member.compress_size)
+    if header.name != raw_name(member):
+        return HEADER_DIFFERS
     if (header.method, header.crc, *sizes) != expected or header.flags & FLAG_ENCRYPTED:
-        return SIZES_DIFFER
+        return HEADER_DIFFERS
     return None
 
 

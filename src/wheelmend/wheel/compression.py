@@ -1,0 +1,68 @@
+"""The ZIP compression methods that pip reads, each in bounded memory."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import TYPE_CHECKING
+from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_LZMA, ZIP_STORED
+
+from wheelmend.wheel.limits import MIB
+
+if TYPE_CHECKING:
+    from bz2 import BZ2Decompressor
+    from lzma import LZMADecompressor
+
+_CHUNK = 4 * MIB
+_LZMA_MEMORY = 256 * MIB
+UNUSUAL_METHODS = (ZIP_BZIP2, ZIP_LZMA)
+"""pip reads these, but PyPI takes only stored and deflated members."""
+
+
+class DamagedStreamError(Exception):
+    """The bytes are not what their compression method writes."""
+
+
+def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    try:
+        for chunk in chunks:
+            while not inflater.eof and (data := inflater.decompress(chunk, _CHUNK)):
+                yield data
+                chunk = inflater.unconsumed_tail
+    except zlib.error as error:
+        raise DamagedStreamError(error) from None
+
+
+def _from_bzip2(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    import bz2
+
+    return _drained(bz2.BZ2Decompressor(), chunks, OSError)
+
+
+def _from_lzma(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    import lzma
+
+    # ZIP has four bytes of its own before the properties; a .lzma file has a size after them.
+    first = next(chunks)
+    alone = chain([first[4:9] + b"\xff" * 8 + first[9:]], chunks)
+    return _drained(lzma.LZMADecompressor(lzma.FORMAT_ALONE, _LZMA_MEMORY), alone, lzma.LZMAError)
+
+
+def _drained(
+    decoder: "BZ2Decompressor | LZMADecompressor", chunks: Iterator[bytes], damage: type[Exception]
+) -> Iterator[bytes]:
+    for chunk in chunks:
+        try:
+            while not decoder.eof and (data := decoder.decompress(chunk, _CHUNK)):
+                yield data
+                chunk = b""
+        except damage as error:
+            raise DamagedStreamError(error) from None
+
+
+DECOMPRESSORS: dict[int, Callable[[Iterator[bytes]], Iterator[bytes]]] = {
+    ZIP_STORED: iter,
+    ZIP_DEFLATED: _inflated,
+    ZIP_BZIP2: _from_bzip2,
+    ZIP_LZMA: _from_lzma,
+}
