@@ -1,8 +1,9 @@
 """What every kind of fix has in common."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import ClassVar
+
+from msgspec import Struct
 
 from wheelmend.decoding import Table
 from wheelmend.errors import FixError
@@ -12,8 +13,7 @@ from wheelmend.wheel.status import Status
 from wheelmend.wheel.wheel import Wheel
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     """What one fix would do to one wheel."""
 
     status: Status

@@ -2,9 +2,9 @@
 
 import codecs
 import re
-from dataclasses import dataclass, field
 from functools import lru_cache
 
+from msgspec import Struct, field
 from unidiff import errors, patch
 
 from wheelmend.fixes.hunks import Hunk
@@ -14,8 +14,7 @@ MAX_DIFF = 4 * MIB
 _ORDINARY_MODES = (None, "100644", "100755")
 
 
-@dataclass
-class FileDiff:
+class FileDiff(Struct):
     """All that a diff does to one file, in one commit or in several."""
 
     old: str | None

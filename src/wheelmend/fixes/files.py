@@ -1,10 +1,12 @@
 """The `add-file` and `remove-file` fixes."""
 
-import re
 import zlib
-from dataclasses import replace
 
-from wheelmend.binary.elf.dynamic import MAGIC
+from msgspec.structs import replace
+
+from wheelmend.binary.fit import objections
+from wheelmend.binary.formats import format_of
+from wheelmend.binary.native import Format
 from wheelmend.decoding import Texts
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import (
@@ -33,14 +35,14 @@ from wheelmend.wheel.wheel import Wheel
 
 
 class AddFile(Fix):
-    """Adds a file. A library must suit the wheel's architecture and manylinux policy."""
+    """Adds a file. A library or program must suit the wheel's platform tag."""
 
     path: str
     """Its name inside the wheel, which may start with `*.dist-info/`."""
     source: Attachment
     """The file to add, by its path from the recipe's folder."""
     executable: bool | None = None
-    """By default, true for an ELF file or a script with `#!`; a replaced file keeps its mode."""
+    """By default, true for ELF, Mach-O and `#!` files; a replaced file keeps its mode."""
     overwrite: bool = False
     """Whether to replace a file of that name that has other content."""
     external: Texts = Texts()
@@ -68,7 +70,7 @@ class AddFile(Fix):
         self._require_suitable(wheel, path)
         executable = self.executable
         if executable is None and not present:
-            executable = data.startswith((MAGIC, b"#!"))
+            executable = data.startswith(b"#!") or format_of(data) in (Format.ELF, Format.MACH_O)
         mode = None if executable is None else 0o755 if executable else 0o644
         outcome = would_fix(
             [Put(path, data, mode)],
@@ -84,17 +86,10 @@ class AddFile(Fix):
         return replace(outcome, protects=(path, clash))
 
     def _require_suitable(self, wheel: Wheel, path: str) -> None:
-        data = self.source.data
-        if data.startswith(MAGIC):
-            from wheelmend.binary.elf.policy import objections
-
-            supplied = {other.rpartition("/")[2] for other in wheel.entries}
-            supplied.update(words(self.external))
-            problems = objections(data, self.source.path, wheel.name.platform, supplied)
-        elif "linux" in wheel.name.platform and re.search(r"\.so(\.\d+)*$", path):
-            problems = ["it is named like a library but is no ELF file"]
-        else:
-            problems = []
+        supplied = {other.rpartition("/")[2] for other in wheel.entries}
+        supplied.update(words(self.external))
+        source = self.source
+        problems = objections(source.data, source.path, wheel.name.platform, supplied, path)
         if problems:
             raise FixError(
                 f"{self.source.path} does not suit {wheel.name}: {'; '.join(problems)}.",

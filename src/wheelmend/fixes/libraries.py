@@ -4,15 +4,19 @@ import re
 import zlib
 from functools import partial
 
-from wheelmend.binary.elf.dynamic import MAGIC, Dynamic, read_stream
+from wheelmend.binary.elf.dynamic import Dynamic, read_stream
 from wheelmend.binary.elf.forwarder import MACHINES, forwarder
 from wheelmend.binary.elf.patch import PatchedElf
+from wheelmend.binary.native import Format, MalformedBinaryError
 from wheelmend.decoding import Texts
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix
+from wheelmend.fixes.binaries import format_of_member
 from wheelmend.fixes.members import clean_path, matching_files, no_such
 from wheelmend.wheel.edits import Put
 from wheelmend.wheel.wheel import Wheel
+
+_ONLY_ELF = "wheelmend edits only ELF files, and editing Mach-O and PE files is out of scope"
 
 
 def _queued(wheel: Wheel, path: str) -> PatchedElf:
@@ -24,18 +28,22 @@ def _queued(wheel: Wheel, path: str) -> PatchedElf:
     assert fingerprint, "Only ELF edits are deferred."
     open_chunks, size = partial(wheel.chunks, path), fingerprint[0]
     label = f"{path} in {wheel.name}"
-    found = read_stream(open_chunks, size, label)
+    try:
+        found = read_stream(open_chunks, size, label)
+    except MalformedBinaryError:
+        if (other := format_of_member(wheel, path)) in (None, Format.ELF):
+            raise
+        raise FixError(
+            f"{label} is a {other} file: {_ONLY_ELF}.",
+            "Edit it with that system's own tools and bring it in with add-file, or leave this "
+            "wheel out with applies-to.platform.",
+        ) from None
     return PatchedElf(open_chunks, size, label, wheel.work_dir, found, found)
 
 
 def dynamic_of(wheel: Wheel, path: str) -> Dynamic:
     """As the edits so far leave it. Extracts nothing."""
     return _queued(wheel, path).after
-
-
-def _is_elf(wheel: Wheel, path: str) -> bool:
-    deferred = wheel.size_and_crc(path) is None
-    return deferred or next(wheel.chunks(path), b"").startswith(MAGIC)
 
 
 def _is_forwarder(wheel: Wheel, path: str, found: Dynamic) -> bool:
@@ -71,10 +79,14 @@ class _LibraryFix(Fix):
         paths = matching_files(wheel, pattern)
         if not paths:
             return not_applicable(no_such(wheel, pattern))
-        edits, applies = [], False
+        edits, applies, formats = [], False, set()
         for path in paths:
             named = path == pattern
-            if not (named or _is_elf(wheel, path)) or not self._concerns(wheel, path):
+            if not named:
+                formats.add(found := format_of_member(wheel, path))
+                if found != Format.ELF:
+                    continue
+            if not self._concerns(wheel, path):
                 continue
             old = _queued(wheel, path)
             if not named and _is_forwarder(wheel, path, old.after):
@@ -93,6 +105,8 @@ class _LibraryFix(Fix):
             return would_fix(edits, *(f"patch {edit.path}: {self._goal()}" for edit in edits))
         if applies:
             return already_fixed(f"{pattern} {self._goal()}")
+        if formats - {None} and Format.ELF not in formats:
+            return not_applicable(f"{pattern} matches no ELF file: {_ONLY_ELF}")
         return not_applicable(self._no_bearing(pattern))
 
     def _concerns(self, wheel: Wheel, path: str) -> bool:

@@ -1,7 +1,8 @@
 """The `patch` fix."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Attachment, Fix, Outcome, already_fixed, not_applicable, would_fix

@@ -1,7 +1,8 @@
 """The `patch-text` fix."""
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix

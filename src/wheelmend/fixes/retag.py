@@ -26,7 +26,7 @@ class Retag(Fix):
     abi: Texts = Texts()
     """Such as `abi3`, or `none`."""
     platform: Texts = Texts()
-    """Such as `manylinux_2_28_x86_64`. Wheels for another system or processor are left alone."""
+    """Such as `manylinux_2_28_x86_64`. Wheels built for another machine are left alone."""
 
     def __post_init__(self) -> None:
         for key, given in asdict(self).items():
@@ -45,7 +45,7 @@ class Retag(Fix):
             key: ".".join(tags) for key, given in asdict(self).items() if (tags := _tags(given))
         }
         new = replace(old, **parts)
-        if not _can_become(old.platform, new.platform):
+        if not (_can_become(old.platform, new.platform) or _is_built_for(wheel, new.platform)):
             return not_applicable(f"the wheel is for {old.platform}, not for {new.platform}")
         edits: list[Edit] = []
         changes = []
@@ -78,15 +78,25 @@ def _can_become(old: str, new: str) -> bool:
     if "any" in (old, new):
         return True
     if "linux" in old and "linux" in new:
-        libcs = {family for family in ("manylinux", "musllinux") if family in f"{old} {new}"}
-        return len(libcs) < 2 and architecture_of(old) == architecture_of(new)
+        return not _changes_libc(old, new) and architecture_of(old) == architecture_of(new)
     if old.startswith("macosx") and new.startswith("macosx"):
         processors = {tag.split("_", 3)[-1] for tag in (old, new)}
         return len(processors) == 1 or not processors <= {"x86_64", "arm64"}
     return old == new
 
 
+def _is_built_for(wheel: Wheel, platform: str) -> bool:
+    from wheelmend.fixes.binaries import is_mistagged
+
+    return not _changes_libc(wheel.name.platform, platform) and is_mistagged(wheel, platform)
+
+
+def _changes_libc(old: str, new: str) -> bool:
+    return all(family in f"{old} {new}" for family in ("manylinux", "musllinux"))
+
+
 def reissue(wheel: Wheel, build_tag: str) -> Outcome:
+    """Gives the wheel a build tag. Raises UsageError unless installers would prefer it."""
     name = replace(wheel.name, build=build_tag)
     if name.build_order <= wheel.name.build_order:
         raise UsageError(

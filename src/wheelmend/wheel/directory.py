@@ -5,8 +5,9 @@ import re
 import struct
 import zipfile
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from wheelmend.errors import BadWheelError
 from wheelmend.wheel import limits, zip_records
@@ -27,8 +28,7 @@ class Fault(NamedTuple):
     member: str = ""
 
 
-@dataclass(frozen=True)
-class Directory:
+class Directory(Struct, frozen=True):
     start: int
     members: list[zipfile.ZipInfo]
     faults: list[Fault]

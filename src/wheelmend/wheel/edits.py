@@ -1,8 +1,9 @@
-"""What a fix may ask for."""
+"""What a fix may ask for. These are Structs, since each dataclass adds to every start-up."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.record import Record
@@ -14,8 +15,7 @@ class Deferred(Protocol):
     def chunks(self) -> Iterator[bytes]: ...
 
 
-@dataclass(frozen=True)
-class Put:
+class Put(Struct, frozen=True):
     """Adds a member, or replaces one, which keeps its timestamp and, unless given, its mode."""
 
     path: str
@@ -23,40 +23,34 @@ class Put:
     mode: int | None = None
 
 
-@dataclass(frozen=True)
-class Duplicate:
+class Duplicate(Struct, frozen=True):
     """Makes `path` a second copy of a member, with the same compressed bytes."""
 
     path: str
     original: str
 
 
-@dataclass(frozen=True)
-class Remove:
+class Remove(Struct, frozen=True):
     path: str
 
 
-@dataclass(frozen=True)
-class Rename:
+class Rename(Struct, frozen=True):
     path: str
     new_path: str
 
 
-@dataclass(frozen=True)
-class SetMode:
+class SetMode(Struct, frozen=True):
     """Gives a member the mode 0755 or 0644, and keeps its compressed bytes."""
 
     path: str
     executable: bool
 
 
-@dataclass(frozen=True)
-class RenameWheel:
+class RenameWheel(Struct, frozen=True):
     name: WheelName
 
 
-@dataclass(frozen=True)
-class Rebuild:
+class Rebuild(Struct, frozen=True):
     """Splices even if no member changes. `record` names members as the input does."""
 
     record: Record | None = None

@@ -5,8 +5,10 @@ The email package reads these files, but refolds what it writes; here all other 
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
 from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from wheelmend.wheel import limits
 
@@ -23,8 +25,7 @@ def _value(field: bytes) -> str:
     return _NEWLINE.sub(b"", field.partition(b":")[2]).decode(errors="replace").strip()
 
 
-@dataclass(frozen=True)
-class MetadataFields:
+class MetadataFields(Struct, frozen=True):
     fields: tuple[bytes, ...]
     """Each with its continuation lines and its line ending."""
     rest: bytes

@@ -1,0 +1,39 @@
+"""What a wheel's programs and libraries are built for."""
+
+from functools import partial
+
+from wheelmend.binary.elf.patch import PatchedElf
+from wheelmend.binary.elf.stream import Rewindable
+from wheelmend.binary.fit import library_format
+from wheelmend.binary.formats import format_of, read_native
+from wheelmend.binary.native import Format
+from wheelmend.binary.platforms import wrong_machine
+from wheelmend.wheel.wheel import Wheel
+
+
+def format_of_member(wheel: Wheel, path: str) -> Format | None:
+    """By its first bytes; None if it is no native code."""
+    if wheel.size_and_crc(path) is None:
+        return Format.ELF  # Only ELF edits are deferred.
+    return format_of(next(wheel.chunks(path), b""))
+
+
+def is_mistagged(wheel: Wheel, platform: str) -> bool:
+    """Whether all libraries are built for `platform`, and some not for the wheel's own tag."""
+    own, mistagged = wheel.name.platform, False
+    for path in wheel.files():
+        if not (library_format(path, own) or library_format(path, platform)):
+            continue
+        content, fingerprint = wheel.entries[path].content, wheel.size_and_crc(path)
+        if isinstance(content, PatchedElf):
+            native = content.after.as_native()
+        elif fingerprint and (file_format := format_of_member(wheel, path)):
+            read = Rewindable(partial(wheel.chunks, path)).read
+            native = read_native(file_format, read, fingerprint[0], f"{path} in {wheel.name}")
+        else:
+            continue
+        if native:
+            if wrong_machine(native, platform):
+                return False
+            mistagged |= bool(wrong_machine(native, own))
+    return mistagged
