@@ -83,6 +83,11 @@ def parse_toml(text: str, origin: str) -> dict[str, Any]:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         problem = str(error)
+    if re.search(r"\r(?!\n)|^```", text):
+        raise UsageError(
+            f"{origin} is not valid TOML: {problem}.",
+            "Leave out any ``` around it, and end its lines in LF or CRLF, not in CR alone.",
+        )
     lines = text.split("\n")
     position = re.search(r"at line (\d+), column", problem)
     suspects = [int(position[1]) - 1] if position else range(len(lines) - 1, -1, -1)

@@ -71,6 +71,8 @@ def test_tables_are_decoded_and_described():
         ('hosts = "a”\n', "line 1 has a smart quote (U+201D)"),
         ("hosts = 'a\u2019\n", "line 1 has a smart quote (U+2019)"),
         ('\r\nhosts\u00a0= "a"', "line 2 has a no-break space"),
+        (f"```toml\n{GOOD}```", "Leave out any ```"),
+        (GOOD.replace("\n", "\r"), "not in CR alone"),
         ('hosts = "it\u2019s" x', "Expected newline"),
     ],
 )

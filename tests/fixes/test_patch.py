@@ -152,12 +152,14 @@ CREATE = "--- /dev/null\n+++ b/{}\n@@ -0,0 +1 @@\n+x\n"
         (OLD, CREATE.format("demo/../../x"), 1, "not a plain path"),
         (OLD, HEAD + "Binary files a/demo/a.py and b/demo/a.py differ\n", 1, "as a binary file"),
         (OLD, unified("a\r\n", "a\n"), 1, "only line endings"),
+        (OLD, HEAD, 2, "cut off"),
+        (OLD, (HEAD + NINE).replace("\n", "\r"), 2, "do not end in LF or CRLF"),
         (OLD, NINE[:-9], 2, "not a whole unified diff"),
         (OLD, unified("a\n", "b\n") + "+c\n", 2, "more lines than the @@ heading"),
         (OLD, NINE.encode("utf-16"), 2, "not UTF-8"),
         (OLD, "<!DOCTYPE html>", 2, "with .diff added"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_refusals(bench, text, diff, status, cause):
     wheel = bench.wheel({"demo/a.py": text})

@@ -16,6 +16,7 @@ from wheelmend.progress import Reporter
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declares the command's arguments."""
     parser.add_argument(
         "names",
         nargs="*",
@@ -26,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Lists, checks or explains recipes and kinds of fix."""
     if args.schema:
         if args.names:
             raise UsageError("--schema takes no NAME.", "Give one or the other.")

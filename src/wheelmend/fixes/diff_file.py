@@ -106,6 +106,11 @@ def _file_diff(part: patch.PatchedFile) -> FileDiff:
         file.old, file.obstacle = None, "makes it as a copy of another file"
     elif any(hunk.old == hunk.new for hunk in file.commits[0]):
         file.obstacle = "changes only line endings in it"
+    elif file.old == file.new and not part and file.executable is None:
+        raise ValueError(
+            f"has a heading for {str(old)[:100]!r} but no change: it is cut off, or its lines "
+            "do not end in LF or CRLF"
+        )
     return file
 
 

@@ -26,10 +26,12 @@ KINDS = {
 
 
 def fix_class(kind: str) -> type[Fix]:
+    """Imports the class of a kind."""
     module, _, name = KINDS[kind].partition(".")
     found: type[Fix] = getattr(import_module(f"wheelmend.fixes.{module}"), name)
     return found
 
 
 def kind_of(fix: Fix) -> str:
+    """The name that recipes give this kind of fix."""
     return next(kind for kind, place in KINDS.items() if place.endswith(f".{type(fix).__name__}"))

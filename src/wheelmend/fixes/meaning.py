@@ -38,6 +38,7 @@ def _typed_name(text: str) -> str:
 
 
 def extras_in_marker(requirement: Requirement) -> list[str]:
+    """The extras under which the requirement applies."""
     comparisons = map(_comparison, _COMPARISON.finditer(str(requirement.marker or "")))
     return [value for name, operator, value in comparisons if (name, operator) == ("extra", "==")]
 

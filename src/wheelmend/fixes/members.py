@@ -54,10 +54,12 @@ def matching(wheel: Wheel, pattern: str) -> list[str]:
 
 
 def matching_files(wheel: Wheel, pattern: str) -> list[str]:
+    """The members that a name, folder or pattern stands for, less folder entries."""
     return [path for path in matching(wheel, pattern) if not path.endswith("/")]
 
 
 def is_pattern(path: str) -> bool:
+    """Whether the path holds a wildcard."""
     return "*" in path or "?" in path
 
 

@@ -18,6 +18,8 @@ _OUTPUT_SHOWN = 1500
 
 @dataclass(frozen=True)
 class Ending:
+    """How the probe ended, and what it had loaded."""
+
     status: int | None
     """None after a hang; below zero for a signal."""
     finished: bool
@@ -29,6 +31,7 @@ class Ending:
 
 
 def load_in_child(libraries: Sequence[Path], scratch: Path, seconds: float) -> Ending:
+    """Loads the libraries in a new Python process, which is killed after `seconds`."""
     reports = Path(tempfile.mkdtemp(dir=scratch))
     environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
     environment |= {"HOME": str(reports), "TMPDIR": str(reports)}

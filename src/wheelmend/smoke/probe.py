@@ -12,6 +12,7 @@ _LARGEST_FILE = 64 << 20
 
 
 def main(reports: Path, libraries: list[str]) -> None:
+    """Loads each library, and saves the process's memory maps from before and after."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # A library that prints in a loop must not fill the disk.
     allowed, _ = resource.getrlimit(resource.RLIMIT_FSIZE)

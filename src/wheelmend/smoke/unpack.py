@@ -37,9 +37,11 @@ class Unpacked:
         return not self._python_callers.isdisjoint(closure)
 
     def file_of(self, member: str) -> Path:
+        """Where the member lies once it is extracted."""
         return self._root / installed_path(member).lstrip("/")
 
     def left_out(self) -> list[str]:
+        """The bundled libraries that have not been extracted."""
         bundled = (path for paths in self.libraries.values() for path in paths)
         return [path for path in bundled if path not in self._extracted]
 

@@ -52,6 +52,7 @@ class Archive:
         return self._boundaries[bisect_right(self._boundaries, member.header_offset)]
 
     def local_header(self, member: ZipInfo, read: Callable[[int, int], bytes]) -> LocalHeader:
+        """Reads and checks the header in front of a member's data."""
         start, boundary = member.header_offset, self.boundary_after(member)
         fixed = read(start, min(start + LOCAL.size, boundary))
         if len(fixed) < LOCAL.size or not fixed.startswith(zip_records.LOCAL_MAGIC):
@@ -66,6 +67,7 @@ class Archive:
         return LocalHeader(flags, method, crc, packed, size, rest[:name_size], rest[name_size:])
 
     def compressed(self, member: ZipInfo) -> Iterator[bytes]:
+        """The member's bytes as they lie in the file."""
         start = member.header_offset
         stop = min(start + _LONGEST_HEADER + member.compress_size, self.boundary_after(member))
         # One range for header and data, since each costs a request on a remote source.
@@ -106,6 +108,7 @@ class Archive:
             raise corrupt(self.source, f"{member.filename} does not inflate ({error})") from None
 
     def sha256(self, member: ZipInfo) -> bytes:
+        """The hash of the member's content."""
         return sha256_of_chunks(self.inflated(member))
 
 

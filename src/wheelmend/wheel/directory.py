@@ -29,6 +29,8 @@ class Fault(NamedTuple):
 
 
 class Directory(Struct, frozen=True):
+    """A ZIP file's list of members, where it starts, and what is wrong with it."""
+
     start: int
     members: list[zipfile.ZipInfo]
     faults: list[Fault]
@@ -44,6 +46,7 @@ class _End(NamedTuple):
 
 
 def corrupt(source: Source, problem: str) -> BadWheelError:
+    """The error for a file whose bytes can't be trusted."""
     return BadWheelError(
         f"{source.label} is truncated or corrupt: {problem}.",
         "Fetch it again and compare its SHA-256 with the published one.",
@@ -51,6 +54,7 @@ def corrupt(source: Source, problem: str) -> BadWheelError:
 
 
 def read_directory(source: Source) -> Directory:
+    """Reads only the end of the file. Raises BadWheelError if it is unsound or too large."""
     limits.require_within(limits.MAX_WHEEL, source.size, f"The size of {source.label}")
     end = _find_end(source)
     member_count = f"The number of members in {source.label}"
@@ -90,6 +94,7 @@ def read_directory(source: Source) -> Directory:
 
 
 def is_safe_name(name: str) -> bool:
+    """Whether the name stays inside the wheel, and has no backslash or control character."""
     return _PLAIN_NAME.fullmatch(name) is not None and "/../" not in f"/{name}/"
 
 

@@ -31,10 +31,14 @@ class Duplicate(Struct, frozen=True):
 
 
 class Remove(Struct, frozen=True):
+    """Takes a member out."""
+
     path: str
 
 
 class Rename(Struct, frozen=True):
+    """Gives a member a name that no other has, and keeps its compressed bytes."""
+
     path: str
     new_path: str
 
@@ -47,6 +51,8 @@ class SetMode(Struct, frozen=True):
 
 
 class RenameWheel(Struct, frozen=True):
+    """Gives the wheel another file name."""
+
     name: WheelName
 
 

@@ -16,6 +16,7 @@ MAX_MEMBER_STREAMED = 8 * GIB
 
 
 def require_within(limit: int, actual: int, what: str) -> None:
+    """Raises LimitError, which starts with `what`, if `actual` is past the limit."""
     if actual > limit:
         raise LimitError(
             f"{what} is {actual:,}, past wheelmend's limit of {limit:,}.",

@@ -26,6 +26,8 @@ def _value(field: bytes) -> str:
 
 
 class MetadataFields(Struct, frozen=True):
+    """The fields of METADATA or WHEEL as they are spelled, and the text after them."""
+
     fields: tuple[bytes, ...]
     """Each with its continuation lines and its line ending."""
     rest: bytes
@@ -33,6 +35,7 @@ class MetadataFields(Struct, frozen=True):
 
     @classmethod
     def parse(cls, data: bytes) -> Self:
+        """Splits the file into its fields and the rest."""
         fields, position = [], 0
         while match := _FIELD.match(data, position):
             fields.append(match[0])
@@ -47,9 +50,11 @@ class MetadataFields(Struct, frozen=True):
         return b"".join(self.fields) + self.rest
 
     def values(self, name: str) -> list[str]:
+        """The value of each field of that name, in any letter case."""
         return [_value(field) for field in self.fields if _is_named(field, name)]
 
     def without(self, name: str, unwanted: Callable[[str], bool] = lambda _: True) -> Self:
+        """Drops the fields of that name, or only those with an unwanted value."""
         kept = (f for f in self.fields if not (_is_named(f, name) and unwanted(_value(f))))
         return replace(self, fields=tuple(kept))
 
@@ -67,6 +72,7 @@ class MetadataFields(Struct, frozen=True):
         return self.without(name)._inserted(place, name, values)
 
     def with_body(self, text: str) -> Self:
+        """Replaces the text after the fields."""
         body = _NEWLINE.sub(self.newline, f"\n{text}".encode())
         return replace(self, fields=self._ended(self.fields), rest=body)
 

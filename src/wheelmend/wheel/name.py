@@ -25,6 +25,7 @@ class WheelName:
 
     @classmethod
     def parse(cls, filename: str) -> "WheelName":
+        """Raises UsageError unless this is a wheel's file name."""
         # Browsers and curl save the link's %2B as it is.
         decoded = unquote(filename)
         try:
@@ -45,10 +46,12 @@ class WheelName:
 
     @property
     def project(self) -> str:
+        """The normalized project name."""
         return canonicalize_name(self.distribution)
 
     @cached_property
     def parsed_version(self) -> Version:
+        """The version, for comparing."""
         return Version(self.version)
 
     def has_project(self, name: str) -> bool:
@@ -64,6 +67,7 @@ class WheelName:
 
     @property
     def tags(self) -> frozenset[Tag]:
+        """Every tag that the name stands for."""
         return parse_tag(f"{self.python}-{self.abi}-{self.platform}")
 
     @property

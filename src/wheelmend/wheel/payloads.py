@@ -20,18 +20,23 @@ _STORED_UP_TO = MIB
 
 
 class Payload(NamedTuple):
+    """One member of the new file."""
+
     member: ZipInfo
     data: Spool | None
     """None where the input's compressed bytes stay where they are."""
 
 
 class Payloads(NamedTuple):
+    """All members of the new file."""
+
     in_place: dict[str, Payload]
     """By the name of the input's member whose place it takes."""
     appended: list[Payload]
 
 
 def prepare(wheel: Wheel) -> Payloads:
+    """Compresses the new content, and makes the new RECORD."""
     payloads = Payloads({}, [])
     record_path = f"{wheel.dist_info}/RECORD"
     new_rows: dict[str, Row] = {}

@@ -13,20 +13,26 @@ USE_REPAIR = 'If the files are sound, add a fix of kind "repair" to rebuild RECO
 
 
 class Row(NamedTuple):
+    """One line of RECORD."""
+
     path: str
     hash: str
     size: str
 
     @classmethod
     def of(cls, path: str, sha256: bytes, size: int) -> "Row":
+        """The row of a file with this hash and size."""
         return cls(path, f"sha256={encode_digest(sha256)}", str(size))
 
 
 def encode_digest(digest: bytes) -> str:
+    """Spells a hash as RECORD does."""
     return base64.urlsafe_b64encode(digest).rstrip(b"=").decode()
 
 
 class Record:
+    """RECORD's rows by path. Raises BadWheelError if it is not CSV with three columns."""
+
     def __init__(self, data: bytes) -> None:
         line_count = data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
         limits.require_within(limits.MAX_RECORD_LINES, line_count, "RECORD's line count")

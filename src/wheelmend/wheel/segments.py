@@ -42,6 +42,8 @@ Segment = range | bytes | Spool
 
 
 class Segments:
+    """The new file, of which any range can be read without writing it."""
+
     def __init__(self, source: Source, segments: list[Segment]) -> None:
         self._source = source
         self._segments = segments
@@ -61,6 +63,7 @@ class Segments:
         return first if isinstance(first, range) and len(first) == stop - start else None
 
     def read(self, start: int, stop: int) -> bytes:
+        """These bytes of the new file."""
         pieces = list(self._slices(start, stop))
         # Rebuilt headers cut a part into thousands of near ranges: fetch those as one.
         spans: list[range] = []

@@ -15,6 +15,8 @@ Piece = bytes | memoryview
 
 
 class Digest(Protocol):
+    """The part of a hashlib object that the splice uses."""
+
     def update(self, piece: Piece, /) -> None: ...
 
     def copy(self) -> "Digest": ...
@@ -35,6 +37,8 @@ class Source(Protocol):
 
 
 class LocalFile:
+    """A Source on disk. A read raises ConflictError once the file has changed."""
+
     _CHUNK = 2 * MIB
 
     def __init__(self, file: Path | int, label: str | None = None) -> None:
@@ -64,6 +68,7 @@ class LocalFile:
 
 
 def sha256_of_chunks(chunks: Iterable[bytes], advance: Advance = lambda _: None) -> bytes:
+    """Hashes the chunks, and reports the size of each to `advance`."""
     digest = hashlib.sha256()
     for chunk in chunks:
         digest.update(chunk)
@@ -72,5 +77,6 @@ def sha256_of_chunks(chunks: Iterable[bytes], advance: Advance = lambda _: None)
 
 
 def sha256_of(source: Source, reporter: Reporter) -> str:
+    """Hashes a whole file, and shows the progress."""
     with reporter.task(f"hash {source.label}", source.size) as advance:
         return sha256_of_chunks(source.stream(0, source.size), advance).hex()

@@ -18,6 +18,8 @@ from wheelmend.wheel.wheel import Wheel
 
 @dataclass(frozen=True)
 class Spliced:
+    """The new file, both hashes, and the ZIP faults that were mended on the way."""
+
     segments: Segments
     old_sha256: str
     sha256: str
@@ -51,6 +53,7 @@ def verbatim(
     reporter: Reporter = SILENT,
     head_start: HeadStart | None = None,
 ) -> Spliced:
+    """Hashes a file and hands it to each sink unchanged."""
     with (
         reporter.task(f"hash {source.label}", source.size) as advance,
         Tape(source, sinks, advance, head_start) as tape,

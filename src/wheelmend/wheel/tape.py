@@ -67,11 +67,13 @@ class Tape(ExitStack):
         """The size of the new file so far."""
 
     def peek(self, start: int, stop: int) -> bytes:
+        """Reads these bytes of the old file, without adding them to the new one."""
         while self._window_start + len(self._window) < stop:
             self._load(start)
         return self._window[start - self._window_start : stop - self._window_start]
 
     def keep(self, start: int, stop: int) -> None:
+        """Adds these bytes of the old file to the new one."""
         if start == stop:
             return
         if start != self._kept_stop:
@@ -81,6 +83,7 @@ class Tape(ExitStack):
         self.position += stop - start
 
     def write(self, data: bytes | Spool) -> None:
+        """Adds new bytes to the new file."""
         if not len(data):
             return
         self._cut()

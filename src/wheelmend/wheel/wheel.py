@@ -36,6 +36,8 @@ RECORD_ALGORITHMS = hashlib.algorithms_guaranteed - {"md5", "sha1", "shake_128",
 
 
 class Entry(NamedTuple):
+    """A member as the edits so far leave it."""
+
     content: ZipInfo | bytes | Deferred
     """A member of the input whose compressed bytes serve as they are, or new content."""
     like: ZipInfo
@@ -92,9 +94,11 @@ class Wheel:
         return path in self.entries
 
     def files(self) -> list[str]:
+        """The names of all members but folder entries."""
         return [path for path in self.entries if not path.endswith("/")]
 
     def is_symlink(self, path: str) -> bool:
+        """Whether the member is marked as a symbolic link."""
         return stat.S_ISLNK(self.entries[path].mode)
 
     def is_executable(self, path: str) -> bool | None:
@@ -122,6 +126,7 @@ class Wheel:
 
     @cached_property
     def dist_info(self) -> str:
+        """The wheel's own metadata folder. Raises BadWheelError if that is unclear."""
         tops = {path.partition("/")[0] for path in self.entries if ".dist-info/" in path}
         found = sorted(top for top in tops if top.endswith(".dist-info"))
         own = [top for top in found if self.name.has_project(top.split("-")[0])]
@@ -160,6 +165,7 @@ class Wheel:
         return iter([content]) if isinstance(content, bytes) else content.chunks()
 
     def read(self, path: str, *, against_record: bool = True) -> bytes:
+        """The whole content. Raises LimitError if it is too large to hold in memory."""
         if isinstance(content := self._entry(path).content, ZipInfo):
             limits.require_within(
                 limits.MAX_MEMBER_IN_MEMORY, content.file_size, f"The size of {path}"
@@ -171,6 +177,7 @@ class Wheel:
         return self.read(f"{self.dist_info}/METADATA", against_record=False)
 
     def checked(self, member: ZipInfo) -> Iterator[bytes]:
+        """The content of a member of the input, held to its RECORD row."""
         where = f"{member.filename} in {self.archive.source.label}"
         row = self.record.rows.get(member.filename)
         algorithm, _, expected = row.hash.partition("=") if row else ("", "", "")
@@ -185,6 +192,7 @@ class Wheel:
             raise BadWheelError(f"{where} does not match its RECORD row.", USE_REPAIR)
 
     def with_edits(self, edits: Iterable[Edit]) -> "Wheel":
+        """A copy with the edits made. Raises FixError for a name that it can't have."""
         edited = copy.copy(self)
         edited.entries = dict(self.entries)
         for edit in edits:

@@ -24,6 +24,8 @@ HEADER_DIFFERS = "local header disagrees with the directory"
 
 
 class LocalHeader(NamedTuple):
+    """The header in front of a member's data."""
+
     flags: int
     method: int
     crc: int
@@ -34,10 +36,12 @@ class LocalHeader(NamedTuple):
 
     @property
     def length(self) -> int:
+        """Its size in bytes."""
         return LOCAL.size + len(self.name) + len(self.extra)
 
 
 def raw_name(member: ZipInfo) -> bytes:
+    """The member's name as the input's directory spells it."""
     name = member.orig_filename
     return name.encode() if name.isascii() or member.flag_bits & FLAG_UTF8 else name.encode("cp437")
 
@@ -108,6 +112,7 @@ def _sizes(member: ZipInfo) -> tuple[tuple[int, int], list[int]]:
 
 
 def local_record(member: ZipInfo, extra: bytes) -> bytes:
+    """A sound local header for the member."""
     name = member.filename.encode()
     sizes, zip64 = _sizes(member)
     extra = _portable_extra(extra, zip64)
@@ -116,6 +121,7 @@ def local_record(member: ZipInfo, extra: bytes) -> bytes:
 
 
 def central_record(member: ZipInfo, offset: int) -> bytes:
+    """The directory's entry for a member whose local header is at `offset`."""
     name = member.filename.encode()
     sizes, zip64 = _sizes(member)
     if offset >= _MAX32:
@@ -139,6 +145,7 @@ def central_record(member: ZipInfo, offset: int) -> bytes:
 
 
 def end_records(count: int, start: int, size: int) -> bytes:
+    """What follows a directory of `size` bytes at `start`, with ZIP64 where needed."""
     short_count = min(count, _MAX16)
     end = END.pack(
         END_MAGIC, 0, 0, short_count, short_count, min(size, _MAX32), min(start, _MAX32), 0
