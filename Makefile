@@ -21,6 +21,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/zizmor --offline --quiet . examples/github/*.yml
 	$(BIN)/hadolint Dockerfile
 	@if [ -n "$$CI" ] || command -v actionlint > /dev/null; then \

@@ -10,15 +10,15 @@ inputs:
     description: repackage, plan, stage, commit, refresh, verify, runs, rollback, abort, prune, audit, diff, status or wait-for-indexer.
     required: true
   package:
-    description: The project. torch if empty.
+    description: The project. The site's default if empty.
   version:
-    description: Its version. 2.13.0 if empty.
+    description: Its version. The site's default if empty.
   rocm:
-    description: List of index folders, such as 7.2, cu130 or cpu. rocm7.1 and rocm7.2 if empty.
+    description: List of index folders, such as 7.2, cu130 or cpu, or the word all. The site's default if empty.
   python:
     description: List of interpreters, such as 3.12 or 3.14t. All that are found if empty.
   channel:
-    description: test, nightly or release. test if empty.
+    description: A channel of the site, such as test, nightly or release. The site's default if empty.
   wheel:
     description: One wheel, as a path, a URL or a file name on the channel. audit and rollback take a list.
   recipe:
@@ -28,7 +28,7 @@ inputs:
   build-tag:
     description: Reissue beside the original under this build tag, so that lock files keep working.
   overwrite-release:
-    description: true replaces wheels on the release channel, which breaks users' lock files.
+    description: true replaces wheels on an immutable channel, which breaks users' lock files.
   accept-sha256:
     description: List of hashes to trust although the published checksum differs.
   smoke:
@@ -57,14 +57,16 @@ inputs:
     description: The wheel to compare to.
   branch:
     description: The branch in which to look for each recipe's upstream pull request.
+  config:
+    description: The site file. PyTorch's site if empty; ./wheelmend.toml is not looked for.
   bucket:
-    description: The S3 bucket. pytorch if empty.
+    description: The primary store's bucket. The site's if empty.
   r2-bucket:
-    description: The R2 bucket. R2_BUCKET_NAME, or else pytorch-downloads, if empty.
+    description: The mirror's bucket. The site's if empty.
   no-r2:
-    description: true leaves the mirror alone.
+    description: true leaves the mirrors alone.
   public-url:
-    description: Where users fetch from, or the word none. PyTorch's site for the bucket pytorch if empty.
+    description: Where users fetch from, or the word none. The site's if empty, unless bucket names another store.
   backup-bucket:
     description: The bucket for backups and run records. The wheels' own if empty.
   backup-prefix:

@@ -17,7 +17,8 @@ from tests.support.archives import NAME, RECORD, Memory, archives, bodies, opene
 from tests.support.strict import assert_sound, assert_strict_zip
 from tests.support.wheels import File, contents, wheel_bytes
 from wheelmend.errors import BadWheelError, LimitError, WheelmendError
-from wheelmend.publish import records
+from wheelmend.transaction import codec
+from wheelmend.transaction.records import Run
 from wheelmend.wheel import limits
 from wheelmend.wheel.archive import Archive
 from wheelmend.wheel.edits import Duplicate, Put, Rebuild, Remove, Rename
@@ -115,12 +116,19 @@ json_values = st.recursive(
 )
 
 
-@given(st.sampled_from(["format", "id", "buckets", "items", "state", "recipes"]), json_values)
-def test_any_run_record_is_read_or_refused(key, value):
-    sound = json.loads(records.encode(records.Run("id", "2026-01-01T00:00Z", {"s3": "a"}, ())))
+SOUND_RUNS = [
+    json.loads(codec.encode(Run("id", "2026-01-01T00:00Z", {"s3": "s3://a"}, ()))),
+    {"format": 1, "id": "id", "created": "2026-01-01T00:00Z", "buckets": {"s3": "a"}, "items": []},
+]
+RUN_KEYS = ["format", "id", "buckets", "stores", "items", "changes", "state", "recipes"]
+
+
+@given(st.sampled_from(SOUND_RUNS), st.sampled_from(RUN_KEYS), json_values)
+def test_any_run_record_is_read_or_refused(sound, key, value):
+    assert codec.decode(Run, json.dumps(sound).encode(), "here").stores == {"s3": "s3://a"}
     with suppress(WheelmendError):
-        run = records.decode(records.Run, json.dumps(sound | {key: value}).encode(), "here")
-        assert records.decode(records.Run, records.encode(run), "here") == run
+        run = codec.decode(Run, json.dumps(sound | {key: value}).encode(), "here")
+        assert codec.decode(Run, codec.encode(run), "here") == run
 
 
 def test_more_than_65535_members(tmp_path):

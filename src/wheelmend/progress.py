@@ -9,6 +9,9 @@ Advance = Callable[[int], None]
 class Reporter:
     """Says nothing. The terminal and the action override it; any thread may call it."""
 
+    run_id: str | None = None
+    """The run that the command works on, so that a failure can name it."""
+
     def note(self, message: str) -> None:
         pass
 

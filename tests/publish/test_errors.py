@@ -147,22 +147,23 @@ def test_wrong_usage_is_refused_before_any_request(flags):
     assert wheelmend("repackage", "--no-r2", *flags, expect=2).stderr.startswith("error: ")
 
 
-def misplaced(run, **place):
-    [item] = run["items"]
-    return run | {"items": [item | {"place": item["place"] | place}]}
+def misplaced(run, **location):
+    [change] = run["changes"]
+    return run | {"changes": [change | {"location": change["location"] | location}]}
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda run: run | {"format": 2}, "Upgrade wheelmend"),
-        (lambda run: run | {"items": "none"}, "not a readable record"),
+        (lambda run: run | {"format": 3}, "Upgrade wheelmend"),
+        (lambda run: run | {"format": 1}, "not a readable record"),
+        (lambda run: run | {"changes": "none"}, "not a readable record"),
         (lambda run: [], "not a readable record"),
         (lambda run: run | {"created": "x"}, "not a readable record"),
         (lambda run: run | {"created": "2026-01-01"}, "not a readable record"),
-        (lambda run: run | {"buckets": {}}, "not a readable record"),
-        (lambda run: misplaced(run, channel="tset"), "not a readable record"),
-        (lambda run: misplaced(run, filename="x"), "not a readable record"),
+        (lambda run: run | {"stores": {}}, "not a readable record"),
+        (lambda run: misplaced(run, key=f"../{NAME}"), "not a readable record"),
+        (lambda run: misplaced(run, key="x"), "not a readable record"),
     ],
 )
 def test_a_record_that_cannot_be_read(release, refused, mend, damage, message):

@@ -39,7 +39,10 @@ def test_one_failure_in_the_refresh_does_not_stop_the_rest(release, mend, wire, 
 
 def test_a_signal_during_the_refresh(release, wire):
     release.publish_broken()
-    wire.once(lambda request: request.key == PAGE, lambda *_: process.send_signal(signal.SIGINT))
+    wire.once(
+        lambda request: request.key == PAGE and request.is_write,
+        lambda *_: process.send_signal(signal.SIGINT),
+    )
     process = start_wheelmend("repackage", *release.flags)
     process.communicate()
     assert process.returncode == 130

@@ -10,6 +10,7 @@ from tests.support.publishing import (
     PAGE,
     flip_a_bit,
     put_page,
+    rebuilt,
 )
 from tests.support.release import metadata_of
 from tests.support.web import QuietHandler, serving
@@ -116,10 +117,11 @@ def test_a_public_url_that_fails_still_leaves_the_report_of_the_publish(release,
 
 def test_links_that_lead_to_r2_stay_while_r2_does(release, mend):
     release.channel, release.link_host = "whl", "https://download-r2.pytorch.org"
-    release.publish_broken()
+    [key] = release.publish_broken()
     page = release.get("whl/rocm7.2/torch/index.html")
-    flags = ("--channel", "release", "--public-url", "", "--overwrite-release", "--no-r2")
-    assert "bring R2 in line" in mend("repackage", *flags).stderr
+    release.put_wheel(key, rebuilt(), ["s3"])
+    flags = ("--channel", "release", "--public-url", "", "--no-r2")
+    assert "bring R2 in line" in mend("refresh", *flags).stderr
     assert release.get("whl/rocm7.2/torch/index.html") == page
 
 

@@ -11,13 +11,15 @@ from wheelmend.audit.mends import recipe_text
 from wheelmend.audit.release import Matrix
 from wheelmend.audit.run import Audit, Entry, Target, audit
 from wheelmend.audit.waivers import Waiver, parse_waivers
-from wheelmend.cli import options
+from wheelmend.cli import options, site_options
 from wheelmend.cli.view import Annotation, Block, Code, Output, Table
 from wheelmend.errors import FindingsError
 from wheelmend.fixes.recipe import AppliesTo
+from wheelmend.index.find import find_wheels, wanted_variants
+from wheelmend.index.outside import files_matching
+from wheelmend.index.selection import runs_on
 from wheelmend.progress import Reporter
-from wheelmend.publish.find import files_matching, find_wheels
-from wheelmend.publish.selection import DEFAULT_VARIANTS, runs_on
+from wheelmend.wheel.variant import variant_as_typed
 
 _ROWS_A_CHECK = 10
 
@@ -39,23 +41,26 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     options.add_selection(parser)
     options.add_recipes(parser, default="none; only its `waive` key counts here")
-    options.add_site(parser)
+    site_options.add_site(parser)
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
     waivers = _waivers(args)
-    site = options.site_from(args, reporter)
+    site = site_options.site_from(args, reporter)
     given = _given_wheels([*args.wheels, args.wheel or ""])
     found = [
         wheel
         for each in given or [""]
-        for wheel in find_wheels(site, options.selection_from(args, each), allow_holes=True)
+        for wheel in find_wheels(site, options.selection_from(args, site, each), allow_holes=True)
     ]
-    targets = [Target(wheel.place.name, wheel.place.variant, wheel.open) for wheel in found]
+    targets = [Target(wheel.location.name, wheel.location.variant, wheel.open) for wheel in found]
     matrix = Matrix(runs_on)
     if not given:
-        selection = options.selection_from(args)
-        matrix = Matrix(runs_on, selection.variants or DEFAULT_VARIANTS, selection.pythons)
+        selection = options.selection_from(args, site)
+        spelled = {each.variant.lower(): each.variant for each in targets}
+        named = map(variant_as_typed, wanted_variants(site, selection))
+        variants = tuple(dict.fromkeys(spelled.get(each, each) for each in named))
+        matrix = Matrix(runs_on, variants, selection.pythons)
     return _render(targets, audit(targets, matrix, waivers, site.work_dir, reporter))
 
 

@@ -2,11 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
-from wheelmend.cli import options
+from wheelmend.cli import options, site_options
 from wheelmend.cli.report import render
 from wheelmend.cli.view import Output
+from wheelmend.operations import steps
+from wheelmend.operations.repackage import Repackage
 from wheelmend.progress import Reporter
-from wheelmend.publish import steps
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,7 +16,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
-    site = options.site_from(args, reporter)
+    site = site_options.site_from(args, reporter)
     return render(
-        "Committed", steps.commit(site, options.run_from(args) or options.request_from(args)), site
+        "Committed",
+        steps.commit(site, options.run_from(args) or Repackage(options.request_from(args, site))),
+        site,
     )

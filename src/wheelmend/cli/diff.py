@@ -4,13 +4,13 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from typing import Any
 
-from wheelmend.cli import options
+from wheelmend.cli import options, site_options
 from wheelmend.cli.view import Block, Code, Output, Table
 from wheelmend.diff import Change, Difference, compare
 from wheelmend.errors import UsageError
+from wheelmend.index.find import find_wheels
 from wheelmend.progress import Reporter
-from wheelmend.publish.find import find_wheels
-from wheelmend.publish.site import Site
+from wheelmend.site.site import Site
 from wheelmend.wheel.wheel import Wheel
 
 _LINES_SHOWN = 200
@@ -22,11 +22,11 @@ def add_arguments(parser: ArgumentParser) -> None:
             side, metavar=side.upper(), help="a path, a URL, or a file name on the channel"
         )
     options.add_selection(parser, wheel=False)
-    options.add_site(parser)
+    site_options.add_site(parser)
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
-    site = options.site_from(args, reporter)
+    site = site_options.site_from(args, reporter)
     old, new = _open(site, args, args.old), _open(site, args, args.new)
     comparison = compare(old, new)
     differences = comparison.differences
@@ -50,8 +50,8 @@ def run(args: Namespace, reporter: Reporter) -> Output:
 def _open(site: Site, args: Namespace, given: str) -> Wheel:
     if not given.strip():
         raise UsageError("diff needs two wheels, and one is empty.", "Give both OLD and NEW.")
-    [found] = find_wheels(site, options.selection_from(args, given))
-    return Wheel(found.open(), found.place.name, site.work_dir)
+    [found] = find_wheels(site, options.selection_from(args, site, given))
+    return Wheel(found.open(), found.location.name, site.work_dir)
 
 
 def _details(difference: Difference) -> list[str]:

@@ -27,6 +27,7 @@ COMMANDS = {
     "rollback": "bring back what a run replaced",
     "abort": "give up a run and drop its open uploads",
     "prune": "delete the backups of old runs",
+    "site": "check a site file, and show its stores and channels",
     "recipes": "list and explain recipes",
     "audit": "find faults in wheels before users do",
     "diff": "compare two wheels",
@@ -67,22 +68,20 @@ def execute(argv: Sequence[str], reporter: Reporter) -> Output:
         output: Output = args.execute(args, reporter)
         return output
 
-    return attempt(parse_and_run)
+    return attempt(parse_and_run, reporter)
 
 
-def attempt(work: Callable[[], Output]) -> Output:
+def attempt(work: Callable[[], Output], reporter: Reporter) -> Output:
+    """Turns a failure into an output, which names the run that was under way."""
     try:
         return work()
     except WheelmendError as error:
-        return failure(error)
+        failure = error
     except OSError as error:
-        return failure(from_os_error(error))
+        failure = from_os_error(error)
     except KeyboardInterrupt:
-        return failure(InterruptError())
-
-
-def failure(error: WheelmendError) -> Output:
-    return Output("Failed", (), {}, error)
+        failure = InterruptError()
+    return Output("Failed", (), {"run": reporter.run_id} if reporter.run_id else {}, failure)
 
 
 def json_of(output: Output) -> dict[str, object]:

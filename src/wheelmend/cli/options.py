@@ -1,31 +1,23 @@
 """Flags that several commands share, and the values they stand for."""
 
-import os
 import re
 from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
-from dataclasses import fields
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from wheelmend.cli.site_options import add_site
 from wheelmend.disk import user_path
 from wheelmend.errors import UsageError
-from wheelmend.fixes.recipe import DEFAULT_RECIPE, Recipe, load_recipe
-from wheelmend.index.layout import CHANNELS
-from wheelmend.progress import Reporter
-from wheelmend.publish import selection, site
-from wheelmend.publish.request import Request
-from wheelmend.publish.selection import Selection
-from wheelmend.publish.site import Site
+from wheelmend.fixes.recipe import Recipe, builtin_names, load_recipe
+from wheelmend.index.selection import Selection
+from wheelmend.operations.request import Request
+from wheelmend.site.site import Site
 from wheelmend.spelling import words
 
 _SETTLED_BY_RUN = (
     *("package", "version", "rocm", "python", "channel", "wheel"),
     *("recipe", "build-tag", "overwrite-release", "accept-sha256"),
 )
-
-
-def folder(text: str) -> Path:
-    return user_path(text)
 
 
 def named(text: str) -> str:
@@ -46,24 +38,6 @@ def _word(text: str) -> str:
     return text.strip().lower()
 
 
-def _bucket(text: str) -> str:
-    return text.strip().removeprefix("s3://").rstrip("/")
-
-
-def _prefix(text: str) -> str:
-    prefix = text.strip().strip("/") + "/"
-    if prefix == "/" or prefix.startswith("whl"):
-        raise ArgumentTypeError("it must be a folder outside whl/, which the indexer scans")
-    return prefix
-
-
-def _url(text: str) -> str:
-    url = "" if _word(text) == "none" else text.strip()
-    if url and not re.fullmatch(r"https?://([\w-]+(\.[\w-]+)*|\[[\da-f:]+\])(:\d+)?/?", url):
-        raise ArgumentTypeError("give the site's root, such as https://download.pytorch.org")
-    return url
-
-
 def _matching(pattern: str, expected: str) -> Callable[[str], str]:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, _word(text), re.ASCII):
@@ -79,9 +53,9 @@ def count(text: str) -> int:
 
 def add_selection(parser: ArgumentParser, *, wheel: bool = True) -> None:
     add = parser.add_argument_group("which wheels").add_argument
-    # selection_from fills in the defaults, so that run_from can tell what was given.
-    add("--package", type=named, help=f"default: {selection.DEFAULT_PACKAGE}")
-    add("--version", type=named, help=f"default: {selection.DEFAULT_VERSION}")
+    # The site has the defaults. Without them here, run_from can tell what was given.
+    add("--package", type=named, help="the project; default: the site's")
+    add("--version", type=named, help="its version; default: the site's")
     add(
         "--rocm",
         "--variant",
@@ -90,7 +64,7 @@ def add_selection(parser: ArgumentParser, *, wheel: bool = True) -> None:
         default=[],
         type=named,
         metavar="VARIANT",
-        help="index folders, or `none` for the top level; default: rocm7.1 rocm7.2",
+        help="index folders, `none` for the top level, or `all`; default: the site's",
     )
     add(
         "--python",
@@ -100,7 +74,7 @@ def add_selection(parser: ArgumentParser, *, wheel: bool = True) -> None:
         default=[],
         help="such as 3.12 3.14t; default: all",
     )
-    add("--channel", type=_word, choices=CHANNELS, help=f"default: {selection.DEFAULT_CHANNEL}")
+    add("--channel", type=named, help="one that `wheelmend site` lists; default: the site's")
     if wheel:
         add(
             "--wheel",
@@ -110,58 +84,14 @@ def add_selection(parser: ArgumentParser, *, wheel: bool = True) -> None:
         )
 
 
-def selection_from(args: Namespace, wheel: str | None = None) -> Selection:
+def selection_from(args: Namespace, site: Site, wheel: str | None = None) -> Selection:
     wheel = getattr(args, "wheel", None) or "" if wheel is None else wheel
     return Selection.as_typed(
-        args.package or selection.DEFAULT_PACKAGE,
-        args.version or selection.DEFAULT_VERSION,
-        args.rocm,
-        args.python,
-        args.channel or selection.DEFAULT_CHANNEL,
-        wheel,
+        site, args.package, args.version, args.rocm, args.python, args.channel, wheel
     )
 
 
-def add_site(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("stores").add_argument
-    r2_bucket = os.environ.get("R2_BUCKET_NAME", "").strip() or site.DEFAULT_R2_BUCKET
-    add("--bucket", type=_bucket, default=site.DEFAULT_BUCKET, help="default: %(default)s")
-    add("--r2-bucket", type=_bucket, default=r2_bucket, help="default: %(default)s")
-    add("--no-r2", action="store_true", help="leave the mirror alone")
-    add(
-        "--public-url",
-        dest="given_public_url",
-        type=_url,
-        metavar="URL",
-        help=f"where users fetch from, or `none`; default: {site.DEFAULT_PUBLIC_URL} "
-        "for the bucket pytorch on AWS",
-    )
-    for store, what in (("", "backups and run records"), ("r2-", "R2's backups")):
-        add(
-            f"--{store}backup-bucket",
-            type=_bucket,
-            default="",
-            metavar="BUCKET",
-            help=f"for {what}; default: the wheels' bucket",
-        )
-        add(
-            f"--{store}backup-prefix",
-            type=_prefix,
-            default=site.DEFAULT_PREFIX,
-            metavar="PREFIX",
-            help=f"for {what}; default: %(default)s",
-        )
-    parser.add_argument("--work-dir", type=folder, help="scratch space; default: the system's")
-
-
-def site_from(args: Namespace, reporter: Reporter) -> Site:
-    if args.work_dir:
-        args.work_dir.mkdir(parents=True, exist_ok=True)
-    names = [field.name for field in fields(Site) if field.name != "reporter"]
-    return Site(**{name: getattr(args, name) for name in names}, reporter=reporter)
-
-
-def add_recipes(parser: ArgumentParser, default: str = DEFAULT_RECIPE) -> None:
+def add_recipes(parser: ArgumentParser, default: str = "the site's") -> None:
     parser.add_argument(
         "--recipe",
         type=named,
@@ -171,14 +101,18 @@ def add_recipes(parser: ArgumentParser, default: str = DEFAULT_RECIPE) -> None:
     )
 
 
-def recipes_from(
-    args: Namespace, default: tuple[str, ...] = (DEFAULT_RECIPE,)
-) -> tuple[Recipe, ...]:
+def recipes_from(args: Namespace, default: Sequence[str] = ()) -> tuple[Recipe, ...]:
     names: list[str] = []
     for given in args.recipe:
         is_one_path = user_path(given.strip()).is_file()
         names += [given.strip()] if is_one_path else words([given])
     return tuple(map(load_recipe, dict.fromkeys(names or default)))
+
+
+def default_recipes(site: Site) -> list[str]:
+    folder = site.path.parent if site.path else Path()
+    names = map(str.strip, site.file.defaults.recipes)
+    return [n if n.lower() in builtin_names() else str(folder / user_path(n)) for n in names]
 
 
 def add_request(parser: ArgumentParser) -> None:
@@ -196,7 +130,7 @@ def add_request(parser: ArgumentParser) -> None:
     add(
         "--overwrite-release",
         action="store_true",
-        help="replace wheels on the release channel, which breaks users' lock files",
+        help="replace wheels on an immutable channel, which breaks users' lock files",
     )
     add(
         "--accept-sha256",
@@ -209,10 +143,16 @@ def add_request(parser: ArgumentParser) -> None:
     add_site(parser)
 
 
-def request_from(args: Namespace) -> Request:
+def request_from(args: Namespace, site: Site) -> Request:
+    selection = selection_from(args, site)
+    if not (recipes := recipes_from(args, default_recipes(site))):
+        raise UsageError(
+            f"No recipe is named, and {site.origin} has no default one.",
+            "Pass --recipe with a TOML file, or with a name that `wheelmend recipes` lists.",
+        )
     return Request(
-        selection_from(args),
-        recipes_from(args),
+        selection,
+        recipes,
         args.build_tag,
         args.overwrite_release,
         tuple(args.accept_sha256),

@@ -2,11 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
-from wheelmend.cli import options
+from wheelmend.cli import options, site_options
 from wheelmend.cli.report import render
 from wheelmend.cli.view import Output
+from wheelmend.disk import user_path
+from wheelmend.operations.local import fix_locally
 from wheelmend.progress import Reporter
-from wheelmend.publish.local import fix_locally
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,18 +15,22 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_verification(parser)
     options.add_smoke(parser)
     add = parser.add_argument
-    add("--output-dir", type=options.folder, help="write the fixed wheels here; upload nothing")
+    add("--output-dir", type=user_path, help="write the fixed wheels here; upload nothing")
     add("--dry-run", action="store_true", help="compute changes and new hashes; write nothing")
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
-    site, request = options.site_from(args, reporter), options.request_from(args)
+    site = site_options.site_from(args, reporter)
+    request = options.request_from(args, site)
     if args.output_dir:
         report = fix_locally(site, request, None if args.dry_run else args.output_dir)
         return render("Dry run" if args.dry_run else "Fixed locally", report, site)
 
-    import wheelmend.publish.steps as steps  # Only here: it loads boto3.
+    # Only here, so that a local fix starts quickly.
+    from wheelmend.operations import dry_run, steps
+    from wheelmend.operations.repackage import Repackage
 
     if args.dry_run:
-        return render("Dry run", steps.dry_run(site, request), site)
-    return render("Repackaged", steps.repackage(site, request, args.cdn_wait), site)
+        return render("Dry run", dry_run.dry_run(site, request), site)
+    checks = steps.Checks(args.smoke, args.rehash, args.cdn_wait)
+    return render("Repackaged", steps.carry_out(site, Repackage(request), checks), site)

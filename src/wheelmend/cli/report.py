@@ -3,40 +3,30 @@
 import shlex
 from collections import Counter
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wheelmend.cli.view import Block, Code, Hash, Output, Table
 from wheelmend.errors import VerificationError
-from wheelmend.publish.results import Report, Verification, WheelResult
-from wheelmend.publish.site import Site
+from wheelmend.operations.results import Report, WheelResult
+from wheelmend.site.site import Site
 
-_SITE_FLAGS = (
-    "bucket",
-    "r2_bucket",
-    "backup_bucket",
-    "backup_prefix",
-    "r2_backup_bucket",
-    "r2_backup_prefix",
-)
+if TYPE_CHECKING:
+    from wheelmend.index.verify import Verification
 
 
-def command_for(site: Site, *words: str) -> str:
-    """A command line that reaches the same stores."""
-    flags = []
-    for name in _SITE_FLAGS:
-        if getattr(site, name) != getattr(Site, name):
-            flags += [f"--{name.replace('_', '-')}", getattr(site, name)]
-    if site.given_public_url is not None:
-        flags += ["--public-url", site.given_public_url]
-    return shlex.join(["wheelmend", *words, *flags, *(["--no-r2"] if site.no_r2 else [])])
+def undo_command(report: Report, site: Site) -> str | None:
+    """With the flags that reach the same stores. None if there is nothing to undo."""
+    if not (report.can_undo and report.run_id):
+        return None
+    return shlex.join(["wheelmend", "rollback", report.run_id, *site.command_words])
 
 
 def _wheel_json(wheel: WheelResult) -> dict[str, Any]:
     details = asdict(wheel)
-    del details["place"]
-    place = wheel.place
-    names = {"filename": place.filename, "key": place.key, "variant": place.variant}
-    return names | {"python": place.name.interpreter} | details
+    del details["location"]
+    location = wheel.location
+    names = {"filename": location.filename, "key": location.key, "variant": location.variant}
+    return names | {"python": location.name.interpreter} | details
 
 
 def _wheel_table(wheels: tuple[WheelResult, ...]) -> Table:
@@ -46,7 +36,7 @@ def _wheel_table(wheels: tuple[WheelResult, ...]) -> Table:
         states = [f"{store.upper()}: {state}" for store, state in wheel.stores.items()]
         rows.append(
             [
-                wheel.output or wheel.place.filename,
+                wheel.output or wheel.location.filename,
                 "\n".join([wheel.status, *states] if wheel.status else states),
                 "\n".join(wheel.changes) or wheel.reason,
                 Hash(wheel.old_sha256 or "-"),
@@ -58,7 +48,7 @@ def _wheel_table(wheels: tuple[WheelResult, ...]) -> Table:
     )
 
 
-def _verification_blocks(verification: Verification) -> list[Block]:
+def _verification_blocks(verification: "Verification") -> list[Block]:
     if not verification.mismatches:
         return [f"Index check passed: {', '.join(verification.checked)} agree."]
     rows = [[mismatch.where, mismatch.problem] for mismatch in verification.mismatches]
@@ -85,10 +75,7 @@ def render(title: str, report: Report, site: Site) -> Output:
                 "`wheelmend refresh` mends sidecars and links, `wheelmend repackage --rehash` "
                 "mends the mirror, and a stale public URL needs a CDN purge.",
             )
-    undo = (
-        command_for(site, "rollback", report.run_id) if report.can_undo and report.run_id else None
-    )
-    if undo:
+    if undo := undo_command(report, site):
         blocks.append(Code("To undo this run", undo))
     data = {
         "wheels": [_wheel_json(wheel) for wheel in report.wheels],
@@ -98,4 +85,4 @@ def render(title: str, report: Report, site: Site) -> Output:
         "verification": verification and asdict(verification),
         "undo": undo,
     }
-    return Output(title, blocks, data, error)
+    return Output(title, blocks, data, error, report=report, site=site)

@@ -2,11 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
-from wheelmend.cli import options
+from wheelmend.cli import options, site_options
 from wheelmend.cli.report import render
 from wheelmend.cli.view import Output
+from wheelmend.operations import steps
+from wheelmend.operations.rollback import rollback
 from wheelmend.progress import Reporter
-from wheelmend.publish import steps
 from wheelmend.spelling import words
 
 
@@ -22,17 +23,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--dry-run", action="store_true", help="say what would be restored; write nothing")
     options.add_verification(parser)
-    options.add_site(parser)
+    site_options.add_site(parser)
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
-    site = options.site_from(args, reporter)
-    report = steps.rollback(
-        site,
-        args.run,
-        words(args.wheel),
-        dry_run=args.dry_run,
-        rehash=args.rehash,
-        cdn_wait=args.cdn_wait,
-    )
+    site = site_options.site_from(args, reporter)
+    checks = steps.Checks(rehash=args.rehash, cdn_wait=args.cdn_wait)
+    report = rollback(site, args.run, words(args.wheel), checks, dry_run=args.dry_run)
     return render("Rollback, dry run" if args.dry_run else "Rollback", report, site)

@@ -2,11 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
-from wheelmend.cli import options
+from wheelmend.cli import options, site_options
 from wheelmend.cli.report import render
 from wheelmend.cli.view import Output
+from wheelmend.operations import steps
+from wheelmend.operations.repackage import Repackage
 from wheelmend.progress import Reporter
-from wheelmend.publish import steps
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,7 +17,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
-    site = options.site_from(args, reporter)
+    site = site_options.site_from(args, reporter)
     if run_id := options.run_from(args, "wheel"):
-        return render("Staged", steps.stage(site, run_id, args.wheel or "", args.smoke), site)
-    return render("Staged", steps.stage(site, options.request_from(args), smoke=args.smoke), site)
+        report = steps.stage(site, run_id, [args.wheel] if args.wheel else [], args.smoke)
+    else:
+        report = steps.stage(site, Repackage(options.request_from(args, site)), smoke=args.smoke)
+    return render("Staged", report, site)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from wheelmend.cli import options
+from wheelmend.cli import options, site_options
 from wheelmend.cli.view import Annotation, Block, Output, Table
 from wheelmend.fixes.recipe import Recipe, builtin_names
+from wheelmend.operations.status import Need, Verdict, status
 from wheelmend.progress import Reporter
-from wheelmend.publish.status import Need, Verdict, status
 
 if TYPE_CHECKING:
     from wheelmend.github.upstream import Upstream
@@ -25,15 +25,16 @@ def add_arguments(parser: ArgumentParser) -> None:
         default="",
         help="look for each recipe's upstream pull request in this branch, such as release/2.14",
     )
-    options.add_site(parser)
+    site_options.add_site(parser)
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
     recipes = options.recipes_from(args, default=tuple(builtin_names()))
-    verdicts = status(options.site_from(args, reporter), options.selection_from(args), recipes)
+    site = site_options.site_from(args, reporter)
+    verdicts = status(site, options.selection_from(args, site), recipes)
     upstreams = _upstreams(recipes, args.branch.removeprefix("refs/heads/"), reporter)
 
-    rows = [[each.recipe, each.place.filename, each.need, each.reason] for each in verdicts]
+    rows = [[each.recipe, each.location.filename, each.need, each.reason] for each in verdicts]
     blocks: list[Block] = [Table(["recipe", "wheel", "status", "reason"], rows)]
     if upstreams:
         rows = [
@@ -67,12 +68,12 @@ def _upstreams(
 
 
 def _json(verdict: Verdict) -> dict[str, Any]:
-    place = verdict.place
+    location = verdict.location
     return {
         "recipe": verdict.recipe,
-        "filename": place.filename,
-        "variant": place.variant,
-        "python": place.name.interpreter,
+        "filename": location.filename,
+        "variant": location.variant,
+        "python": location.name.interpreter,
         "status": verdict.need,
         "reason": verdict.reason,
         "needs_review": verdict.needs_review,
@@ -90,7 +91,7 @@ def _annotations(verdicts: Sequence[Verdict]) -> list[Annotation]:
         Annotation(
             "warning",
             title,
-            f"{len(alike)} wheel(s), such as {alike[0].place.filename}: {alike[0].reason}",
+            f"{len(alike)} wheel(s), such as {alike[0].location.filename}: {alike[0].reason}",
         )
         for title, alike in by_title.items()
     ]

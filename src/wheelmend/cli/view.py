@@ -5,9 +5,13 @@ Every string in here is plain text, and may come from a wheel: renderers escape 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wheelmend.errors import WheelmendError
+
+if TYPE_CHECKING:
+    from wheelmend.operations.results import Report
+    from wheelmend.site.site import Site
 
 
 class Hash(str):
@@ -51,6 +55,9 @@ class Output:
     error: WheelmendError | None = None
     """A failure that comes with a result, such as a mismatch or a finding."""
     annotations: Sequence[Annotation] = ()
+    report: "Report | None" = None
+    """The result that this renders, if it is one about wheels, for the action's outputs."""
+    site: "Site | None" = None
 
 
 def printable(text: str) -> str:

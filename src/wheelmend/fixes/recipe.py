@@ -20,7 +20,6 @@ from wheelmend.wheel.limits import MAX_MEMBER_IN_MEMORY, MIB
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.variant import variant_as_typed
 
-DEFAULT_RECIPE = "rocm-bare-names"
 FORMAT = 1
 MAX_RECIPE = MIB
 _MANUAL = "docs/recipes.md"

@@ -40,9 +40,11 @@ class _Step:
         command = inputs.chosen_command()
         parser = inputs.parser_for(command)
         args = parser.parse_args(inputs.arguments(command, parser))
+        # The site file says where credentials go, so only one that was named is read.
+        args.looks_for_site_file = False
         with self.log.group(f"wheelmend {command}"):
             output: Output = args.execute(args, self.log)
-        self.outputs = outputs_of(command, args, output.data)
+        self.outputs = outputs_of(command, output)
         return output
 
     def report(self, output: Output) -> None:
@@ -73,11 +75,16 @@ class _Step:
                 self.log.warn(f"The result-file was not written. {from_os_error(error).cause}")
         elif len(result) > RESULT_LIMIT:
             self.log.warn("The result is too large for an output. Set the input result-file.")
-        outputs = self.outputs | {
-            "result": result if len(result) <= RESULT_LIMIT else "",
-            "warnings": redacted("\n".join(self.log.warnings)),
-            "exit-status": str(_exit_status(output)),
-        }
+        run = {"run": self.log.run_id} if self.log.run_id and output.error else {}
+        outputs = (
+            run
+            | self.outputs
+            | {
+                "result": result if len(result) <= RESULT_LIMIT else "",
+                "warnings": redacted("\n".join(self.log.warnings)),
+                "exit-status": str(_exit_status(output)),
+            }
+        )
         for name, value in outputs.items():
             core.set_output(name, value)
 
@@ -110,7 +117,7 @@ def main() -> int:
     if token := core.get_input("github-token"):
         os.environ["GITHUB_TOKEN"] = token
     step = _Step(ActionLog())
-    output = attempt(step.execute)
+    output = attempt(step.execute, step.log)
     try:
         step.report(output)
     except KeyboardInterrupt:

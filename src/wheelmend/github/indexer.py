@@ -10,8 +10,8 @@ from wheelmend.cli import options
 from wheelmend.cli.view import Output
 from wheelmend.github.api import ApiError, github_api
 from wheelmend.progress import Reporter
+from wheelmend.site.manage_v2 import HOURLY_WORKFLOW, REPOSITORY
 
-REPOSITORY, WORKFLOW = "pytorch/test-infra", "update-s3-html.yml"
 _LONGEST_POLL = 30
 _REMEDY = "Once it has ended, run `wheelmend refresh` and `wheelmend verify` for this run."
 
@@ -44,8 +44,8 @@ def _unfinished(workflow: Workflow, committed_at: datetime) -> list[str]:
 def run(args: Namespace, reporter: Reporter) -> Output:
     deadline, pause = time.monotonic() + args.indexer_wait, 1
     try:
-        with github_api(f"tell whether {WORKFLOW} is running", _REMEDY) as client:
-            workflow = client.get_repo(REPOSITORY).get_workflow(WORKFLOW)
+        with github_api(f"tell whether {HOURLY_WORKFLOW} is running", _REMEDY) as client:
+            workflow = client.get_repo(REPOSITORY).get_workflow(HOURLY_WORKFLOW)
             while (running := _unfinished(workflow, args.committed_at)) and (
                 left := deadline - time.monotonic()
             ) > 0:
@@ -60,5 +60,7 @@ def run(args: Namespace, reporter: Reporter) -> Output:
             f"{', '.join(running)} began before the commit and is still running after "
             f"{args.indexer_wait} s, so it may write old hashes back. {_REMEDY}"
         )
-    text = f"{len(running) or 'No'} run(s) of {WORKFLOW} from before the commit still running."
+    text = (
+        f"{len(running) or 'No'} run(s) of {HOURLY_WORKFLOW} from before the commit still running."
+    )
     return Output("Hourly indexer", [text], {"running": running})

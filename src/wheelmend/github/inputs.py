@@ -11,7 +11,7 @@ from wheelmend.github import indexer
 from wheelmend.spelling import suggest, words
 
 WAIT = "wait-for-indexer"
-ACTION_COMMANDS = (*(command for command in COMMANDS if command != "recipes"), WAIT)
+ACTION_COMMANDS = (*(command for command in COMMANDS if command not in ("recipes", "site")), WAIT)
 OWN_INPUTS = (
     "command",
     "github-token",

@@ -11,16 +11,11 @@ from actions_toolkit import core
 
 from wheelmend.cli.terminal import LineReporter
 from wheelmend.cli.view import Annotation, printable
-from wheelmend.store.config import R2_SECRETS
 
-_SECRET_VARIABLES = (
-    *R2_SECRETS,
-    "AWS_ACCESS_KEY_ID",
-    "AWS_SECRET_ACCESS_KEY",
-    "AWS_SESSION_TOKEN",
-    "GITHUB_TOKEN",
-    "GH_TOKEN",
-    "INPUT_GITHUB-TOKEN",
+# A site file chooses what the names of its stores' variables start with.
+_SECRET_VARIABLE = re.compile(
+    r"\w+_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|API_TOKEN)|(?!AWS_)\w+_ACCOUNT_ID"
+    r"|GITHUB_TOKEN|GH_TOKEN|INPUT_GITHUB-TOKEN"
 )
 # A placeholder such as "test" would otherwise blank out half of the report.
 _SHORTEST_SECRET = 8
@@ -29,7 +24,8 @@ _ANNOTATORS = {"error": core.error, "warning": core.warning, "note": core.notice
 
 
 def _secrets() -> list[str]:
-    words = {word for name in _SECRET_VARIABLES for word in os.environ.get(name, "").split()}
+    names = filter(_SECRET_VARIABLE.fullmatch, os.environ)
+    words = {word for name in names for word in os.environ[name].split()}
     return sorted((word for word in words if len(word) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 

@@ -1,1 +1,1 @@
-"""The layout of a channel, and its PEP 503 pages."""
+"""The index: its entries and pages, finding wheels in it, and keeping it true."""

@@ -1,138 +1,136 @@
-"""Reads a PEP 503 page, and changes single links in it without touching any other byte."""
+"""A page of an index, in whichever encoding. It is read once, edited, and rendered."""
 
-import html
 import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
-from urllib.parse import quote, unquote, urljoin, urlsplit
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Self
+from urllib.parse import unquote, urlsplit
 
-# Bounded and possessive, so that a page of unclosed quotes costs linear time.
-_ANCHOR = re.compile(r"""<a\s(?:"[^"]{0,2000}+"|'[^']{0,2000}+'|[^<>"']++){0,40}+>""", re.I)
-_ATTRIBUTE = re.compile(r"""\s([\w-]++)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|([^\s>]++))""")
-_REST_OF_LINK = re.compile(r"[^<]*+</a>(?:<br ?/?>)?", re.I)
-_METADATA_ATTRIBUTES = ("data-dist-info-metadata", "data-core-metadata")
+from packaging.version import InvalidVersion, Version
+
+from wheelmend.errors import WheelmendError
+from wheelmend.index.entry import Entry
+from wheelmend.index.links import Destination, Hosts
+
+
+class PageError(WheelmendError):
+    """The page is in a form that wheelmend can't edit."""
+
+    def __init__(self, key: str, reason: str) -> None:
+        super().__init__(
+            f"The page {key} {reason}.",
+            "wheelmend edits PEP 503 pages in HTML and PEP 691 pages in JSON, stored without "
+            'compression. Take this one out of "pages", and let its generator rewrite it.',
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """An entry where it stands on a page."""
+
+    entry: Entry
+    destination: Destination | None
+    """None if it leads off the site."""
+    position: int
+
+    @property
+    def key(self) -> str | None:
+        return self.destination and self.destination.key
 
 
 @dataclass(frozen=True)
-class Link:
-    url: str
-    """As written, without its fragment."""
-    key: str
-    sha256: str | None
-    metadata_sha256: tuple[str | None, ...]
-    """One for each metadata attribute that the link has; None where it names no hash."""
-    span: tuple[int, int]
+class Edit:
+    """Changes `link` to `entry`. With no link the entry is added, and with no entry it goes."""
 
-    @property
-    def host(self) -> str:
-        return urlsplit(self.url).netloc
+    link: Link | None
+    entry: Entry | None
+    like: Link | None = None
+    """The link whose form an added entry takes."""
 
 
-def _attributes(tag: str) -> dict[str, re.Match[str]]:
-    return {match[1].lower(): match for match in _ATTRIBUTE.finditer(tag)}
+@lru_cache(maxsize=256)
+def _spellings(public_version: str) -> re.Pattern[bytes]:
+    version = Version(public_version)
+    digits = re.sub(r"(\.0)+$", "", ".".join(map(str, version.release)))
+    suffix = version.public.removeprefix(version.base_version)
+    start = "" if version.epoch else "-"
+    return re.compile(rf"{start}{re.escape(digits)}(?:\.0)*{re.escape(suffix)}[^.\w]".encode())
 
 
-def _value_span(attribute: re.Match[str]) -> tuple[int, int]:
-    return attribute.span(attribute.lastindex or 0)
+def filename_in(url: str) -> str:
+    """The file name that installers take from a link."""
+    return unquote(urlsplit(url).path.rpartition("/")[2])
 
 
-def _value(attribute: re.Match[str]) -> str:
-    return html.unescape(attribute[attribute.lastindex or 0])
+def upload_time() -> str:
+    """Now, as PEP 700 writes it."""
+    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%f}Z"
 
 
-def _sha256(text: str) -> str | None:
-    return text.removeprefix("sha256=").lower() if text.startswith("sha256=") else None
+class Page(ABC):
+    """Links are parsed only when asked for, since a page may have tens of thousands."""
 
+    content_type: str
+    base = ""
+    """The URL that relative links start at, if it is not the page's own."""
 
-def _tag_with(tag: str, sha256: str | None, metadata_sha256: str | None) -> str:
-    if sha256:
-        start, stop = _value_span(_attributes(tag)["href"])
-        url = re.split(r"(?<!&)#", tag[start:stop])[0]  # `&#43;` starts no fragment.
-        tag = f"{tag[:start]}{url}#sha256={sha256}{tag[stop:]}"
-    present = [name for name in _METADATA_ATTRIBUTES if name in _attributes(tag)]
-    if metadata_sha256 and not present:
-        after = _attributes(tag)["href"].end()
-        added = "".join(f' {name}="sha256={metadata_sha256}"' for name in _METADATA_ATTRIBUTES)
-        return tag[:after] + added + tag[after:]
-    for name in present:
-        attribute = _attributes(tag)[name]
-        start, stop = _value_span(attribute) if metadata_sha256 else attribute.span()
-        tag = tag[:start] + (f"sha256={metadata_sha256}" if metadata_sha256 else "") + tag[stop:]
-    return tag
+    def __init__(self, key: str, data: bytes, store: str, hosts: Hosts) -> None:
+        self.key, self.data, self.store, self.hosts = key, data, store, hosts
+        self._links: dict[int, Link | None] = {}
+        self._by_version: dict[re.Pattern[bytes] | None, dict[str | None, list[Link]]] = {}
 
+    @abstractmethod
+    def positions(self, holding: re.Pattern[bytes] | None = None) -> Iterable[int]:
+        """Of all entries in order, or at least of those whose text has the pattern."""
 
-class Page:
-    def __init__(self, key: str, data: bytes) -> None:
-        self.key = key
-        # Latin-1 maps every byte to itself, so what is not edited stays as it is.
-        self._text = data.decode("latin-1")
-        self._changes: list[tuple[int, int, str]] = []
-        self.links = [link for tag in _ANCHOR.finditer(self._text) if (link := self._link(tag))]
+    @abstractmethod
+    def _entry(self, position: int) -> Entry | None:
+        """None for something that only looks like an entry."""
 
-    @classmethod
-    def empty(cls, key: str, project: str) -> "Page":
-        title = f"    <h1>Links for {project}</h1>\n"
-        return cls(key, f"<!DOCTYPE html>\n<html>\n  <body>\n{title}  </body>\n</html>\n".encode())
+    @abstractmethod
+    def render(self, edits: Iterable[Edit]) -> bytes:
+        """The page with these edits, in its own form."""
 
-    def unchanged(self) -> "Page":
-        return Page(self.key, self._text.encode("latin-1"))
+    def in_store(self, store: str) -> Self:
+        """The same page, as a copy in another store would be read."""
+        return type(self)(self.key, self.data, store, self.hosts)
 
-    def _link(self, tag: re.Match[str]) -> Link | None:
-        attributes = _attributes(tag[0])
-        if "href" not in attributes:
-            return None
-        try:
-            url, _, fragment = _value(attributes["href"]).strip().partition("#")
-            metadata = [_value(attributes[n]) for n in _METADATA_ATTRIBUTES if n in attributes]
-            key = unquote(urlsplit(urljoin(f"/{self.key}", url)).path).lstrip("/")
-        except ValueError:
-            return None
-        return Link(url, key, _sha256(fragment), tuple(map(_sha256, metadata)), tag.span())
+    def link_at(self, position: int) -> Link | None:
+        if position not in self._links:
+            entry = self._entry(position)
+            self._links[position] = Link(entry, self.follow(entry.url), position) if entry else None
+        return self._links[position]
+
+    def follow(self, url: str) -> Destination | None:
+        return self.hosts.follow(self.store, self.key, self.base, url)
+
+    def links(self, version: Version | None = None) -> list[Link]:
+        """All links; or a few, among which are all that spell this version as usual."""
+        groups = self._grouped(_spellings(version.public) if version else None)
+        found = (link for group in groups.values() for link in group)
+        return sorted(found, key=lambda link: link.position)
 
     def links_to(self, key: str) -> list[Link]:
-        return [link for link in self.links if link.key == key]
+        filename = key.rpartition("/")[2]
+        try:
+            pattern = _spellings(filename.split("-")[1].partition("+")[0])
+        except (IndexError, InvalidVersion):
+            return self._grouped(None).get(key, [])
+        is_quick = None not in self._by_version and pattern.search(filename.encode())
+        return self._grouped(pattern if is_quick else None).get(key, [])
 
-    def update(self, link: Link, sha256: str | None, metadata_sha256: str | None) -> None:
-        """A `sha256` of None leaves the fragment; a `metadata_sha256` of None drops the hashes."""
-        start, stop = link.span
-        self._changes.append(
-            (start, stop, _tag_with(self._text[start:stop], sha256, metadata_sha256))
-        )
+    def any_wheel_link(self) -> Link | None:
+        """The last link to one of the site's own wheels."""
+        links = map(self.link_at, reversed(list(self.positions())))
+        return next((link for link in links if link and (link.key or "").endswith(".whl")), None)
 
-    def url_for(self, key: str) -> str:
-        """How this page would link to a key: from the same host as its other wheels."""
-        sibling = next((link for link in self.links if link.key.endswith(".whl")), None)
-        host = (
-            f"{urlsplit(sibling.url).scheme}://{sibling.host}" if sibling and sibling.host else ""
-        )
-        return f"{host}/{quote(key)}"
-
-    def add(self, key: str, sha256: str | None, metadata_sha256: str | None) -> None:
-        url = html.escape(self.url_for(key))
-        tag = _tag_with(f'<a href="{url}">', sha256, metadata_sha256)
-        following = (link.span[0] for link in self.links if quote(link.key) > quote(key))
-        body_end = re.search(r"</body>|\Z", self._text, re.I)
-        assert body_end is not None
-        position = self._line_start(next(following, body_end.start()))
-        newline = "\r\n" if "\r\n" in self._text else "\n"
-        text = html.escape(key.rpartition("/")[2])
-        self._changes.append((position, position, f"    {tag}{text}</a><br/>{newline}"))
-
-    def remove(self, link: Link) -> None:
-        start, stop = link.span
-        if rest := _REST_OF_LINK.match(self._text, stop):
-            stop = rest.end()
-        if line_end := re.compile(r"\r?\n").match(self._text, stop):
-            start, stop = self._line_start(start), line_end.end()
-        self._changes.append((start, stop, ""))
-
-    def _line_start(self, position: int) -> int:
-        """The start of the line, if only indentation comes before `position`."""
-        start = self._text.rfind("\n", 0, position) + 1
-        return position if self._text[start:position].strip() else start
-
-    def render(self) -> bytes:
-        pieces, position = [], 0
-        for start, stop, text in sorted(self._changes):
-            pieces += [self._text[position:start], text]
-            position = max(position, stop)
-        return "".join([*pieces, self._text[position:]]).encode("latin-1")
+    def _grouped(self, pattern: re.Pattern[bytes] | None) -> dict[str | None, list[Link]]:
+        if pattern not in self._by_version:
+            groups: dict[str | None, list[Link]] = {}
+            for link in filter(None, map(self.link_at, self.positions(pattern))):
+                groups.setdefault(link.key, []).append(link)
+            self._by_version[pattern] = groups
+        return self._by_version[pattern]

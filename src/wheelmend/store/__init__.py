@@ -1,1 +1,1 @@
-"""S3, R2 and HTTP. boto3 is imported only here."""
+"""Where files lie: the store interface, buckets, folders, and anonymous HTTP."""

@@ -1,6 +1,7 @@
 """Writes an edited wheel around the compressed bytes of the old one, in one pass."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from zipfile import ZipInfo
 
@@ -60,6 +61,12 @@ def verbatim(
     ):
         tape.keep(0, source.size)
         return Spliced(*tape.finish())
+
+
+def describe_mended(faults: Iterable[Fault]) -> tuple[str, ...]:
+    """One line for each kind of fault that a splice mended."""
+    counts = Counter(fault.problem for fault in faults)
+    return tuple(f"mend ZIP structure: {problem} ({count:,}×)" for problem, count in counts.items())
 
 
 def structure_faults(archive: Archive) -> list[Fault]:

@@ -1,0 +1,51 @@
+"""Where a wheel is listed, and what the index should therefore hold for it."""
+
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from wheelmend.index.entry import Entry
+from wheelmend.site.channel import Location
+
+
+class PageSet(Struct, frozen=True):
+    """The pages that can list one wheel, and the form of their links. Run records keep it."""
+
+    own: tuple[str, ...]
+    """Those that its variant's users install from. A new wheel's are made if they are missing."""
+    shared: tuple[str, ...] = ()
+    """Further pages that a new wheel is added to, if they exist."""
+    others: tuple[str, ...] = ()
+    """Pages that may link to it too. A renamed wheel is added to those that list its original."""
+    hashes: bool | None = None
+    """This and the next three are the channel's settings of the same name."""
+    sidecars: bool = False
+    links_from_root: bool = False
+    cache_control: str = ""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.own, *self.shared, *self.others)))
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What should be true of one wheel. Its sidecars and links follow whatever bytes are live."""
+
+    location: Location
+    pages: PageSet
+    sha256: str | None = None
+    """The hash that a run wrote, or brought back."""
+    metadata: bytes | None = None
+    """The METADATA of the wheel with that hash, if it is known without reading the wheel."""
+    removed: bool = False
+    owns_links: bool = False
+    """Whether links are added and removed with the wheel, and not just corrected."""
+    original_key: str | None = None
+    """The wheel that it was made from, whose links its own are to be like."""
+    python_changed: bool = False
+    """Whether the run changed its Requires-Python."""
+    had_sidecar: bool | None = None
+    """For a rollback: whether the wheel that comes back had one."""
+    restored: dict[str, Entry] = field(default_factory=dict)
+    """For a rollback: the entries that the wheel had, by page."""

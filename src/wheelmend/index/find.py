@@ -1,0 +1,191 @@
+"""Turns a selection into wheels, or into an error that says what the channel does hold."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
+
+from packaging.version import Version
+
+from wheelmend.errors import NoMatchError
+from wheelmend.index.catalog import Catalog, FoundWheel, PublicCatalog, StoreCatalog, wheel_name
+from wheelmend.index.outside import outside_wheel
+from wheelmend.index.placing import named_variants, variant_for
+from wheelmend.index.selection import ALL_VARIANTS, Selection, runs_on
+from wheelmend.site.channel import Channel, Location
+from wheelmend.site.site import Site
+from wheelmend.spelling import words
+from wheelmend.threads import in_parallel
+from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.variant import TOP_LEVEL
+
+_MOST_LISTED = 12
+
+
+@dataclass(frozen=True)
+class Matches:
+    """What a selection stands for."""
+
+    wheels: list[FoundWheel]
+    dead: list[Location]
+    """The wheels that have a link, but are not in the primary store."""
+
+
+def catalog_for_reading(site: Site) -> Catalog:
+    """The primary store or, without access to it, the public URL."""
+    return StoreCatalog(site) if site.can_read_primary else PublicCatalog(site)
+
+
+def find_wheels(site: Site, selection: Selection, *, allow_holes: bool = False) -> list[FoundWheel]:
+    """For a command that only reads wheels. A path or a URL needs no store."""
+    if outside := outside_wheel(site, selection):
+        return [outside]
+    matches = match(catalog_for_reading(site), selection, allow_holes=allow_holes)
+    return live_wheels(site, matches)
+
+
+def live_wheels(site: Site, matches: Matches) -> list[FoundWheel]:
+    """Never empty. A dead link is a warning."""
+    for location in matches.dead:
+        problem = f"The index links to {location.key}, which is not in the store."
+        if not matches.wheels:
+            raise NoMatchError(
+                problem,
+                "If the wheel is gone, `wheelmend check --fix` drops the link. If it is there "
+                'under another key, correct "public-url" or "hosts" in the site file.',
+            )
+        site.reporter.warn(problem)
+    return matches.wheels
+
+
+def wanted_variants(site: Site, selection: Selection) -> list[str]:
+    """As typed, or the site's default ones. Empty for all."""
+    typed = list(selection.variants) or words(site.file.defaults.variants)
+    return [] if ALL_VARIANTS in map(str.lower, typed) else typed
+
+
+def match(catalog: Catalog, selection: Selection, *, allow_holes: bool = False) -> Matches:
+    """Unless `allow_holes`, each variant × Python that was asked for must exist."""
+    site = catalog.site
+    if outside := outside_wheel(site, selection):
+        return Matches([outside], [])
+    channel = site.channel(selection.require_channel(site))
+    if selection.wheel:
+        return _by_name(catalog, channel, selection)
+    locations = _locations(catalog, channel, selection, allow_holes)
+    found = in_parallel(catalog.lookup, locations)
+    dead = [each for each, wheel in zip(locations, found, strict=True) if wheel is None]
+    return Matches(list(filter(None, found)), dead)
+
+
+def _locations(
+    catalog: Catalog, channel: Channel, selection: Selection, allow_holes: bool
+) -> list[Location]:
+    version, typed = Version(selection.version), wanted_variants(catalog.site, selection)
+    if typed and (channel.has_variants or selection.variants):
+        variants = named_variants(catalog, channel, typed, selection.package, version)
+    else:
+        typed, variants = [], [*catalog.variants(channel, selection.package, version), TOP_LEVEL]
+
+    def of_version(variant: str, thorough: bool = False) -> list[Location]:
+        look = catalog.all_wheels if thorough else catalog.wheels
+        listed = look(channel, variant, selection.package, version)
+        return [each for each in listed if selection.has_version(each.name)]
+
+    by_variant = dict(zip(variants, in_parallel(of_version, variants), strict=True))
+    for variant in variants if typed or not any(by_variant.values()) else ():
+        by_variant[variant] = by_variant[variant] or of_version(variant, thorough=True)
+    if not typed:  # All variants are meant, and most have no such version.
+        by_variant = {variant: found for variant, found in by_variant.items() if found}
+
+    chosen: dict[str, Location] = {}
+    problems = []
+    for variant, matches in by_variant.items():
+        lacking = [p for p in selection.pythons if not any(runs_on(m.name, p) for m in matches)]
+        if lacking or not matches:
+            problem = _no_match(catalog, channel, selection, [variant], lacking if matches else [])
+            if typed and not allow_holes and (matches or selection.variants):
+                raise problem
+            problems.append(problem)
+        for location in matches:
+            if selection.has_python(location.name):
+                chosen.setdefault(location.key, location)
+    if not chosen:
+        raise problems[0] if problems else _no_match(catalog, channel, selection, variants, [])
+    for problem in problems:
+        catalog.site.reporter.warn(problem.cause)
+    return list(chosen.values())
+
+
+def _by_name(catalog: Catalog, channel: Channel, selection: Selection) -> Matches:
+    name = WheelName.parse(selection.wheel)
+    variant = variant_for(catalog, channel, selection, name)
+    folder = channel.folder_for(variant, name)
+    usual = Location(channel.name, variant, f"{folder or ''}{name}")
+    if folder is not None and (found := catalog.lookup(usual)):
+        return Matches([found], [])
+    listed = catalog.wheels(channel, variant, name.project, name.parsed_version)
+    named = [each for each in listed if each.name == name]
+    named = named or [each for each in listed if str(each.name).lower() == str(name).lower()]
+    if len(named) == 1:
+        found = catalog.lookup(named[0])
+        return Matches([found], []) if found else Matches([], named)
+    like = replace(selection, package=name.project, version=name.version)
+    raise _no_match(catalog, channel, like, [variant], [])
+
+
+def _some(values: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(values))
+    more = f" and {len(distinct) - _MOST_LISTED} more" if len(distinct) > _MOST_LISTED else ""
+    return ", ".join(distinct[:_MOST_LISTED]) + more
+
+
+def _no_match(
+    catalog: Catalog,
+    channel: Channel,
+    selection: Selection,
+    variants: list[str],
+    pythons: list[str],
+) -> NoMatchError:
+    site, package, version = catalog.site, selection.package, Version(selection.version)
+    names = [
+        each.name
+        for variant in variants
+        for each in catalog.all_wheels(channel, variant, package, version)
+    ]
+    values = {"project": package, "version": version.public}
+    page_keys = [key for variant in variants for key in channel.own_pages(variant, **values)]
+    foreign = [
+        urlsplit(link.entry.url).netloc.rpartition("@")[2] or link.entry.url
+        for page in catalog.pages(page_keys)
+        for link in page.links(version)
+        if not link.key
+        and (name := wheel_name(link.entry.filename))
+        and selection.has_version(name)
+    ]
+    remedy = "Check --package, --version, --rocm, --python and --channel."
+    if same_version := [name for name in names if selection.has_version(name)]:
+        holds = f"It holds that version for {_some(name.interpreter for name in same_version)}."
+    elif foreign:
+        holds = f"The links to that version lead off the site, to {_some(foreign)}."
+        remedy = 'If one of the stores serves that, name it in "public-url" or "hosts".'
+    elif names:
+        newest_first = sorted(names, key=lambda name: name.parsed_version, reverse=True)
+        holds = f"It holds {package} {_some(name.version for name in newest_first)}."
+    else:
+        holds = f"It holds no {package} wheel at all"
+        if channel.has_variants:
+            others = _some(catalog.variants(channel, package, version)) or "no variant folder"
+            holds += f"; the {channel.name} channel has {others}"
+        holds += "."
+        remedy += (
+            f' Check "pages" in {site.origin} too.'
+            if site.path
+            else " An index that is not laid out as PyTorch's needs a site file: see --config."
+        )
+    wanted = selection.wheel or f"{package} {selection.version}"
+    for_python = f" for Python {', '.join(pythons)}" if pythons else ""
+    folder = channel.wheels and channel.wheels.fill(variant=variants[-1], **values)
+    where = catalog.where + (folder or "".join(page_keys[-1:])).rstrip("/")
+    if len(variants) > 1:
+        where = f"any variant of the {channel.name} channel"
+    return NoMatchError(f"No wheel matches {wanted}{for_python} in {where}. {holds}", remedy)

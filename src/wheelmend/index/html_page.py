@@ -1,0 +1,149 @@
+"""A PEP 503 page, read as pip reads it. An edit touches no byte outside its own link."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from contextlib import suppress
+from urllib.parse import quote
+
+from wheelmend.index import html_tag
+from wheelmend.index.entry import Entry
+from wheelmend.index.html_tag import TAG
+from wheelmend.index.links import Hosts
+from wheelmend.index.page import Edit, Link, Page
+
+_ANCHOR = re.compile(rb"<[aA]\s")
+_SPECIAL = re.compile(rb"<(?=[!sSbB][-cCtTaA])(!--|(?i:script|style|base)(?=[\s>/]))")
+_TEXT = re.compile(rb"([^<]*+)</a\s*>", re.IGNORECASE)
+_BREAK = re.compile(rb"<br\s*/?>", re.IGNORECASE)
+_ITEM_START = re.compile(rb"<(li|p|div)\b[^<>]*>\s*\Z", re.IGNORECASE)
+_LINE_END = re.compile(rb"[ \t]*\r?\n")
+_LOOK_AROUND = 1000
+
+
+class HtmlPage(Page):
+    """A link's position is the offset of its `<a`."""
+
+    content_type = "text/html"
+
+    def __init__(self, key: str, data: bytes, store: str, hosts: Hosts) -> None:
+        super().__init__(key, data, store, hosts)
+        self._anchors = [match.start() for match in _ANCHOR.finditer(data)]
+        self._anchors = self._without_hidden()
+
+    def _is_in_a_tag(self, position: int) -> bool:
+        """A yank's reason may quote a tag, or even a few."""
+        index = bisect_left(self._anchors, position)
+        tags = (TAG.match(self.data, start) for start in self._anchors[max(0, index - 3) : index])
+        return any(tag and tag.end() > position for tag in tags)
+
+    def _without_hidden(self) -> list[int]:
+        """Leaves out the links in comments and scripts, and notes the page's `<base>`."""
+        data, anchors, shown, position, start = self.data, self._anchors, [], 0, 0
+        while special := _SPECIAL.search(data, position):
+            name, position = special[1].lower(), special.end()
+            if self._is_in_a_tag(special.start()):
+                continue
+            if name == b"base":
+                if not self.base and (tag := TAG.match(data, special.start())):
+                    with suppress(ValueError):
+                        self.base = html_tag.values_of(tag[0]).get(b"href", "").strip()
+                continue
+            closing = rb"--\s*>" if name == b"!--" else rb"(?i)</\s*%s\s*>" % name
+            end = re.compile(closing).search(data, position)
+            position = end.end() if end else len(data)
+            shown += anchors[start : bisect_left(anchors, special.start())]
+            start = bisect_left(anchors, position)
+        return shown + anchors[start:]
+
+    def positions(self, holding: re.Pattern[bytes] | None = None) -> Iterable[int]:
+        if holding is None:
+            return self._anchors
+        indexes = (bisect_right(self._anchors, hit.start()) for hit in holding.finditer(self.data))
+        return dict.fromkeys(self._anchors[index - 1] for index in indexes if index)
+
+    def _entry(self, position: int) -> Entry | None:
+        tag = TAG.match(self.data, position)
+        return html_tag.entry_of(tag[0]) if tag and not self._is_in_a_tag(position) else None
+
+    def _tag(self, link: Link) -> re.Match[bytes]:
+        tag = TAG.match(self.data, link.position)
+        assert tag is not None
+        return tag
+
+    def _line_start(self, position: int) -> int | None:
+        """The start of the line, if only indentation comes before `position`."""
+        before = self.data[max(0, position - _LOOK_AROUND) : position]
+        bare = before.rstrip(b" \t")
+        return position - (len(before) - len(bare)) if bare.endswith(b"\n") or not bare else None
+
+    def _item(self, link: Link) -> tuple[int, int]:
+        """The span of a link with what belongs to it: its `<li>` or `<br>`, and its line."""
+        data, start, stop = self.data, link.position, self._tag(link).end()
+        if text := _TEXT.match(data, stop):
+            stop = text.end()
+        item = _ITEM_START.search(data, max(0, start - _LOOK_AROUND), start)
+        closing = item and re.compile(rb"(?i)[^<]*+</%s>" % item[1]).match(data, stop)
+        if item and closing:
+            start, stop = item.start(), closing.end()
+        if line_break := _BREAK.match(data, stop):
+            stop = line_break.end()
+        line_start, line_end = self._line_start(start), _LINE_END.match(data, stop)
+        return (
+            (line_start, line_end.end()) if line_end and line_start is not None else (start, stop)
+        )
+
+    def _new_item(self, entry: Entry, like: Link | None) -> bytes:
+        name = html_tag.escaped(entry.filename)
+        if like is None:
+            tag = html_tag.changed(b'<a href="">', Entry("", ""), entry)
+            newline = b"\r\n" if b"\r\n" in self.data else b"\n"
+            return b"    %s%s</a><br/>%s" % (tag, name, newline)
+        (start, stop), old = self._item(like), self._tag(like)
+        text = _TEXT.match(self.data, old.end())
+        # Words after the link, such as a date, are about the other file.
+        rest = self.data[text.end() if text else old.end() : stop]
+        rest = re.sub(rb"\A\s*[^<\s][^<]*?(?=\s*<)", b"", rest)
+        tag = html_tag.for_another_file(old[0], like.entry, entry)
+        return b"%s%s%s</a>%s" % (self.data[start : old.start()], tag, name, rest)
+
+    def _order(self, url: str) -> str:
+        destination = self.follow(url)
+        return quote(destination.key) if destination else ""
+
+    def _place_for(self, entry: Entry, like: Link | None) -> int:
+        """Where a page that is sorted by key would have it. On any other, beside some file."""
+        if like is None:
+            end = re.search(rb"(?i)</body>|\Z", self.data)
+            assert end is not None
+            return self._line_start(end.start()) or end.start()
+
+        def order(position: int) -> str:
+            link = self.link_at(position)
+            return quote(link.key or "") if link else ""
+
+        index = bisect_right(self._anchors, self._order(entry.url), key=order)
+        is_last = index == len(self._anchors)
+        neighbour = self.link_at(self._anchors[-1 if is_last else index])
+        if neighbour and neighbour.entry.filename.endswith(".whl"):
+            return self._item(neighbour)[is_last]
+        return self._item(like)[1]
+
+    def render(self, edits: Iterable[Edit]) -> bytes:
+        changes = []
+        for edit in edits:
+            if edit.link and edit.entry:
+                tag = self._tag(edit.link)
+                text = html_tag.changed(tag[0], edit.link.entry, edit.entry)
+                changes.append((*tag.span(), "", text))
+            elif edit.link:
+                changes.append((*self._item(edit.link), "", b""))
+            elif edit.entry:
+                place = self._place_for(edit.entry, edit.like)
+                text = self._new_item(edit.entry, edit.like)
+                changes.append((place, place, self._order(edit.entry.url), text))
+        pieces, position, view = [], 0, memoryview(self.data)
+        for start, stop, _, text in sorted(changes):
+            pieces += [view[position:start], memoryview(text)]
+            position = max(position, stop)
+        return b"".join([*pieces, view[position:]])

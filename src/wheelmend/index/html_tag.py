@@ -1,0 +1,110 @@
+"""Reads an entry from an `<a>` tag, and changes single attributes of it."""
+
+import html
+import re
+
+from wheelmend.index.entry import ANNOUNCED, Entry
+from wheelmend.index.page import filename_in, upload_time
+
+# Bounded and possessive, so that a page of unclosed quotes costs linear time.
+TAG = re.compile(rb"""<\w+\s(?:"[^"]{0,4000}+"|'[^']{0,4000}+'|[^<>"']++){0,40}+>""")
+_ATTRIBUTE = re.compile(
+    rb"""(?:\s++|(?<=["']))([^\s=/>"']++)(?:\s*+=\s*+("[^"]*+"|'[^']*+'|[^\s>]*+))?"""
+)
+_METADATA = (b"data-dist-info-metadata", b"data-core-metadata")
+_REQUIRES_PYTHON, _YANKED, _UPLOAD_TIME = (
+    b"data-requires-python",
+    b"data-yanked",
+    b"data-upload-time",
+)
+_OF_ONE_FILE = (b"data-gpg-sig", b"data-provenance")
+
+
+def _attributes(tag: bytes) -> dict[bytes, re.Match[bytes]]:
+    return {match[1].lower(): match for match in _ATTRIBUTE.finditer(tag)}
+
+
+def _unquoted(attribute: re.Match[bytes]) -> bytes:
+    raw = attribute[2] or b""
+    return raw[1:-1] if raw.startswith((b'"', b"'")) else raw
+
+
+def values_of(tag: bytes) -> dict[bytes, str]:
+    """By attribute. Raises ValueError for a character reference that can't be read."""
+    return {
+        name: html.unescape(_unquoted(match).decode(errors="replace"))
+        for name, match in _attributes(tag).items()
+    }
+
+
+def entry_of(tag: bytes) -> Entry | None:
+    """None for a tag that links to nothing."""
+    try:
+        values = values_of(tag)
+        url, _, fragment = values[b"href"].strip().partition("#")
+        filename = filename_in(url)
+    except (KeyError, ValueError):
+        return None
+    digest = re.search(r"(?:^|&)(md5|sha\w+|blake2\w+)=([^&]*)", fragment)
+    metadata = (values[name].lower() or ANNOUNCED for name in _METADATA if name in values)
+    return Entry(
+        filename,
+        url,
+        {digest[1]: digest[2].lower()} if digest else {},
+        values.get(_REQUIRES_PYTHON),
+        tuple(dict.fromkeys(value for value in metadata if value != "false")),
+        values.get(_YANKED),
+    )
+
+
+def escaped(text: str) -> bytes:
+    return html.escape(text).encode("ascii", "xmlcharrefreplace")
+
+
+def _with_raw(tag: bytes, name: bytes, raw: bytes | None, after: bytes | None = None) -> bytes:
+    """Sets one attribute, or with None removes it. A new one goes last, or after `after`."""
+    attributes = _attributes(tag)
+    if not (old := attributes.get(name)):
+        end = attributes[after].end() if after else max(m.end() for m in attributes.values())
+        return tag if raw is None else b'%s %s="%s"%s' % (tag[:end], name, raw, tag[end:])
+    if raw is None:
+        return _with_raw(tag[: old.start()] + tag[old.end() :], name, None)
+    if not old[2]:
+        return b'%s="%s"%s' % (tag[: old.end(1)], raw, tag[old.end() :])
+    quote = b"'" if old[2].startswith(b"'") else b'"'
+    return tag[: old.start(2)] + quote + raw + quote + tag[old.end(2) :]
+
+
+def _with_text(tag: bytes, name: bytes, text: str | None) -> bytes:
+    raw, old = None if text is None else escaped(text), _attributes(tag).get(name)
+    if raw and old and b">" in old[0]:  # This page does not escape `>=`.
+        raw = raw.replace(b"&gt;", b">").replace(b"&lt;", b"<")
+    return _with_raw(tag, name, raw)
+
+
+def changed(tag: bytes, old: Entry, new: Entry) -> bytes:
+    """The tag of `old`, with only what differs in `new` rewritten."""
+    if (new.url, new.hashes) != (old.url, old.hashes):
+        kept = re.split(rb"(?<!&)#", _unquoted(_attributes(tag)[b"href"]))[0]  # Not at `&#43;`.
+        fragment = next((f"#{name}={value}" for name, value in new.hashes.items()), "")
+        url = kept if new.url == old.url else escaped(new.url)
+        tag = _with_raw(tag, b"href", url + escaped(fragment))
+    if new.metadata_hashes != old.metadata_hashes:
+        present = [name for name in _METADATA if name in _attributes(tag)]
+        for name in reversed(present or _METADATA):
+            raw = escaped(new.metadata_hashes[0]) if new.metadata_hashes else None
+            tag = _with_raw(tag, name, raw, after=b"href")
+    if new.requires_python != old.requires_python:
+        tag = _with_text(tag, _REQUIRES_PYTHON, new.requires_python)
+    if new.yanked != old.yanked:
+        tag = _with_text(tag, _YANKED, new.yanked)
+    return tag
+
+
+def for_another_file(tag: bytes, old: Entry, new: Entry) -> bytes:
+    """A tag for `new` in the form of the tag of `old`."""
+    for name in _OF_ONE_FILE:
+        tag = _with_raw(tag, name, None)
+    if _UPLOAD_TIME in _attributes(tag):
+        tag = _with_text(tag, _UPLOAD_TIME, upload_time())
+    return changed(tag, old, new)

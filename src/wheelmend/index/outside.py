@@ -1,0 +1,104 @@
+"""Wheels that are named by a path or a URL."""
+
+import glob
+import re
+from functools import partial
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from wheelmend.disk import user_path
+from wheelmend.errors import NoMatchError, UsageError
+from wheelmend.index.catalog import FoundWheel
+from wheelmend.index.links import Hosts
+from wheelmend.index.selection import ALL_VARIANTS, Selection
+from wheelmend.site.channel import Location
+from wheelmend.site.site import Site
+from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.source import LocalFile, Source
+from wheelmend.wheel.variant import TOP_LEVEL, variant_as_typed
+
+
+def is_url(text: str) -> bool:
+    return text.lower().startswith(("http://", "https://"))
+
+
+def open_outside(site: Site, path_or_url: str) -> Source:
+    if not is_url(path_or_url):
+        return LocalFile(Path(path_or_url))
+    from wheelmend.store.http import open_url
+
+    return open_url(path_or_url, site.work_dir)
+
+
+def files_matching(text: str) -> list[str]:
+    """The action has no shell to expand `dist/*.whl`."""
+    if is_url(text) or "*" not in text:
+        return []
+    return sorted(glob.glob(str(user_path(text))))  # noqa: PTH207 - it may be absolute
+
+
+def outside_wheel(site: Site, selection: Selection) -> FoundWheel | None:
+    """None unless the selection is a path or a URL. No store is asked."""
+    given = selection.wheel
+    if not given:
+        return None
+    if is_url(given):
+        try:
+            parts = urlsplit(given)
+        except ValueError:
+            raise UsageError("The wheel's URL is malformed.", "Check its host.") from None
+        sha256 = re.fullmatch(r"sha256=([0-9a-f]{64})", parts.fragment.lower())
+        url = parts._replace(fragment="").geturl()
+        location = _likely_location(site, selection, parts.path.rpartition("/")[2], url)
+        opener = partial(open_outside, site, url)
+        return FoundWheel(location, opener, sha256 and sha256[1], outside=url)
+
+    matches = files_matching(given) or [given]
+    if len(matches) > 1:
+        raise UsageError(f"{given} matches {len(matches)} files.", "Name one wheel.")
+    path = user_path(matches[0])
+    if path.is_file():
+        location = _likely_location(site, selection, path.name)
+        return FoundWheel(location, partial(LocalFile, path), outside=str(path.resolve()))
+    if path.name != given or path.exists():
+        raise NoMatchError(
+            f"There is no file {given}.",
+            "Give the path of a wheel, an http(s) URL, or a bare file name on the channel.",
+        )
+    WheelName.parse(given)  # Refuses what is no wheel's name before a store is asked.
+    return None
+
+
+def location_of_url(site: Site, url: str) -> Location | None:
+    """Where on the site a URL points, if it does. A path that is a channel's counts on any host."""
+    destination = Hosts.of(site).follow(site.settings[0].name, "", "", url)
+    key = destination.key if destination else unquote(urlsplit(url).path).lstrip("/")
+    channel = site.channel_at(key)
+    if channel is None or not (destination or (channel.wheels and channel.wheels.root)):
+        return None
+    try:
+        return Location(channel.name, channel.variant_at(key) or TOP_LEVEL, key)
+    except ValueError:
+        return None
+
+
+def one_variant(selection: Selection) -> str | None:
+    """The variant that was named for a single wheel, as typed."""
+    named = [each for each in selection.variants if each.lower() != ALL_VARIANTS]
+    return named[0] if len(named) == 1 else None
+
+
+def _likely_location(site: Site, selection: Selection, filename: str, url: str = "") -> Location:
+    """The variant is the flag's, the URL's or the label's. `placing` has the last word."""
+    name = WheelName.parse(filename)
+    channel = site.channel(selection.channel or next(iter(site.channels)))
+    if typed := one_variant(selection):
+        variant = variant_as_typed(typed)
+    elif url and (on_site := location_of_url(site, url)) and on_site.variant != TOP_LEVEL:
+        variant = on_site.variant
+    elif (variant := channel.variant_named_by(name) or TOP_LEVEL) == TOP_LEVEL and url:
+        # A name such as triton's does not say where it belongs, but its folder may.
+        folder = urlsplit(url).path.split("/")[-2]
+        is_variant = channel.variant_pattern and re.fullmatch(r"[\w.-]+", folder)
+        variant = folder if is_variant and channel.may_be_variant(folder) else TOP_LEVEL
+    return Location(channel.name, variant, f"{channel.folder_for(variant, name) or ''}{name}")

@@ -1,0 +1,60 @@
+"""Checks that wheels, sidecars and pages agree in every store and at the public URL."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from wheelmend.errors import StoreError
+from wheelmend.index.differences import differences
+from wheelmend.index.expectation import Expectation
+from wheelmend.index.public import Mismatch, PublicCheck
+from wheelmend.index.snapshot import Observer, Snapshot
+from wheelmend.site.site import Site
+
+
+@dataclass(frozen=True)
+class Verification:
+    """The result of `verify`."""
+
+    checked: tuple[str, ...]
+    mismatches: tuple[Mismatch, ...]
+    purge: tuple[str, ...]
+    """The public URLs that still serve something old."""
+
+
+def verify(
+    site: Site,
+    expected: Sequence[Expectation],
+    snapshot: Snapshot,
+    *,
+    rehash: bool = False,
+    cdn_wait: int | None = None,
+) -> Verification:
+    """Judges the snapshot, then compares the public URL with it. It writes nothing."""
+    if rehash:
+        everything = list(product(snapshot.copies, site.stores))
+        snapshot = Observer(site, expected).rehashed(snapshot, everything)
+    stores, mismatches = {store.name: store for store in site.stores}, []
+    for each in differences(snapshot, expected):
+        where = stores[each.store].url(each.key)
+        if each.severity == "error":
+            mismatches.append(Mismatch(where, each.problem))
+        elif each.severity == "warning":
+            site.reporter.warn(
+                f"{each.key if each.key in snapshot.pages else where} {each.problem}."
+            )
+
+    checked = [store.url("") for store in site.stores]
+    purge: list[str] = []
+    if site.public_url:
+        checked.append(site.public_url)
+        # While the stores themselves disagree, waiting for caches can't help.
+        wait = 0 if mismatches else cdn_wait
+        try:
+            stale = PublicCheck(site, snapshot, expected, rehash).until_fresh(wait)
+        except StoreError as error:  # The report of what went live must still reach the user.
+            mismatches.append(Mismatch(site.public_url, f"not checked. {error.cause.rstrip('.')}"))
+        else:
+            mismatches += stale
+            purge = list(dict.fromkeys(mismatch.where for mismatch in stale))
+    return Verification(tuple(checked), tuple(mismatches), tuple(purge))

@@ -1,0 +1,1 @@
+"""What the commands do. An operation that writes only plans changes for the transaction."""

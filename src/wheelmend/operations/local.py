@@ -1,0 +1,91 @@
+"""Fixing without publishing: `--output-dir` and `--dry-run`."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from wheelmend.disk import require_room, whole_file
+from wheelmend.errors import UsageError
+from wheelmend.index.catalog import FoundWheel
+from wheelmend.index.find import find_wheels
+from wheelmend.index.placing import place_renamed
+from wheelmend.index.published import require_published_hash
+from wheelmend.operations.request import Request
+from wheelmend.operations.results import Report, WheelResult
+from wheelmend.site.site import Site
+from wheelmend.wheel.head_start import HeadStart
+from wheelmend.wheel.source import LocalFile
+from wheelmend.wheel.splice import describe_mended, splice
+from wheelmend.wheel.status import Status
+from wheelmend.wheel.wheel import Wheel
+
+
+def fix_locally(site: Site, request: Request, output_dir: Path | None) -> Report:
+    """Without `output_dir`, computes the changes and the new hashes and writes nothing."""
+    results: list[WheelResult] = []
+    for found in request.candidates(find_wheels(site, request.selection)):
+        results.append(fix_one(site, request, found, output_dir, results))
+    return Report(tuple(results))
+
+
+def fix_one(
+    site: Site,
+    request: Request,
+    found: FoundWheel,
+    output_dir: Path | None = None,
+    earlier: Sequence[WheelResult] = (),
+) -> WheelResult:
+    source = found.open()
+    with ExitStack() as stack:
+        is_local = isinstance(source, LocalFile)
+        head_start = stack.enter_context(HeadStart(source)) if is_local else None
+        mended = request.mend(site, found.location, source)
+        wheel = mended.wheel
+        if mended.status == Status.NOT_APPLICABLE:
+            return WheelResult(
+                found.location, mended.status, (), mended.reason, found.sha256, found.sha256
+            )
+        output = output_dir and _output_for(wheel, found, output_dir, earlier)
+        if request.smoke:
+            from wheelmend.smoke import smoke_test
+
+            smoke_test(wheel, request.recipes, site.reporter)
+        sinks = []
+        if output:
+            output.parent.mkdir(parents=True, exist_ok=True)
+            require_room(output.parent, source.size, output.name, "--output-dir")
+            sinks.append(stack.enter_context(whole_file(output, source.size)).write)
+        spliced = splice(wheel, sinks, site.reporter, head_start)
+        accepted = request.accepted_sha256
+        require_published_hash(source.label, found.sha256, spliced.old_sha256, accepted)
+    channel = site.channel(found.location.channel)
+    location = place_renamed(None, channel, found.location, wheel.name)
+    return WheelResult(
+        location,
+        Status.FIXED if output and wheel.edited else mended.status,
+        mended.changes + describe_mended(spliced.mended),
+        mended.reason,
+        spliced.old_sha256,
+        spliced.sha256,
+        renamed_from=found.location.filename if location != found.location else None,
+        output=str(output) if output else None,
+    )
+
+
+def _output_for(
+    wheel: Wheel, found: FoundWheel, folder: Path, earlier: Sequence[WheelResult]
+) -> Path | None:
+    """None where the wheel needs no fix and already lies there."""
+    output = folder / str(wheel.name)
+    if any(result.output == str(output) for result in earlier):
+        raise UsageError(
+            f"Two of the selected wheels would both be written to {output}.",
+            "Select one variant at a time, each with an --output-dir of its own.",
+        )
+    is_input = output.exists() and Path(found.outside).resolve() == output.resolve()
+    if is_input and wheel.edited:
+        raise UsageError(
+            f"The fixed wheel would overwrite its own input, {output}.",
+            "Choose another --output-dir.",
+        )
+    return None if is_input else output

@@ -1,0 +1,41 @@
+"""What every operation that writes has in common."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from wheelmend.index.catalog import Catalog
+from wheelmend.site.site import Site
+from wheelmend.transaction.changes import Change
+
+if TYPE_CHECKING:
+    from wheelmend.fixes.recipe import Recipe
+
+
+class Operation(ABC):
+    """Plans a list of changes. The functions in `steps` record, stage and commit it."""
+
+    name: ClassVar[str]
+    recipes: "Sequence[Recipe]" = ()
+    build_tag: str = ""
+    accepted_sha256: tuple[str, ...] = ()
+    undoes: str | None = None
+
+    @abstractmethod
+    def command(self) -> dict[str, Any]:
+        """All that decides what it does, as JSON values."""
+
+    @abstractmethod
+    def plan(self, catalog: Catalog) -> list[Change]:
+        """Reads, and writes nothing."""
+
+    def require_consent(self, site: Site, changes: Sequence[Change]) -> None:  # noqa: B027
+        """Raises an error if the user has to allow these changes first, and has not."""
+
+    def fingerprints(self, site: Site) -> list[str]:
+        """Equal for equal commands, so that a rerun finds its run. A new run gets the first."""
+        stores = [store.name for store in site.stores]
+        spelled = json.dumps([self.name, self.command(), stores], sort_keys=True)
+        return [hashlib.sha256(spelled.encode()).hexdigest()[:8]]

@@ -1,0 +1,38 @@
+"""Saves a run's recipes, and applies the saved ones for the transaction."""
+
+import hashlib
+from functools import cache
+
+from wheelmend.fixes.apply import apply_recipes
+from wheelmend.fixes.recipe import Recipe, parse_recipe
+from wheelmend.site.channel import Location
+from wheelmend.transaction.building import Patcher
+from wheelmend.transaction.ledger import Ledger
+from wheelmend.transaction.records import Run, SavedRecipe
+from wheelmend.wheel.wheel import Wheel
+
+
+def saved(recipe: Recipe) -> SavedRecipe:
+    files = {file.path: hashlib.sha256(file.data).hexdigest() for file in recipe.attachments}
+    return SavedRecipe(recipe.text, files)
+
+
+def patcher(ledger: Ledger, run: Run, smoke: bool = False) -> Patcher:
+    """With `smoke`, each wheel that it returns has passed the load test."""
+
+    def parse(each: SavedRecipe) -> Recipe:
+        return parse_recipe(
+            each.text, run.id, lambda path: ledger.attachment(run, each.files[path])
+        )
+
+    recipes = cache(lambda: list(map(parse, run.recipes)))
+
+    def patch(wheel: Wheel, location: Location) -> Wheel:
+        wheel = apply_recipes(wheel, recipes(), location.variant, run.build_tag).wheel
+        if smoke:
+            from wheelmend.smoke import smoke_test
+
+            smoke_test(wheel, recipes(), ledger.site.reporter)
+        return wheel
+
+    return patch

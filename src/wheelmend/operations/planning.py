@@ -1,0 +1,84 @@
+"""From an operation to a plan that may be carried out, and from that to a recorded run."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from wheelmend.errors import UsageError
+from wheelmend.index.catalog import Catalog, StoreCatalog
+from wheelmend.index.find import catalog_for_reading
+from wheelmend.index.placing import pages_for
+from wheelmend.operations import guards
+from wheelmend.operations.operation import Operation
+from wheelmend.operations.patching import saved
+from wheelmend.site.site import Site
+from wheelmend.threads import in_parallel
+from wheelmend.transaction.changes import Change
+from wheelmend.transaction.ledger import Ledger
+from wheelmend.transaction.records import Run, State
+
+
+def preview(site: Site, operation: Operation) -> list[Change]:
+    """The plan, with or without credentials. What would stop a real run is a warning."""
+    catalog = catalog_for_reading(site)
+    changes = operation.plan(catalog)
+    guards.require_distinct(changes)
+    try:
+        operation.require_consent(site, changes)
+        guards.require_publishable(catalog, changes)
+    except UsageError as refusal:
+        site.reporter.warn(f"A real run would refuse. {refusal}")
+    return changes
+
+
+def plan_to_publish(site: Site, operation: Operation) -> list[Change]:
+    """The plan, with every page that links to its wheels. Raises an error if it must not go on."""
+    catalog = StoreCatalog(site)
+    site.mirrors  # noqa: B018 - wrong credentials stop the command before the long work
+    changes = operation.plan(catalog)
+    guards.require_distinct(changes)
+    operation.require_consent(site, changes)
+    changes = in_parallel(lambda change: _with_entries(catalog, change), changes)
+    guards.require_publishable(catalog, changes)
+    return changes
+
+
+def _with_entries(catalog: Catalog, change: Change) -> Change:
+    if change.pages is None:
+        return change
+    pages = change.pages
+    if change.replaces and change.location.channel in catalog.site.channels:
+        more = pages_for(catalog, change.location).keys
+        pages = replace(pages, others=(*pages.others, *(k for k in more if k not in pages.keys)))
+    found = catalog.pages(list(pages.keys))
+    entries = {page.key: link.entry for page in found for link in page.links_to(change.key)}
+    return replace(change, pages=pages, entries_before=entries)
+
+
+def begin(
+    ledger: Ledger, operation: Operation, changes: Sequence[Change], earlier: Run | None
+) -> Run:
+    """Records the plan as a run. `earlier` is the command's open run, which may serve instead."""
+    site = ledger.site
+    run = replace(
+        ledger.draft(operation.fingerprints(site)[0], changes),
+        operation=operation.name,
+        command=operation.command(),
+        recipes=tuple(map(saved, operation.recipes)),
+        build_tag=operation.build_tag,
+        accepted_sha256=operation.accepted_sha256,
+        undoes=operation.undoes,
+    )
+    if earlier and _gist(earlier) != _gist(run):
+        earlier = ledger.close(earlier, State.ABORTED, only_from=State.PLANNED)
+        earlier = earlier if earlier.state.is_open else None
+    if earlier:
+        site.reporter.note(f"Carrying on with run {earlier.id}.")
+        return earlier
+    ledger.record(run, (file.data for each in operation.recipes for file in each.attachments))
+    site.reporter.note(f"Began run {run.id}.")
+    return run
+
+
+def _gist(run: Run) -> object:
+    return [change.gist for change in run.changes], run.accepted_sha256

@@ -1,0 +1,219 @@
+"""Plans a fix: works out what recipes would change, from each wheel's directory."""
+
+import hashlib
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace as replace_field
+from typing import Any
+
+from msgspec.structs import replace
+
+from wheelmend.errors import ConflictError, StoreError
+from wheelmend.fixes.apply import Mended
+from wheelmend.index.catalog import Catalog, FoundWheel, PublicCatalog
+from wheelmend.index.find import live_wheels, match
+from wheelmend.index.placing import pages_for, place_outside, place_renamed
+from wheelmend.index.published import require_published_hash
+from wheelmend.operations import guards
+from wheelmend.operations.mirrors import mirror_states
+from wheelmend.operations.operation import Operation
+from wheelmend.operations.request import Request
+from wheelmend.site.channel import Location
+from wheelmend.site.site import Site
+from wheelmend.store.base import etag_of
+from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
+from wheelmend.transaction import format1
+from wheelmend.transaction.changes import Change, CopyOf, External, Patched
+from wheelmend.wheel.source import Source, sha256_of
+from wheelmend.wheel.splice import splice
+from wheelmend.wheel.status import Status
+from wheelmend.wheel.wheel import Wheel
+
+
+class Repackage(Operation):
+    """Applies recipes to the selected wheels, in place or under a new name."""
+
+    name = "repackage"
+
+    def __init__(self, request: Request) -> None:
+        self.request, self.recipes = request, request.recipes
+        self.build_tag, self.accepted_sha256 = request.build_tag, request.accepted_sha256
+        self.inputs: dict[str, FoundWheel] = {}
+        """The wheel that each change of the last plan is made from, by the change's key."""
+
+    def _recipes_spelled(self) -> list[list[str]]:
+        return [
+            [recipe.text, *(hashlib.sha256(file.data).hexdigest() for file in recipe.attachments)]
+            for recipe in self.recipes
+        ]
+
+    def command(self) -> dict[str, Any]:
+        spelled = (hashlib.sha256("\0".join(each).encode()) for each in self._recipes_spelled())
+        return {
+            "selection": [self.request.selection.spelled()],
+            "recipes": [
+                {"name": recipe.info.name, "sha256": digest.hexdigest()}
+                for recipe, digest in zip(self.recipes, spelled, strict=True)
+            ],
+            "build-tag": self.build_tag,
+        }
+
+    def fingerprints(self, site: Site) -> list[str]:
+        recipes, stores = self._recipes_spelled(), len(site.stores)
+        earlier = format1.fingerprint(self.request.selection, recipes, self.build_tag, stores)
+        return [*super().fingerprints(site), earlier]
+
+    def require_consent(self, site: Site, changes: Sequence[Change]) -> None:
+        if not self.request.overwrite_release:
+            remedy = "Pass --build-tag 1 to reissue it beside the original, or --overwrite-release."
+            guards.refuse_overwriting_immutable(site, changes, remedy)
+
+    def plan(self, catalog: Catalog) -> list[Change]:
+        site, selection = catalog.site, self.request.selection
+        matches = match(catalog, selection)
+        found = [
+            replace_field(each, location=place_outside(catalog, selection, each))
+            if each.outside
+            else each
+            for each in self.request.candidates(live_wheels(site, matches))
+        ]
+        changes = in_parallel(lambda each: self._change(catalog, each), found, DIRECTORIES_AT_ONCE)
+        # A selection can hold both a wheel and its earlier reissue, which is then planned once.
+        reissues = {change.key for change in changes if change.made_from}
+        planned = [
+            (wheel, change)
+            for wheel, change in zip(found, changes, strict=True)
+            if wheel.outside or change.made_from or change.key not in reissues
+        ]
+        self.inputs = {change.key: wheel for wheel, change in planned}
+        dead = [
+            Change(each, Status.NOT_APPLICABLE, reason="its link is dead", pages=pages)
+            for each in matches.dead
+            if each.key not in self.inputs
+            and (pages := pages_for(catalog, each, other_channels=False))
+        ]
+        return [change for _, change in planned] + dead
+
+    def _change(self, catalog: Catalog, found: FoundWheel) -> Change:
+        site, source = catalog.site, found.location
+        mended = self.request.mend(site, source, found.open())
+        if mended.status == Status.NOT_APPLICABLE:
+            return Change(source, mended.status, reason=mended.reason, sha256=found.sha256)
+        location = place_renamed(catalog, site.channel(source.channel), source, mended.wheel.name)
+        is_renamed = location != source
+        live = catalog.lookup(location) if is_renamed or found.outside else found
+        change = Change(
+            location,
+            mended.status,
+            Patched(source, etag_of(found.revision), found.sha256),
+            mended.changes,
+            mended.reason,
+            etag_of(live.revision) if live else None,
+            live.sha256 if live else None,
+            replaces=live is not None,
+            made_from=source if is_renamed else None,
+            pages=pages_for(catalog, location, other_channels=False),
+            owns_links=is_renamed or bool(self.build_tag and location.name.build),
+        )
+        if live and is_renamed:
+            _require_same_reissue(mended.wheel, live.open())
+            change = _already_there(change, f"reissued as {location.filename}")
+        elif found.outside:
+            namesake = catalog.lookup(source) if is_renamed else live
+            change = self._from_outside(site, change, found, mended, namesake)
+        elif change.status == Status.ALREADY_FIXED:
+            change = _already_there(change, change.reason)
+            if self.accepted_sha256:
+                actual = sha256_of(found.open(), site.reporter)
+                if actual != found.sha256 and actual in self.accepted_sha256:
+                    notes = ("correct the checksum",)
+                    change = replace(change, status=Status.WOULD_FIX, notes=notes)
+
+        if change.status == Status.WOULD_FIX:
+            _warn_if_promoted(catalog, location)
+        if isinstance(catalog, PublicCatalog):
+            return change
+        for mirror in site.mirrors if live is None and is_renamed else ():
+            if taken := mirror.head(location.key):
+                _require_same_reissue(mended.wheel, mirror.open(taken))
+        mirrors = mirror_states(
+            site,
+            location.key,
+            live.revision if live else None,
+            settle=change.status == Status.ALREADY_FIXED,
+            rehash=self.request.rehash,
+        )
+        return replace(change, mirrors=mirrors)
+
+    def _from_outside(
+        self,
+        site: Site,
+        change: Change,
+        found: FoundWheel,
+        mended: Mended,
+        namesake: FoundWheel | None,
+    ) -> Change:
+        """Only its hash ties a file from elsewhere to the published wheel of the same name."""
+        spliced = splice(mended.wheel, (), site.reporter)
+        label, accepted = mended.wheel.archive.source.label, self.accepted_sha256
+        published = (
+            (namesake.sha256 or sha256_of(namesake.open(), site.reporter)) if namesake else None
+        )
+        # The URL may be the published wheel's own, whose fragment a fix has outdated.
+        if published == spliced.sha256:
+            return _already_there(change, "the published wheel has these bytes")
+        require_published_hash(label, found.sha256, spliced.old_sha256, accepted)
+        if namesake and published == spliced.old_sha256:
+            content = Patched(namesake.location, etag_of(namesake.revision), published)
+            return replace(change, content=content)
+        require_published_hash(label, published, spliced.old_sha256, accepted)
+        return replace(
+            change,
+            status=Status.WOULD_FIX,
+            content=External(found.outside, found.location, spliced.old_sha256),
+            notes=change.notes or ("publish as it is",),
+            reason="",
+            owns_links=change.owns_links or namesake is None,
+        )
+
+
+def _already_there(change: Change, reason: str) -> Change:
+    content = CopyOf(change.location, change.etag, change.sha256)
+    return replace(change, status=Status.ALREADY_FIXED, content=content, notes=(), reason=reason)
+
+
+def _member_summary(wheel: Wheel, path: str) -> tuple[tuple[int, int], int]:
+    known = wheel.size_and_crc(path)
+    if known is None:  # A patched library has to be made to be compared.
+        size = crc = 0
+        for chunk in wheel.chunks(path):
+            size, crc = size + len(chunk), zlib.crc32(chunk, crc)
+        known = size, crc
+    return known, wheel.entries[path].mode & 0o111
+
+
+def _require_same_reissue(planned: Wheel, source: Source) -> None:
+    published = Wheel(source, planned.name)
+    if planned.entries.keys() != published.entries.keys() or any(
+        _member_summary(planned, path) != _member_summary(published, path)
+        for path in planned.entries.keys() - {f"{planned.dist_info}/RECORD"}
+    ):
+        raise ConflictError(
+            f"{source.label} exists already, with other content.",
+            "Choose another version, tag or --build-tag; a renamed wheel replaces nothing.",
+        )
+
+
+def _warn_if_promoted(catalog: Catalog, location: Location) -> None:
+    site = catalog.site
+    if not (name := site.channel(location.channel).settings.promotes_to.strip().lower()):
+        return
+    folder = site.channel(name).folder_for(location.variant, location.name)
+    promoted = Location(name, location.variant, f"{folder or ''}{location.filename}")
+    with suppress(StoreError):  # A role for one channel need not see the next.
+        if catalog.lookup(promoted):
+            site.reporter.warn(
+                f"{promoted.key} was already promoted, and stays as it is. "
+                f"Fix it too with --channel {name}."
+            )

@@ -1,0 +1,42 @@
+"""What the commands return. Terminal, JSON and job summary are renderings of these."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from wheelmend.site.channel import Location
+from wheelmend.wheel.status import Status
+
+if TYPE_CHECKING:
+    from wheelmend.index.verify import Verification
+
+
+@dataclass(frozen=True)
+class WheelResult:
+    """What became of one wheel, or would."""
+
+    location: Location
+    status: Status | None
+    """None where no recipe was consulted, as in a plain `verify`."""
+    changes: tuple[str, ...] = ()
+    reason: str = ""
+    old_sha256: str | None = None
+    sha256: str | None = None
+    """None until the new wheel has been hashed."""
+    renamed_from: str | None = None
+    output: str | None = None
+    stores: dict[str, str] = field(default_factory=dict)
+    """The wheel's state in each store."""
+    needs_staging: bool = False
+
+
+@dataclass(frozen=True)
+class Report:
+    """The result of a command that works on published wheels."""
+
+    wheels: tuple[WheelResult, ...]
+    run_id: str | None = None
+    state: str | None = None
+    refreshed: tuple[str, ...] = ()
+    """The sidecars and pages that were written."""
+    verification: "Verification | None" = None
+    can_undo: bool = False

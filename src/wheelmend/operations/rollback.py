@@ -1,0 +1,140 @@
+"""Undoes a run, by a new run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from wheelmend.errors import StoreError
+from wheelmend.index.catalog import Catalog
+from wheelmend.operations import describe, steps
+from wheelmend.operations.mirrors import mirror_states
+from wheelmend.operations.operation import Operation
+from wheelmend.operations.planning import plan_to_publish, preview
+from wheelmend.operations.results import Report
+from wheelmend.site.site import Site
+from wheelmend.store.base import Store, etag_of
+from wheelmend.threads import in_parallel
+from wheelmend.transaction import format1
+from wheelmend.transaction.backup import later_change
+from wheelmend.transaction.changes import Absent, Backup, Change
+from wheelmend.transaction.commit import mark_undone
+from wheelmend.transaction.ledger import Ledger
+from wheelmend.transaction.records import Receipt, Run, State
+from wheelmend.wheel.status import Status
+
+
+def rollback(
+    site: Site, run_id: str, wheels: Sequence[str], checks: steps.Checks, *, dry_run: bool = False
+) -> Report:
+    """Of the whole run, or of these wheels. A run of which nothing went live is given up."""
+    ledger = Ledger(site)
+    undone = ledger.load(run_id)
+    chosen = steps.chosen_changes(undone, wheels)
+    if not dry_run:
+        if undone.state == State.COMMITTING:  # A refusal must leave it able to finish.
+            plan_to_publish(site, Rollback(ledger, undone, chosen))
+        undone = ledger.close(undone, State.ABORTED)  # So that no rerun carries it on.
+    if not undone.began_commit:
+        site.reporter.note(f"Nothing of run {undone.id} went live.")
+        return describe.report_of(undone, ledger.staged(undone))
+    operation = Rollback(ledger, undone, chosen)
+    if dry_run:
+        return steps.plan_report(site, preview(site, operation))
+    report = steps.carry_out(site, operation, checks)
+    if report.run_id is None:  # The originals were live already.
+        mark_undone(ledger, undone.id, {wheel.location.key for wheel in report.wheels})
+    return report
+
+
+class Rollback(Operation):
+    """Brings back what a run replaced, and removes what it added."""
+
+    name = "rollback"
+
+    def __init__(self, ledger: Ledger, run: Run, chosen: Sequence[Change]) -> None:
+        self._ledger, self._site, self._run = ledger, ledger.site, run
+        self._keys, self.undoes = [change.key for change in chosen], run.id
+
+    def command(self) -> dict[str, Any]:
+        return {"run": self._run.id, "wheels": self._keys}
+
+    def fingerprints(self, site: Site) -> list[str]:
+        return [*super().fingerprints(site), format1.rollback_fingerprint(self._run.id, self._keys)]
+
+    def plan(self, catalog: Catalog) -> list[Change]:
+        run, keys = self._run, set(self._keys)
+        if run.pruned:
+            raise StoreError(
+                f"The backups of run {run.id} were pruned.",
+                "Undo its changes with a recipe; or upload the original from a copy, with its "
+                "checksum-sha256, and run `wheelmend refresh`.",
+            )
+        staged = [
+            (c, receipt) for c, receipt in self._ledger.staged(run) if receipt and c.key in keys
+        ]
+        return list(filter(None, in_parallel(lambda each: self._undo(*each), staged)))
+
+    def _original(self, receipt: Receipt) -> Backup | Absent:
+        if receipt.replaced_sha256 is None:
+            return Absent()
+        primary = receipt.swaps[self._run.primary].before
+        return Backup(
+            receipt.replaced_sha256,
+            {store: swap.backup for store, swap in receipt.swaps.items() if swap.backup},
+            # A mirror that held something else takes the primary's headers with its bytes.
+            {
+                store: before.traits
+                for store, swap in receipt.swaps.items()
+                if (before := swap.before) and primary and before.size == primary.size
+                if before.sha256 in (None, primary.sha256, receipt.replaced_sha256)
+            },
+            receipt.had_sidecar,
+        )
+
+    def _changed_mirror(self, key: str, receipt: Receipt, ours: Sequence[str]) -> Store | None:
+        for mirror in self._site.mirrors:
+            copy, swap = mirror.head(key), receipt.swaps.get(mirror.name)
+            if copy is None or (swap and copy.etag == etag_of(swap.before)):
+                continue
+            if (copy.sha256 or mirror.rehash(copy, self._site.reporter)) not in ours:
+                return mirror
+        return None
+
+    def _undo(self, done: Change, receipt: Receipt) -> Change | None:
+        site, run, original = self._site, self._run, self._original(receipt)
+        found = (swap.before.sha256 for swap in receipt.swaps.values() if swap.before)
+        ours = tuple(sorted(filter(None, {receipt.sha256, receipt.replaced_sha256, *found})))
+        swap, live = receipt.swaps[run.primary], site.primary.head(done.key)
+        is_original = etag_of(live) == etag_of(swap.before)
+        if live and not is_original:
+            sha256 = live.sha256 or site.primary.rehash(live, site.reporter)
+            is_original = sha256 == receipt.replaced_sha256
+            # This check is only the quick one: staging hashes what it is about to replace.
+            is_ours = is_original or (sha256 in ours and swap.writes)
+        else:
+            is_ours = is_original or receipt.sha256 is None
+        if changed := self._changed_mirror(done.key, receipt, ours) if is_ours else site.primary:
+            if run.state != State.CONFLICTED:
+                raise later_change(changed, done.key, run.id)
+            # This is the change that stopped the run.
+            site.reporter.warn(
+                f"{changed.url(done.key)} is someone else's now, so that wheel stays as it is "
+                "in every store."
+            )
+            return None
+        removes = isinstance(original, Absent)
+        note = "remove: it did not exist before" if removes else "restore the original"
+        return Change(
+            done.location,
+            Status.ALREADY_FIXED if is_original else Status.WOULD_FIX,
+            original,
+            () if is_original else (note,),
+            "the original is live" if is_original else "",
+            etag_of(live),
+            live.sha256 if live else None,
+            replaces=live is not None,
+            may_replace=ours,
+            mirrors=mirror_states(site, done.key, live, settle=is_original),
+            pages=done.pages,
+            owns_links=removes or receipt.sha256 is None,
+            entries_after=done.entries_before,
+        )

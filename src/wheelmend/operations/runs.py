@@ -1,0 +1,84 @@
+"""Lists runs, gives one up, and deletes old backups."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from msgspec.structs import replace
+
+from wheelmend.errors import ConflictError
+from wheelmend.index.reconcile import reconcile
+from wheelmend.operations import describe
+from wheelmend.operations.results import Report
+from wheelmend.site.site import Site
+from wheelmend.threads import in_parallel
+from wheelmend.transaction.backup import backup_folder
+from wheelmend.transaction.codec import RecordError
+from wheelmend.transaction.ledger import Ledger
+from wheelmend.transaction.records import Run, State, expectations
+
+
+def list_runs(site: Site, limit: int | None = None) -> list[Run]:
+    """Newest first. A record that can't be read is a warning."""
+    ledger = Ledger(site)
+
+    def readable(run_id: str) -> Run | None:
+        try:
+            return ledger.find(run_id)
+        except RecordError as error:
+            site.reporter.warn(str(error))
+            return None
+
+    return list(filter(None, in_parallel(readable, ledger.ids()[:limit])))
+
+
+def abort(site: Site, run_id: str, *, dry_run: bool = False) -> Report:
+    """Ends a run and discards its pending files. What has gone live stays live."""
+    ledger = Ledger(site)
+    run = ledger.load(run_id)
+    run = run if dry_run else ledger.close(run, State.ABORTED)
+    if run.state in (State.COMMITTED, State.ROLLED_BACK):
+        raise ConflictError(
+            f"Run {run.id} is {run.state}, so there is nothing to abort.",
+            "`wheelmend rollback` undoes a run that went live.",
+        )
+    staged, index = ledger.staged(run), None
+    if run.began_commit:
+        site.reporter.warn(
+            f"Run {run.id} had begun to commit: what went live stays live, and the stores may "
+            f"differ. Repeat its `wheelmend {run.operation}` to do the rest, or undo it with "
+            "`wheelmend rollback`."
+        )
+        index = None if dry_run else reconcile(site, expectations(staged))
+    return describe.report_of(run, staged, index)
+
+
+@dataclass(frozen=True)
+class PrunedBackup:
+    """A backup that `prune` deleted, or would."""
+
+    run: str
+    location: str
+    size: int
+
+
+def prune(site: Site, older_than_days: int, dry_run: bool) -> list[PrunedBackup]:
+    """Deletes the backups of ended runs."""
+    ledger = Ledger(site)
+    # An unreadable record stops this, as it might be of a rollback that needs a backup.
+    runs = list(filter(None, in_parallel(ledger.find, ledger.ids())))
+    in_use = {run.undoes for run in runs if run.state.is_open}
+    now, age = datetime.now(UTC), timedelta(older_than_days)
+    pruned = []
+    for run in filter(ledger.owns, runs):
+        if run.state.is_open or run.id in in_use or now - datetime.fromisoformat(run.created) < age:
+            continue
+        backups = [
+            (store.vault, backup)
+            for store in site.stores
+            for backup in store.vault.listing(backup_folder(run)).files.values()
+        ]
+        if backups and not dry_run:
+            ledger.update(run, lambda run: replace(run, pruned=True))
+            in_parallel(lambda each: each[0].delete(each[1]), backups)
+        pruned += [PrunedBackup(run.id, vault.url(each.key), each.size) for vault, each in backups]
+    return pruned

@@ -1,1 +1,0 @@
-"""The two-phase transaction: plan, stage, commit, verify, roll back."""

@@ -1,0 +1,1 @@
+"""A site as data: its stores, its channels, and where their pages and wheels lie."""

@@ -1,0 +1,112 @@
+"""Where a channel's pages and wheels lie."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from wheelmend.site.patterns import KeyPattern, is_plain_key
+from wheelmend.site.tables import ChannelTable
+from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.variant import TOP_LEVEL
+
+
+class Location(Struct, frozen=True):
+    """Where a wheel is published, or would be."""
+
+    channel: str
+    variant: str
+    key: str
+    """Its path in every store."""
+
+    def __post_init__(self) -> None:
+        if not is_plain_key(self.key):
+            raise ValueError(f"{self.key!r} is not a key")
+
+    @property
+    def folder(self) -> str:
+        """Empty, or ending in a slash."""
+        return self.key[: self.key.rfind("/") + 1]
+
+    @property
+    def filename(self) -> str:
+        return self.key.rpartition("/")[2]
+
+    @property
+    def name(self) -> WheelName:
+        return WheelName.parse(self.filename)
+
+    @property
+    def sidecar_key(self) -> str:
+        """The key of the wheel's METADATA, which installers may fetch in place of the wheel."""
+        return f"{self.key}.metadata"
+
+
+@dataclass(frozen=True)
+class Channel:
+    """One index on a site."""
+
+    name: str
+    settings: ChannelTable
+    pages: tuple[KeyPattern, ...]
+    wheels: KeyPattern | None
+    variant_pattern: re.Pattern[str] | None
+
+    @property
+    def patterns(self) -> tuple[KeyPattern, ...]:
+        return (*self.pages, *filter(None, [self.wheels]))
+
+    @property
+    def has_variants(self) -> bool:
+        return any(pattern.has("variant") for pattern in self.patterns)
+
+    @property
+    def roots(self) -> set[str]:
+        """The folders that hold all its pages and wheels."""
+        return {pattern.root for pattern in self.patterns}
+
+    def may_be_variant(self, word: str) -> bool:
+        return not self.variant_pattern or bool(self.variant_pattern.match(word))
+
+    def variant_named_by(self, name: WheelName) -> str | None:
+        """None where the local label does not tell, as `git9844da95` does not."""
+        label = name.parsed_version.local
+        if label is None or not self.has_variants:
+            return TOP_LEVEL
+        found = self.variant_pattern and self.variant_pattern.match(label)
+        return found[0] if found else None
+
+    def own_pages(self, variant: str, **values: str) -> list[str]:
+        """The pages that a variant's users install from."""
+        own = [pattern for pattern in self.pages if pattern.has("variant")]
+        return _filled(own if own and variant != TOP_LEVEL else self.pages, variant, values)
+
+    def all_pages(self, variant: str, **values: str) -> list[str]:
+        """Its own pages, and those that all variants share."""
+        return _filled(self.pages, variant, values)
+
+    def folder_for(self, variant: str, name: WheelName) -> str | None:
+        """Where a new wheel goes. None if the site file does not say."""
+        return self.wheels.fill(variant=variant, **placeholders(name)) if self.wheels else None
+
+    def variant_at(self, key: str) -> str | None:
+        """The variant whose folder of wheels holds this key. None if there is none."""
+        values = self.wheels and self.wheels.match(key[: key.rfind("/") + 1])
+        variant = values["variant"] if values else None
+        return variant if variant in (None, TOP_LEVEL) or self.may_be_variant(variant) else None
+
+    def has_page(self, key: str) -> bool:
+        """Whether the key is one that a page of this channel could have."""
+        variants = (found["variant"] for each in self.pages if (found := each.match(key)))
+        return any(variant == TOP_LEVEL or self.may_be_variant(variant) for variant in variants)
+
+
+def placeholders(name: WheelName) -> dict[str, str]:
+    """The values that a wheel's name gives to a pattern."""
+    return {"project": name.project, "version": name.parsed_version.public}
+
+
+def _filled(patterns: Iterable[KeyPattern], variant: str, values: dict[str, str]) -> list[str]:
+    keys = (pattern.fill(variant=variant, **values) for pattern in patterns)
+    return list(dict.fromkeys(filter(None, keys)))

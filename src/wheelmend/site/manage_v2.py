@@ -1,0 +1,41 @@
+"""The adapter for PyTorch's indexer: s3_management/manage_v2.py in pytorch/test-infra."""
+
+from wheelmend.site.site import Site
+from wheelmend.store.address import BucketAddress
+
+NAME = "manage_v2"
+REPOSITORY, HOURLY_WORKFLOW = "pytorch/test-infra", "update-s3-html.yml"
+NO_NATIVE_CHECKSUM = "has no native SHA-256, which crashes manage_v2, the site's indexer"
+_BUCKET = "pytorch"
+_PREFIXES = (
+    *("whl", "whl/nightly", "whl/test"),
+    *("whl/variant", "whl/test/variant", "whl/preview/forge"),
+)
+
+
+def needs_native_checksums(site: Site) -> bool:
+    """It reads a sidecar's hash from the store's own SHA-256, and crashes if there is none."""
+    return site.file.indexer == NAME
+
+
+def workflow_outputs(site: Site, keys: list[str]) -> dict[str, str]:
+    """What a workflow needs to run it for these wheels, or why it must not."""
+    if site.file.indexer != NAME:
+        return {
+            "indexer-skip-reason": f"No indexer is run, since {site.origin} names none. "
+            "wheelmend refreshes the links itself."
+        }
+    primary = site.settings[0].address
+    if str(primary) != f"s3://{_BUCKET}":
+        return {
+            "indexer-skip-reason": f"manage_v2 is skipped: it always writes to the bucket "
+            f"{_BUCKET}, and this run works on {str(primary).removeprefix('s3://')}. "
+            "wheelmend refreshes the links itself."
+        }
+    holding = (prefix for prefix in _PREFIXES for key in keys if key.startswith(f"{prefix}/"))
+    mirrors = (each.address for each in site.settings[1:])
+    buckets = (m.bucket for m in mirrors if isinstance(m, BucketAddress) and m.vendor == "r2")
+    return {
+        "indexer-prefix": max(holding, key=len, default=""),
+        "indexer-r2-bucket": next(buckets, ""),
+    }

@@ -1,0 +1,96 @@
+"""Where a store is, and how to reach it. Nothing here connects or holds a secret."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from wheelmend.errors import AccessError
+
+Vendor = Literal["s3", "r2"]
+
+
+@dataclass(frozen=True)
+class BucketAddress:
+    """A bucket, or the part of one under a prefix."""
+
+    name: str
+    """The store's name."""
+    bucket: str
+    prefix: str
+    """Empty, or ending in a slash."""
+    setting: str
+    """The flag or key that names the bucket, for messages."""
+    vendor: Vendor = "s3"
+    credentials: str = ""
+    """What the names of its variables start with. Empty for boto3's own credentials."""
+    endpoint: str = ""
+    region: str = ""
+    public_read: bool = False
+    """Whether a file gets that ACL when there is no other file to take its ACL from."""
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """The variables that must be set."""
+        account = ("ACCOUNT_ID",) if self.vendor == "r2" and not self.endpoint else ()
+        names = (*account, "ACCESS_KEY_ID", "SECRET_ACCESS_KEY") if self.credentials else ()
+        return tuple(f"{self.credentials}_{name}" for name in names)
+
+    @property
+    def lacks_all_secrets(self) -> bool:
+        """An unset secret reaches a workflow as an empty string."""
+        names = (*self.secrets, f"{self.credentials}_ENDPOINT_URL")
+        return bool(self.secrets) and not any(os.environ.get(name, "").strip() for name in names)
+
+    def _variable(self, name: str) -> str:
+        return os.environ.get(f"{self.credentials}_{name}", "").strip()
+
+    def client_arguments(self) -> dict[str, Any]:
+        """For boto3. Raises AccessError if a variable is missing."""
+        region = self.region or ("auto" if self.vendor == "r2" else None)
+        arguments = {"endpoint_url": self.endpoint or None, "region_name": region}
+        if not self.credentials:
+            return arguments
+        endpoint = self._variable("ENDPOINT_URL") or self.endpoint
+        needed = (name for name in self.secrets if not (endpoint and name.endswith("ACCOUNT_ID")))
+        if missing := [name for name in needed if not os.environ.get(name, "").strip()]:
+            raise AccessError(
+                f"The {self.name.upper()} credentials are incomplete: "
+                f"{' and '.join(missing)} not set.",
+                f"Set all of {', '.join(self.secrets)}. To leave the mirrors alone, pass --no-r2.",
+            )
+        if self.vendor == "r2" and not endpoint:
+            if not re.fullmatch(r"[A-Za-z0-9-]+", account := self._variable("ACCOUNT_ID")):
+                raise AccessError(
+                    f"{self.credentials}_ACCOUNT_ID is not an account id.",
+                    f"Set it to the bare id; a whole URL goes in {self.credentials}_ENDPOINT_URL.",
+                )
+            endpoint = f"https://{account}.r2.cloudflarestorage.com"
+        return arguments | {
+            "endpoint_url": endpoint or None,
+            "aws_access_key_id": self._variable("ACCESS_KEY_ID"),
+            "aws_secret_access_key": self._variable("SECRET_ACCESS_KEY"),
+            "aws_session_token": self._variable("SESSION_TOKEN") or None,
+        }
+
+    def __str__(self) -> str:
+        return f"s3://{self.bucket}/{self.prefix}".rstrip("/")
+
+
+@dataclass(frozen=True)
+class FolderAddress:
+    """A folder on this machine."""
+
+    name: str
+    """The store's name."""
+    path: Path
+    """Absolute, with no symbolic link in it."""
+    setting: str
+    """The key that names the folder, for messages."""
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+Address = BucketAddress | FolderAddress

@@ -1,0 +1,198 @@
+"""The store interface. A site has one primary store, and any number of mirrors."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from wheelmend.errors import ConflictError, StoreError
+from wheelmend.progress import Advance, Reporter
+from wheelmend.store.parts import PartDigests
+from wheelmend.store.traits import Traits, access_only
+from wheelmend.wheel.source import Source, sha256_of
+from wheelmend.wheel.splice import Spliced
+
+
+class MissingError(StoreError):
+    """There is no such file, or no such pending file."""
+
+
+def changed_by_someone_else(where: str) -> ConflictError:
+    """The error for a write whose condition failed."""
+    return ConflictError(
+        f"{where} was changed by someone else in the meantime.",
+        "Find out who writes to it, then run the same command again.",
+    )
+
+
+class Revision(Struct, frozen=True):
+    """One file of a store, as it was at one moment."""
+
+    key: str
+    size: int
+    etag: str
+    """It changes whenever the bytes do."""
+    sha256: str | None = None
+    """The checksum that the store publishes for the file. Nobody has checked it."""
+    native_sha256: bool = False
+    """Whether the store computed that checksum itself."""
+    has_tags: bool = False
+    traits: Traits = field(default_factory=dict)
+    in_vault: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.traits.get("Metadata", {}), dict):
+            raise ValueError("Metadata is not a table")
+
+    def with_traits(self, more: Traits) -> Self:
+        return replace(self, traits=self.traits | more)
+
+
+def etag_of(revision: Revision | None) -> str | None:
+    return revision.etag if revision else None
+
+
+class Pending(Struct, frozen=True):
+    """A file that nobody can read yet: an open upload in a bucket, or a temporary file."""
+
+    key: str
+    id: str
+    part_etags: tuple[str, ...] = ()
+    """What the store answered for each part. Empty until the file is filled."""
+    in_vault: bool = False
+
+
+class Document(NamedTuple):
+    """A small file, read whole."""
+
+    data: bytes
+    revision: Revision
+
+
+class Listing(NamedTuple):
+    """What a store holds under a prefix."""
+
+    files: dict[str, Revision]
+    """By key. A listing tells only size and ETag."""
+    groups: list[str]
+    """The keys that go on past the delimiter, each cut off after it."""
+
+
+@dataclass(frozen=True)
+class Features:
+    """What a kind of store can do."""
+
+    acls_and_tags: bool = False
+    conditional_copy_and_delete: bool = False
+    native_sha256: bool = False
+    parts: bool = False
+    """Whether files are put together from parts, each of which the store checks by its MD5."""
+
+
+class Store(ABC):
+    """Files by key. Any thread may call any method."""
+
+    name: str
+    features: Features
+    is_vault: bool
+
+    def __init__(self) -> None:
+        self._hashes: dict[tuple[str, str], str] = {}
+
+    @property
+    @abstractmethod
+    def vault(self) -> "Store":
+        """Where this store's backups and run records lie."""
+
+    @abstractmethod
+    def url(self, key: str) -> str:
+        """How messages name the file."""
+
+    @abstractmethod
+    def head(self, key: str) -> Revision | None:
+        """The file that this store itself holds, never one that it would fetch from another."""
+
+    @abstractmethod
+    def get(self, key: str) -> Document | None:
+        """Like `head`, with the bytes. For small files."""
+
+    @abstractmethod
+    def open(self, revision: Revision) -> Source:
+        """The bytes of a file or of a backup. Reading raises ConflictError if it has changed."""
+
+    @abstractmethod
+    def listing(self, prefix: str, delimiter: str = "/", limit: int | None = None) -> Listing:
+        """The keys that start with `prefix`. With an empty delimiter, none are grouped."""
+
+    @abstractmethod
+    def put(self, key: str, data: bytes, traits: Traits, replacing: Revision | None) -> None:
+        """Raises ConflictError or MissingError unless the key holds `replacing`, or nothing."""
+
+    @abstractmethod
+    def delete(self, revision: Revision) -> None:
+        """A file that is already gone is no error."""
+
+    @abstractmethod
+    def prepare(self, key: str, traits: Traits) -> Pending:
+        """Begins a file, which is then filled, and published or discarded."""
+
+    @abstractmethod
+    def fill_with_copy(self, pending: Pending, source: Revision, advance: Advance) -> Pending:
+        """Fills a backup with a live file of the same store."""
+
+    @abstractmethod
+    def fill_with_wheel(
+        self,
+        pending: Pending,
+        wheel: Spliced,
+        digests: PartDigests,
+        donor: Revision | None,
+        reporter: Reporter,
+    ) -> Pending:
+        """`donor` is a file here that probably holds the old bytes. A wrong one only costs time."""
+
+    @abstractmethod
+    def is_ready(self, pending: Pending) -> bool:
+        """False once a filled file has expired, or has been published or discarded."""
+
+    @abstractmethod
+    def publish(self, pending: Pending, replacing: Revision | None) -> None:
+        """Makes the file live in one step, on the same condition as `put`."""
+
+    @abstractmethod
+    def discard(self, pending: Pending) -> None:
+        """A pending file that is already gone is no error."""
+
+    @abstractmethod
+    def default_access(self) -> Traits:
+        """Who may read a new file that has no neighbour to take that from."""
+
+    def with_access_and_tags(self, revision: Revision, reporter: Reporter) -> Revision:
+        """Completes the traits with what `head` does not tell."""
+        return revision
+
+    def access_like(self, neighbour: Revision | None, reporter: Reporter) -> Traits:
+        """The traits that let a new file be read by whoever may read its neighbour."""
+        if neighbour is None:
+            return self.default_access()
+        return access_only(self.with_access_and_tags(neighbour, reporter).traits)
+
+    def reads_through(self, key: str) -> bool:
+        """Whether users get an answer for a key that the primary holds and this mirror lacks."""
+        return False
+
+    def require_writable(self, key: str) -> None:  # noqa: B027 - most stores take any key
+        """Raises an error if writing to the key would change something outside the store."""
+
+    def holding(self, file: Revision | Pending) -> "Store":
+        """This store or its vault, whichever the file is in."""
+        return self.vault if file.in_vault else self
+
+    def rehash(self, revision: Revision, reporter: Reporter) -> str:
+        """The true SHA-256 of a file. Each revision is read only once."""
+        identity = (revision.key, revision.etag)
+        if identity not in self._hashes:
+            self._hashes[identity] = sha256_of(self.open(revision), reporter)
+        return self._hashes[identity]

@@ -1,0 +1,31 @@
+"""The parts in which a new wheel is sent to a bucket."""
+
+import hashlib
+from typing import Any
+
+from wheelmend.wheel.limits import MIB
+from wheelmend.wheel.source import Piece
+
+# Equal parts, as R2 demands. 10,000 of them hold more than limits.MAX_WHEEL.
+PART_SIZE = 8 * MIB
+
+
+class PartDigests:
+    """A splice sink that notes the MD5 of each part: the ETag that the store must report."""
+
+    def __init__(self) -> None:
+        self._digests: list[Any] = []
+        self._room = 0
+
+    def __call__(self, piece: Piece) -> None:
+        rest = memoryview(piece)
+        while rest:
+            if not self._room:
+                self._digests.append(hashlib.md5(usedforsecurity=False))
+                self._room = PART_SIZE
+            taken, rest = rest[: self._room], rest[self._room :]
+            self._digests[-1].update(taken)
+            self._room -= len(taken)
+
+    def __getitem__(self, index: int) -> bytes:
+        return bytes(self._digests[index].digest())

@@ -1,0 +1,28 @@
+"""What a copy of a file does not inherit, and so has to be given."""
+
+from typing import Any
+
+CHECKSUM_KEY = "checksum-sha256"
+
+Traits = dict[str, Any]
+"""In a bucket: content headers, metadata, ACL and tags, as boto3 arguments. In a folder: the
+file's `Mode`, `Owner` and `Group`. Run records keep them."""
+
+
+def access_only(traits: Traits) -> Traits:
+    """The traits that say who may read the file."""
+    kept = ("ACL", "Grant", "Mode", "Owner", "Group")
+    return {name: value for name, value in traits.items() if name.startswith(kept)}
+
+
+def portable(traits: Traits) -> Traits:
+    """The traits that mean the same in another store."""
+    kept = ("Content", "CacheControl", "Metadata")
+    return {name: value for name, value in traits.items() if name.startswith(kept)}
+
+
+def with_checksum(traits: Traits, sha256: str) -> Traits:
+    """The traits, with this SHA-256 as the file's published checksum."""
+    metadata = dict(traits.get("Metadata", {}))
+    metadata.pop(f"x-amz-meta-{CHECKSUM_KEY}", None)
+    return traits | {"Metadata": metadata | {CHECKSUM_KEY: sha256}}

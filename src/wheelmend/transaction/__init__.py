@@ -1,0 +1,1 @@
+"""The two-phase transaction: it stages, commits and undoes any list of changes."""

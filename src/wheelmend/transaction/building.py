@@ -1,0 +1,152 @@
+"""The reading half of staging: what a wheel is made from, and the proof of its bytes."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from wheelmend.errors import BadWheelError, ConflictError, StoreError
+from wheelmend.index.entry import requires_python_of, same_specifier
+from wheelmend.index.outside import open_outside
+from wheelmend.index.published import require_published_hash
+from wheelmend.site.channel import Location
+from wheelmend.store.base import Revision
+from wheelmend.store.parts import PartDigests
+from wheelmend.transaction.backup import back_up, changed_since_plan, later_change, require_faithful
+from wheelmend.transaction.changes import Backup, Change, CopyOf, External, Patched
+from wheelmend.transaction.ledger import Ledger
+from wheelmend.transaction.records import Run
+from wheelmend.wheel.splice import Spliced, splice, verbatim
+from wheelmend.wheel.wheel import Wheel
+
+Patcher = Callable[[Wheel, Location], Wheel]
+"""Applies a run's recipes to the wheel at that location."""
+
+_FIND_A_COPY = "Restore it from the bucket's version history, or from a mirror's backup."
+
+
+@dataclass(frozen=True)
+class NewWheel:
+    """A wheel that is hashed, and can be read again in any order."""
+
+    source: Revision | None
+    """On the primary; None for a path or a URL."""
+    spliced: Spliced
+    digests: PartDigests
+    metadata: bytes
+    python_changed: bool = False
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The primary's live wheel is backed up, and the new one is hashed."""
+
+    backup: Revision | None
+    live_sha256: str | None
+    new: NewWheel | None
+    """None where the key is to be removed."""
+
+
+class Builder:
+    """Makes the new wheel of one change."""
+
+    def __init__(self, ledger: Ledger, run: Run, change: Change, patch: Patcher) -> None:
+        self._ledger, self._run, self._change, self._patch = ledger, run, change, patch
+        self._site, self._primary = ledger.site, ledger.site.primary
+
+    def prepare(self, live: Revision | None) -> Prepared:
+        """`live` is what the primary holds at the key."""
+        change, content = self._change, self._change.content
+        if live and not change.writes_primary:  # Only mirrors will be written.
+            new = self._build_checked(live)
+            return Prepared(None, new.spliced.old_sha256, new)
+        if live is None:
+            return Prepared(None, None, self._build_from_elsewhere())
+        backup = back_up(self._ledger, self._run, self._primary, change.location, live)
+        if not (isinstance(content, Patched | CopyOf) and content.source.key == change.key):
+            return Prepared(backup, self._hash_backup(live, backup), self._build_from_elsewhere())
+        try:
+            new = self.build(backup)
+        except BadWheelError:
+            self._hash_backup(live, backup)  # It may be the copy that is bad, not the wheel.
+            raise
+        self._require_faithful(live, backup, new.spliced.old_sha256, self._run.accepted_sha256)
+        return Prepared(backup, new.spliced.old_sha256, new)
+
+    def patched(self, source: Revision | None) -> tuple[Wheel, Wheel] | None:
+        """The wheel before and after the run's recipes. None if the change applies none."""
+        content, site = self._change.content, self._site
+        if not isinstance(content, Patched | External):
+            return None
+        if source:
+            opened = self._primary.open(source)
+        else:
+            assert isinstance(content, External)
+            opened = open_outside(site, content.path_or_url)
+        wheel = Wheel(opened, content.source.name, site.work_dir)
+        return wheel, self._patch(wheel, content.source)
+
+    def build(self, source: Revision | None) -> NewWheel:
+        """Reads the source once."""
+        digests, reporter = PartDigests(), self._site.reporter
+        sinks = [digests] if any(store.features.parts for store in self._site.stores) else []
+        if wheels := self.patched(source):
+            metadata, same_python = wheels[1].core_metadata(), False
+            with suppress(BadWheelError):
+                old, new = map(requires_python_of, (wheels[0].core_metadata(), metadata))
+                same_python = source is not None and same_specifier(old, new)
+            spliced = splice(wheels[1], sinks, reporter)
+            return NewWheel(source, spliced, digests, metadata, not same_python)
+        assert source is not None
+        opened, metadata = self._primary.open(source), b""
+        with suppress(BadWheelError):  # A copy is made even of what is no sound wheel.
+            metadata = Wheel(opened, self._change.location.name).core_metadata()
+        return NewWheel(source, verbatim(opened, sinks, reporter), digests, metadata)
+
+    def _require_faithful(
+        self, live: Revision, backup: Revision, sha256: str, accepted: tuple[str, ...]
+    ) -> None:
+        published = live.sha256 or self._change.sha256
+        require_faithful(self._site, live, published, backup, sha256, accepted)
+
+    def _hash_backup(self, live: Revision, backup: Revision) -> str:
+        sha256, may_replace = (
+            self._primary.rehash(backup, self._site.reporter),
+            self._change.may_replace,
+        )
+        # For a rollback the true hash decides, whatever the metadata claims.
+        accepted = self._run.accepted_sha256 if may_replace is None else (sha256,)
+        self._require_faithful(live, backup, sha256, accepted)
+        if may_replace is not None and sha256 not in may_replace:
+            raise later_change(self._primary, live.key, self._run.undoes)
+        return sha256
+
+    def _build_from_elsewhere(self) -> NewWheel | None:
+        primary = self._primary
+        match self._change.content:
+            case Backup(backups=backups):
+                key = backups[primary.name].key
+                if backup := primary.vault.head(key):
+                    return self._build_checked(backup)
+                raise StoreError(f"The backup {primary.vault.url(key)} is gone.", _FIND_A_COPY)
+            case External():
+                return self._build_checked(None)
+            case Patched(source=location, etag=etag) | CopyOf(source=location, etag=etag):
+                source = primary.head(location.key)
+                if source is None or source.etag != etag:
+                    raise changed_since_plan(primary, location.key)
+                return self._build_checked(
+                    primary.with_access_and_tags(source, self._site.reporter)
+                )
+        return None
+
+    def _build_checked(self, source: Revision | None) -> NewWheel:
+        content, new = self._change.content, self.build(source)
+        actual = new.spliced.old_sha256
+        label = self._primary.holding(source).url(source.key) if source else ""
+        if isinstance(content, Backup) and actual != content.sha256:
+            cause = f"{label} has SHA-256 {actual}, not the original's {content.sha256}."
+            raise ConflictError(cause, _FIND_A_COPY)
+        if isinstance(content, Patched | CopyOf | External):
+            label = content.path_or_url if isinstance(content, External) else label
+            require_published_hash(label, content.sha256, actual, self._run.accepted_sha256)
+        return new

@@ -1,0 +1,115 @@
+"""Makes a staged run live."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from wheelmend.errors import ConflictError, StoreError, WheelmendError
+from wheelmend.index.expectation import Expectation
+from wheelmend.index.reconcile import Reconciled, reconcile
+from wheelmend.index.snapshot import Observer
+from wheelmend.site.site import Site
+from wheelmend.threads import in_parallel
+from wheelmend.transaction.building import Patcher
+from wheelmend.transaction.ledger import Ledger
+from wheelmend.transaction.records import Run, State, expectations
+from wheelmend.transaction.stage import require_not_given_up
+from wheelmend.transaction.swapping import Swapper
+
+_ATTEMPTS = 4
+
+
+def commit(ledger: Ledger, run: Run, patch: Patcher) -> tuple[Run, Reconciled]:
+    """Swaps the wheels, then brings the index in line. `patch` is needed only to stage again."""
+    site, staged = ledger.site, ledger.staged(require_not_given_up(run))
+    if unstaged := [change for change, receipt in staged if change.needs_staging and not receipt]:
+        raise WheelmendError(
+            f"Nothing went live, because {len(unstaged)} wheel(s) of run {run.id} are not staged: "
+            f"{', '.join(change.location.filename for change in unstaged)}.",
+            f'Run `wheelmend stage --run {run.id}` (or "Re-run failed jobs"), then commit again.',
+        )
+    expected = expectations(staged)
+    if run.state == State.COMMITTED:
+        return _finish(ledger, run), reconcile(site, expected)
+
+    wheels = [Swapper(ledger, run, change, receipt, patch) for change, receipt in staged if receipt]
+    try:
+        pages = None
+        for attempt in range(_ATTEMPTS):
+            _check(site, wheels, expected if run.began_commit else ())
+            if attempt == 0:  # Read beforehand, large pages do not keep users waiting.
+                with suppress(StoreError):
+                    pages = Observer(site, expected).pages(site.stores)
+            run = ledger.update(run, _committing)
+            in_parallel(Swapper.go_live, wheels)
+            if not (waiting := [wheel for wheel in wheels if wheel.waiting]):
+                break
+        else:
+            raise StoreError(
+                f"{waiting[0].change.key} did not go live in {_ATTEMPTS} attempts.",
+                "Run the same command again: it carries on where it stopped.",
+            )
+        reconciled = reconcile(site, expected, pages)
+    except BaseException as error:
+        stopped = isinstance(error, ConflictError) and any(wheel.waiting for wheel in wheels)
+        _salvage(ledger, run, expected, conflict=stopped)
+        raise
+    return _finish(ledger, run), reconciled
+
+
+def _committing(run: Run) -> Run:
+    if require_not_given_up(run).state != State.PLANNED:
+        return run
+    return replace(run, state=State.COMMITTING, began_commit=True)
+
+
+def _check(site: Site, wheels: Sequence[Swapper], partly_live: Sequence[Expectation]) -> None:
+    """Every live file is unchanged and every pending one is there, before any goes live."""
+    lost = in_parallel(Swapper.lost_files, wheels)
+    if not any(lost):
+        return
+    if partly_live:  # Staging takes minutes, and the index must not be stale for that long.
+        reconcile(site, partly_live)
+    for wheel, stores in zip(wheels, lost, strict=True):
+        if stores:
+            wheel.restage(stores)
+    in_parallel(Swapper.lost_files, wheels)
+
+
+def _finish(ledger: Ledger, run: Run) -> Run:
+    if run.state.is_open:
+        mark_undone(ledger, run.undoes, {change.key for change in run.changes})
+    return ledger.close(run, State.COMMITTED)
+
+
+def mark_undone(ledger: Ledger, run_id: str | None, keys: set[str]) -> None:
+    """Undoing a rollback brings back the run that it undid, and so on down the chain."""
+    is_undone, seen = True, set()
+    while run_id and run_id not in seen and (run := ledger.find(run_id)):
+        ledger.update(run, partial(_with_restored, keys, is_undone))
+        seen.add(run_id)
+        run_id, is_undone = run.undoes, not is_undone
+
+
+def _with_restored(keys: set[str], is_undone: bool, run: Run) -> Run:
+    changed = {change.key for change in run.changes if change.needs_run}
+    restored = (set(run.restored) | keys if is_undone else set(run.restored) - keys) & changed
+    ended_as = run.ended_as if run.state == State.ROLLED_BACK else run.state
+    state = State.ROLLED_BACK if restored == changed else ended_as
+    return replace(run, state=state, restored=tuple(sorted(restored)), ended_as=ended_as)
+
+
+def _salvage(ledger: Ledger, run: Run, expected: list[Expectation], conflict: bool) -> None:
+    """After a failure, the index must still describe whatever is live."""
+    warn = ledger.site.reporter.warn
+    if run.began_commit:
+        try:
+            reconcile(ledger.site, expected)
+        except WheelmendError as error:
+            warn(f"The index may be stale. {error.cause}")
+        warn(f"Run {run.id} may be partly live. `wheelmend rollback {run.id}` undoes it.")
+    if conflict:
+        with suppress(StoreError):  # The conflict is the news; a rerun meets it again.
+            ledger.close(run, State.CONFLICTED)

@@ -1,0 +1,237 @@
+"""Records of format 1, which knew only PyTorch's site. They are upgraded as they are read."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar, cast
+
+import msgspec
+from msgspec import Struct
+
+from wheelmend.index.expectation import PageSet
+from wheelmend.index.selection import Selection
+from wheelmend.site.channel import Location
+from wheelmend.store.base import Pending, Revision
+from wheelmend.store.traits import Traits
+from wheelmend.transaction import changes, records
+from wheelmend.transaction.changes import Change, Content, MirrorState
+from wheelmend.transaction.records import PendingNote, SavedRecipe, State
+from wheelmend.wheel.status import Status
+from wheelmend.wheel.variant import TOP_LEVEL, variant_as_typed
+
+T = TypeVar("T")
+_PRIMARY, _MIRROR = "s3", "r2"
+_FOLDERS = {"test": "whl/test/", "nightly": "whl/nightly/", "release": "whl/"}
+_VARIANT = re.compile(r"rocm\d+(\.\d+)+|cu\d+|cpu|xpu")
+_IN_VAULT = re.compile(r"backups/\d{8}T[\d.]+Z-\w+/[^/]+\.bak\Z")
+
+
+def fingerprint(selection: Selection, recipes: list[list[str]], build_tag: str, stores: int) -> str:
+    """How the ids of its runs end. Each recipe is its text, then its files' hashes."""
+    variants = sorted(set(map(variant_as_typed, selection.variants)))
+    chosen = (selection.package, selection.version, variants, selection.pythons, selection.channel)
+    return _hashed((*chosen, selection.wheel), recipes, build_tag, stores)
+
+
+def rollback_fingerprint(run_id: str, keys: list[str]) -> str:
+    return _hashed("rollback", run_id, keys)
+
+
+def _hashed(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:8]
+
+
+def _key_and_area(key: str) -> tuple[str, bool]:
+    backup = _IN_VAULT.search(key)
+    return (backup[0], True) if backup else (key, False)
+
+
+class _Stored(Struct):
+    key: str
+    size: int
+    etag: str
+    sha256: str | None = None
+    native_sha256: bool = False
+    has_tags: bool = False
+    traits: Traits = {}
+
+    def upgraded(self) -> Revision:
+        key, in_vault = _key_and_area(self.key)
+        fields: dict[str, Any] = {"key": key, "in_vault": in_vault}
+        return Revision(**msgspec.structs.asdict(self) | fields)
+
+
+class _Upload(Struct):
+    key: str
+    id: str
+    part_etags: tuple[str, ...] = ()
+
+    def upgraded(self) -> Pending:
+        key, in_vault = _key_and_area(self.key)
+        return Pending(key, self.id, self.part_etags, in_vault)
+
+
+class _Place(Struct):
+    channel: Literal["test", "nightly", "release"]
+    variant: str
+    filename: str
+
+    def _folder(self, variant: str) -> str:
+        return _FOLDERS[self.channel] + ("" if variant == TOP_LEVEL else f"{variant}/")
+
+    def upgraded(self) -> Location:
+        return Location(self.channel, self.variant, self._folder(self.variant) + self.filename)
+
+    def pages(self, folders_in: Callable[[str], list[str]]) -> PageSet:
+        shared = [TOP_LEVEL]
+        if self.variant == TOP_LEVEL:
+            shared = list(filter(_VARIANT.match, folders_in(_FOLDERS[self.channel])))
+        project = self.upgraded().name.project
+        own, *others = (f"{self._folder(v)}{project}/index.html" for v in (self.variant, *shared))
+        caching = "no-cache,no-store,must-revalidate"
+        if self.channel == "release":
+            caching = "max-age=600, public, must-revalidate"
+        return PageSet((own,), tuple(others), (), self.channel != "nightly", True, True, caching)
+
+
+class _Original(Struct):
+    sha256: str | None
+    backups: dict[str, _Stored]
+    traits: dict[str, Traits]
+    had_sidecar: bool
+    may_replace: tuple[str, ...]
+
+
+class _Item(Struct):
+    place: _Place
+    status: Status
+    changes: tuple[str, ...] = ()
+    reason: str = ""
+    etag: str | None = None
+    source: _Place | None = None
+    source_etag: str | None = None
+    source_sha256: str | None = None
+    outside: str = ""
+    original: _Original | None = None
+    mirror: str = ""
+    owns_links: bool = False
+
+    def _content(self) -> Content | None:
+        source = (self.source or self.place).upgraded()
+        if original := self.original:
+            if original.sha256 is None:
+                return changes.Absent()
+            backups = {store: each.upgraded() for store, each in original.backups.items()}
+            return changes.Backup(original.sha256, backups, original.traits, original.had_sidecar)
+        if self.status == Status.NOT_APPLICABLE:
+            return None
+        if self.status != Status.WOULD_FIX:
+            return changes.CopyOf(self.place.upgraded(), self.etag, self.source_sha256)
+        if self.outside:
+            return changes.External(self.outside, source, self.source_sha256)
+        return changes.Patched(source, self.source_etag, self.source_sha256)
+
+    def upgraded(self, folders_in: Callable[[str], list[str]]) -> Change:
+        is_renamed = self.source not in (None, self.place)
+        return Change(
+            self.place.upgraded(),
+            self.status,
+            self._content(),
+            self.changes,
+            self.reason,
+            self.etag,
+            None if self.outside or is_renamed else self.source_sha256,
+            replaces=self.etag is not None,
+            may_replace=self.original.may_replace if self.original else None,
+            mirrors={_MIRROR: MirrorState(self.mirror)} if self.mirror else {},
+            made_from=self.source.upgraded() if self.source and is_renamed else None,
+            pages=None if self.status == Status.NOT_APPLICABLE else self.place.pages(folders_in),
+            owns_links=self.owns_links,
+        )
+
+
+class _Run(Struct):
+    id: str
+    created: str
+    buckets: dict[str, str]
+    items: tuple[_Item, ...]
+    state: State = State.PLANNED
+    recipes: tuple[SavedRecipe, ...] = ()
+    build_tag: str = ""
+    accepted_sha256: tuple[str, ...] = ()
+    undoes: str | None = None
+    began_commit: bool = False
+    pruned: bool = False
+
+    def upgraded(self, folders_in: Callable[[str], list[str]]) -> records.Run:
+        if _PRIMARY not in self.buckets:
+            raise ValueError("it names no primary store")
+        names = sorted(self.buckets, key=lambda name: name != _PRIMARY)
+        upgraded = tuple(item.upgraded(folders_in) for item in self.items)
+        is_undone = self.state == State.ROLLED_BACK
+        return records.Run(
+            self.id,
+            self.created,
+            {name: f"s3://{self.buckets[name]}" for name in names},
+            upgraded,
+            "rollback" if self.undoes else "repackage",
+            state=self.state,
+            recipes=self.recipes,
+            build_tag=self.build_tag,
+            accepted_sha256=self.accepted_sha256,
+            undoes=self.undoes,
+            began_commit=self.began_commit,
+            restored=tuple(each.key for each in upgraded if is_undone and each.needs_run),
+            pruned=self.pruned,
+        )
+
+
+class _Swap(Struct):
+    before: _Stored | None
+    backup: _Stored | None = None
+    donor: _Stored | None = None
+    traits: Traits = {}
+    upload: _Upload | None = None
+    remove: bool = False
+
+    def upgraded(self) -> records.Swap:
+        files = (
+            each.upgraded() if each else None for each in (self.before, self.backup, self.donor)
+        )
+        before, backup, donor = files
+        pending = self.upload.upgraded() if self.upload else None
+        return records.Swap(before, backup, donor, self.traits, pending, self.remove)
+
+
+class _Receipt(Struct):
+    swaps: dict[str, _Swap]
+    replaced_sha256: str | None
+    had_sidecar: bool
+    sha256: str | None = None
+    size: int = 0
+    source: _Stored | None = None
+    source_sha256: str | None = None
+    metadata: bytes = b""
+    mended: tuple[str, ...] = ()
+
+    def upgraded(self) -> records.Receipt:
+        fields: dict[str, Any] = msgspec.structs.asdict(self)
+        fields["swaps"] = {store: swap.upgraded() for store, swap in self.swaps.items()}
+        fields["source"] = self.source.upgraded() if self.source else None
+        return records.Receipt(**fields)
+
+
+class _OpenUpload(Struct):
+    store: str
+    upload: _Upload
+
+
+def upgrade(cls: type[T], data: bytes, folders_in: Callable[[str], list[str]]) -> T:
+    """Raises ValueError, or one of msgspec's errors, if the record is damaged."""
+    if cls is records.Run:
+        return cast(T, msgspec.json.decode(data, type=_Run).upgraded(folders_in))
+    if cls is records.Receipt:
+        return cast(T, msgspec.json.decode(data, type=_Receipt).upgraded())
+    note = msgspec.json.decode(data, type=_OpenUpload)
+    return cast(T, PendingNote(note.store, note.upload.upgraded()))

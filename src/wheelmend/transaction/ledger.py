@@ -1,0 +1,203 @@
+"""Run records in the primary's vault, where any job or laptop can pick them up."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
+
+from msgspec.structs import replace
+
+from wheelmend.errors import ConflictError, NoMatchError, StoreError, UsageError
+from wheelmend.site.site import Site, StoreSettings
+from wheelmend.store.address import FolderAddress
+from wheelmend.store.base import MissingError, Pending, Revision, Store
+from wheelmend.store.traits import Traits
+from wheelmend.threads import in_parallel
+from wheelmend.transaction import codec
+from wheelmend.transaction.changes import Change
+from wheelmend.transaction.codec import Record
+from wheelmend.transaction.records import PendingNote, Receipt, Run, Staged, State
+
+_RUN_ID = re.compile(r"\d{8}T\d{6}\.\d{3}Z-[0-9a-f]{8}")
+_JSON: Traits = {"ContentType": "application/json"}
+_UPDATE_TRIES = 5
+
+
+class Ledger:
+    """Reads and writes the records of a site's runs."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self._vault = site.primary.vault
+        self._folders_in = cache(
+            lambda key: [group.split("/")[-2] for group in site.primary.listing(key).groups]
+        )
+
+    def _read(self, cls: type[Record], key: str) -> tuple[Record, Revision] | None:
+        if not (found := self._vault.get(key)):
+            return None
+        return codec.decode(cls, found.data, self._vault.url(key), self._folders_in), found.revision
+
+    def _create(self, key: str, data: bytes, traits: Traits = _JSON) -> bool:
+        """False if the key exists, which is also what a retry after a lost reply finds."""
+        with suppress(ConflictError):
+            self._vault.put(key, data, traits, None)
+            return True
+        return False
+
+    def _where(self, store: StoreSettings) -> str:
+        """A folder is recorded as seen from the vault, so that the two can be moved together."""
+        vault = self.site.settings[0].vault
+        if isinstance(store.address, FolderAddress) and isinstance(vault, FolderAddress):
+            return os.path.relpath(store.address.path, vault.path)
+        return str(store.address)
+
+    def stores_here(self) -> dict[str, str]:
+        """Where each store that this command reaches is, as a run records it."""
+        reached = [store.name for store in self.site.stores]
+        return {each.name: self._where(each) for each in self.site.settings if each.name in reached}
+
+    def ids(self) -> list[str]:
+        """Newest first."""
+        names = (folder.split("/")[-2] for folder in self._vault.listing("runs/").groups)
+        return sorted(filter(_RUN_ID.fullmatch, names), reverse=True)
+
+    def find(self, run_id: str) -> Run | None:
+        found = self._read(Run, f"runs/{run_id}/run.json")
+        return found[0] if found else None
+
+    def load(self, run_id: str, *, to_publish: bool = False) -> Run:
+        """Also checks that this site has the stores that the run had."""
+        run_id = run_id.strip()
+        run_id = run_id[:20].upper() + run_id[20:].lower()
+        run = self.find(run_id) if _RUN_ID.fullmatch(run_id) else None
+        if run is None:
+            raise NoMatchError(
+                f"There is no run {run_id!r} in {self._vault.url('runs/')}.",
+                "`wheelmend runs` lists them. Pass the --config, --bucket and --backup-* flags "
+                "of that run.",
+            )
+        return self.require_reach(run, to_publish=to_publish)
+
+    def require_reach(self, run: Run, *, to_publish: bool = False) -> Run:
+        """So that no edit of the site file, and no flag, can point a run at another store."""
+        here = self.stores_here()
+        may_leave_out = self.site.flags.no_r2 and not (to_publish and run.state.is_open)
+        for name, where in run.stores.items():
+            is_primary = name == run.primary
+            left_out = may_leave_out and name not in here and not is_primary
+            same_role = is_primary == (name == self.site.primary.name)
+            if not (left_out or (here.get(name) == where and same_role)):
+                raise UsageError(
+                    f"Run {run.id} works on the store {name} at {where}, which this command does "
+                    "not reach.",
+                    "Use the same site file, store flags and credentials as that run.",
+                )
+        self.site.reporter.run_id = run.id
+        return run
+
+    def open_run(self, fingerprints: Sequence[str]) -> Run | None:
+        """The unfinished run of the same command."""
+        same_command = (run_id for run_id in self.ids() if run_id.endswith(tuple(fingerprints)))
+        newest = next((run for run in map(self.find, same_command) if run and self.owns(run)), None)
+        return (
+            self.require_reach(newest, to_publish=True) if newest and newest.state.is_open else None
+        )
+
+    def owns(self, run: Run) -> bool:
+        """Several sites can share one vault, and with it this ledger."""
+        return run.stores[run.primary] == self._where(self.site.settings[0])
+
+    def draft(self, fingerprint: str, changes: Sequence[Change]) -> Run:
+        """A run with a new id, which is not recorded yet."""
+        now = datetime.now(UTC)
+        run_id = f"{now:%Y%m%dT%H%M%S}.{now.microsecond // 1000:03}Z-{fingerprint}"
+        return Run(run_id, now.isoformat(timespec="seconds"), self.stores_here(), tuple(changes))
+
+    def record(self, run: Run, attachments: Iterable[bytes] = ()) -> None:
+        for data in attachments:
+            self._create(f"runs/{run.id}/files/{hashlib.sha256(data).hexdigest()}", data, {})
+        self._create(f"runs/{run.id}/run.json", codec.encode(run))
+        self.site.reporter.run_id = run.id
+
+    def attachment(self, run: Run, sha256: str) -> bytes:
+        """A file that one of the run's recipes brings along."""
+        key = f"runs/{run.id}/files/{sha256}"
+        found = self._vault.get(key)
+        if not found or hashlib.sha256(found.data).hexdigest() != sha256:
+            raise StoreError(
+                f"{self._vault.url(key)} is missing or damaged.",
+                f"Run `wheelmend abort {run.id}`, and start again.",
+            )
+        return found.data
+
+    def _rewrite(self, cls: type[Record], key: str, change: Callable[[Record], Record]) -> Record:
+        for _ in range(_UPDATE_TRIES):
+            if not (found := self._read(cls, key)):
+                break
+            if (changed := change(found[0])) == found[0]:
+                return changed
+            with suppress(ConflictError, MissingError):
+                self._vault.put(key, codec.encode(changed), _JSON, found[1])
+                return changed
+        raise ConflictError(
+            f"The record {self._vault.url(key)} is gone or keeps changing.",
+            "Find out who else works on that run, then try again.",
+        )
+
+    def update(self, run: Run, change: Callable[[Run], Run]) -> Run:
+        """Applies `change` to the run as it is now, so that no other writer's change is lost."""
+        return self._rewrite(Run, f"runs/{run.id}/run.json", change)
+
+    def close(self, run: Run, state: State, only_from: State | None = None) -> Run:
+        """Ends an open run and discards its pending files. One that has ended keeps its state."""
+
+        def ended(run: Run) -> Run:
+            may_end = run.state.is_open and only_from in (None, run.state)
+            return replace(run, state=state) if may_end else run
+
+        run = self.update(run, ended)
+        if not run.state.is_open:
+            in_parallel(self._discard, self._vault.listing(f"runs/{run.id}/uploads/").files)
+        return run
+
+    def _receipt_key(self, run: Run, change: Change) -> str:
+        return f"runs/{run.id}/receipts/{change.location.variant}/{change.location.filename}.json"
+
+    def receipt(self, run: Run, change: Change) -> Receipt | None:
+        key = self._receipt_key(run, change)
+        found = self._read(Receipt, key) if change.needs_staging else None
+        if found and run.primary not in found[0].swaps:
+            raise codec.unreadable(self._vault.url(key), "it lacks the primary store")
+        return found[0] if found else None
+
+    def staged(self, run: Run) -> list[Staged]:
+        """Each change of the run, with its receipt."""
+        return in_parallel(lambda change: (change, self.receipt(run, change)), run.changes)
+
+    def add_receipt(self, run: Run, change: Change, receipt: Receipt) -> Receipt:
+        """The receipt that counts: of two jobs that stage one wheel, the first to finish wins."""
+        if self._create(self._receipt_key(run, change), codec.encode(receipt)):
+            return receipt
+        return self.receipt(run, change) or self.add_receipt(run, change, receipt)
+
+    def replace_receipt(self, run: Run, change: Change, receipt: Receipt) -> None:
+        self._rewrite(Receipt, self._receipt_key(run, change), lambda _: receipt)
+
+    def prepare(self, run: Run, store: Store, key: str, traits: Traits) -> Pending:
+        """Begins a pending file, which is discarded at the latest when the run ends."""
+        pending = store.prepare(key, traits)
+        name = hashlib.sha256(f"{store.name} {pending.id}".encode()).hexdigest()[:16]
+        note = codec.encode(PendingNote(store.name, pending))
+        self._create(f"runs/{run.id}/uploads/{name}.json", note)
+        return pending
+
+    def _discard(self, note_key: str) -> None:
+        if found := self._read(PendingNote, note_key):
+            for store in self.site.stores:
+                if store.name == found[0].store:
+                    store.discard(found[0].pending)
+                    self._vault.delete(found[1])

@@ -1,0 +1,149 @@
+"""What a run keeps in the primary's vault. docs/publishing.md describes the layout.
+
+Every later release must read what this one wrote: add fields with defaults, and rename none.
+"""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+
+from wheelmend.index.expectation import Expectation
+from wheelmend.store.base import Pending, Revision
+from wheelmend.store.traits import Traits
+from wheelmend.transaction.changes import Absent, Backup, Change
+
+FORMAT = 2
+_NotEmpty = Meta(min_length=1)
+
+
+class State(StrEnum):
+    """Where a run stands."""
+
+    PLANNED = "planned"
+    COMMITTING = "committing"
+    COMMITTED = "committed"
+    CONFLICTED = "conflicted"
+    ABORTED = "aborted"
+    ROLLED_BACK = "rolled-back"
+
+    @property
+    def is_open(self) -> bool:
+        return self in (State.PLANNED, State.COMMITTING)
+
+
+class SavedRecipe(Struct, frozen=True):
+    """A recipe as text. The transaction keeps it for other jobs, and never reads it."""
+
+    text: str
+    files: dict[str, str]
+    """The SHA-256 of each attachment, by its path in the recipe."""
+
+
+class Run(Struct, frozen=True):
+    """One operation on a site, from its plan to its end."""
+
+    id: str
+    created: str
+    stores: Annotated[dict[str, str], _NotEmpty]
+    """Where each store is, by name. The primary is first."""
+    changes: tuple[Change, ...]
+    operation: str = "repackage"
+    command: dict[str, Any] = field(default_factory=dict)
+    """What was asked for. The id ends in a hash of it, by which a rerun finds the run."""
+    state: State = State.PLANNED
+    recipes: tuple[SavedRecipe, ...] = ()
+    build_tag: str = ""
+    accepted_sha256: tuple[str, ...] = ()
+    undoes: str | None = None
+    began_commit: bool = False
+    restored: tuple[str, ...] = ()
+    """The keys whose change has been rolled back."""
+    ended_as: State = State.COMMITTED
+    """The state that it returns to if its rollback is rolled back."""
+    pruned: bool = False
+
+    def __post_init__(self) -> None:
+        if not datetime.fromisoformat(self.created).tzinfo:
+            raise ValueError("the time has no zone")
+
+    @property
+    def primary(self) -> str:
+        return next(iter(self.stores))
+
+
+class Swap(Struct, frozen=True):
+    """One wheel in one store. With neither `pending` nor `remove`, it stays as it is."""
+
+    before: Revision | None
+    backup: Revision | None = None
+    donor: Revision | None = None
+    """A file of the store from which unchanged parts are copied."""
+    traits: Traits = field(default_factory=dict)
+    pending: Pending | None = None
+    remove: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.traits.get("Metadata", {}), dict):
+            raise ValueError("Metadata is not a table")
+
+    @property
+    def writes(self) -> bool:
+        return self.remove or self.pending is not None
+
+
+class Receipt(Struct, frozen=True):
+    """Proof that one change is staged."""
+
+    swaps: Annotated[dict[str, Swap], _NotEmpty]
+    """By store."""
+    replaced_sha256: str | None
+    """The true hash of what the primary held. None where the key did not exist."""
+    had_sidecar: bool
+    sha256: str | None = None
+    """None where the key is to be removed."""
+    size: int = 0
+    source: Revision | None = None
+    """What was read, on the primary. None for a path or a URL."""
+    source_sha256: str | None = None
+    metadata: bytes = b""
+    """The new wheel's METADATA, so that commit need not open the wheel."""
+    python_changed: bool = False
+    """Whether its Requires-Python may differ from that of the wheel it replaces or is made from."""
+    mended: tuple[str, ...] = ()
+    """The faults in the ZIP structure that the splice mended, in words."""
+
+
+class PendingNote(Struct, frozen=True):
+    """Written as soon as a pending file is begun, so that it can be discarded if its job dies."""
+
+    store: str
+    pending: Pending
+
+
+Staged = tuple[Change, Receipt | None]
+"""A change, with its receipt if it has one."""
+
+
+def expectations(staged: list[Staged]) -> list[Expectation]:
+    """What the index should hold once these changes are live."""
+    expected = []
+    for change, receipt in staged:
+        backup = change.content if isinstance(change.content, Backup) else None
+        if change.pages:
+            expected.append(
+                Expectation(
+                    change.location,
+                    change.pages,
+                    receipt.sha256 if receipt else backup.sha256 if backup else None,
+                    receipt.metadata if receipt else None,
+                    removed=isinstance(change.content, Absent),
+                    owns_links=change.owns_links,
+                    original_key=change.made_from.key if change.made_from else None,
+                    python_changed=bool(receipt and receipt.python_changed),
+                    had_sidecar=backup.had_sidecar if backup else None,
+                    restored=change.entries_after,
+                )
+            )
+    return expected

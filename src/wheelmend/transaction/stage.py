@@ -1,0 +1,178 @@
+"""Prepares one change in every store, up to a pending file on its live key."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from wheelmend.errors import ConflictError
+from wheelmend.store.base import MissingError, Revision, Store, etag_of
+from wheelmend.store.traits import Traits, portable, with_checksum
+from wheelmend.threads import in_parallel
+from wheelmend.transaction.backup import back_up, changed_since_plan, later_change
+from wheelmend.transaction.building import Builder, NewWheel, Patcher, Prepared
+from wheelmend.transaction.changes import Backup, Change, CopyOf, MirrorState, Patched
+from wheelmend.transaction.ledger import Ledger
+from wheelmend.transaction.records import Receipt, Run, State, Swap
+from wheelmend.wheel.splice import describe_mended
+
+
+def require_not_given_up(run: Run) -> Run:
+    """Raises ConflictError unless the run is open or committed."""
+    if not run.state.is_open and run.state != State.COMMITTED:
+        raise ConflictError(f"Run {run.id} is {run.state}.", "Start again from the plan.")
+    return run
+
+
+def stage(
+    ledger: Ledger,
+    run: Run,
+    changes: Sequence[Change],
+    patch: Patcher,
+    *,
+    patch_again: bool = False,
+) -> None:
+    """Stages what has no receipt yet. With `patch_again`, `patch` also sees the other wheels."""
+    for change in (each for each in changes if each.needs_staging):
+        stager = Stager(ledger, run, change, patch)
+        if receipt := ledger.receipt(run, change):
+            if patch_again:
+                stager.builder.patched(receipt.source)
+            continue
+        try:
+            stager.stage()
+        except (ConflictError, MissingError) as error:
+            _stop_if_ended(ledger, run)  # An abort takes the pending files away.
+            if not ledger.receipt(run, change):  # A second job on the run may have overtaken us.
+                if isinstance(error, ConflictError):
+                    ledger.close(run, State.CONFLICTED, only_from=State.PLANNED)
+                raise
+        _stop_if_ended(ledger, run)
+
+
+def _stop_if_ended(ledger: Ledger, run: Run) -> None:
+    now = ledger.find(run.id)
+    if now and not now.state.is_open:
+        require_not_given_up(ledger.close(now, now.state))
+
+
+class Stager:
+    """Stages one change."""
+
+    def __init__(self, ledger: Ledger, run: Run, change: Change, patch: Patcher) -> None:
+        self._ledger, self._run, self._change, self._site = ledger, run, change, ledger.site
+        self.builder = Builder(ledger, run, change, patch)
+
+    def restage(self, receipt: Receipt, stores: list[Store]) -> Receipt:
+        """Fills new pending files in place of lost ones, with the very same bytes."""
+        new = self.builder.build(receipt.source)
+        if new.spliced.sha256 != receipt.sha256:
+            raise ConflictError(
+                f"Staging {self._change.location.filename} again gives other bytes than before.",
+                "Start again from the plan, with one version of wheelmend for all steps.",
+            )
+        swaps = in_parallel(
+            lambda store: (store.name, self._fill(store, receipt.swaps[store.name], new)), stores
+        )
+        receipt = replace(receipt, swaps=receipt.swaps | dict(swaps))
+        self._ledger.replace_receipt(self._run, self._change, receipt)
+        return receipt
+
+    def stage(self) -> None:
+        change, primary = self._change, self._site.primary
+        live = primary.head(change.key)
+        if etag_of(live) != change.etag:
+            raise changed_since_plan(primary, change.key)
+        live = live and primary.with_access_and_tags(live, self._site.reporter)
+        had_sidecar = primary.head(change.location.sidecar_key) is not None or any(
+            entry.metadata_hashes for entry in change.entries_before.values()
+        )
+        stores = [store for store in self._site.stores if store.name in self._run.stores]
+
+        def back_up_and_hash(store: Store) -> Prepared | None:
+            if store is primary:
+                return self.builder.prepare(live)
+            # Only a head start: the mirror's swap finds this backup, or makes it.
+            if change.writes_primary and (copy := store.head(change.key)):
+                back_up(self._ledger, self._run, store, change.location, copy)
+            return None
+
+        [prepared] = filter(None, in_parallel(back_up_and_hash, stores))
+        _stop_if_ended(self._ledger, self._run)
+        traits = self._primary_traits(live, prepared.new)
+
+        def swap_in(store: Store) -> tuple[str, Swap]:
+            if store is primary:
+                return store.name, self._primary_swap(live, prepared, traits)
+            return store.name, self._mirror_swap(store, prepared.new, portable(traits))
+
+        receipt = Receipt(dict(in_parallel(swap_in, stores)), prepared.live_sha256, had_sidecar)
+        if new := prepared.new:
+            receipt = replace(
+                receipt,
+                sha256=new.spliced.sha256,
+                size=new.spliced.segments.size,
+                source=new.source,
+                source_sha256=new.spliced.old_sha256,
+                metadata=new.metadata,
+                python_changed=new.python_changed,
+                mended=describe_mended(new.spliced.mended),
+            )
+        self._ledger.add_receipt(self._run, change, receipt)
+
+    def _access_of_its_page(self, store: Store) -> Traits:
+        """For a wheel that has no other wheel to take its access from."""
+        if access := store.default_access():
+            return access
+        keys = (
+            self._change.pages.keys if self._change.pages and store.features.acls_and_tags else ()
+        )
+        return store.access_like(
+            next(filter(None, map(store.head, keys)), None), self._site.reporter
+        )
+
+    def _primary_traits(self, live: Revision | None, new: NewWheel | None) -> Traits:
+        if isinstance(content := self._change.content, Backup):
+            return content.traits.get(self._site.primary.name, {})
+        model = live or (new.source if new else None)
+        return model.traits if model else self._access_of_its_page(self._site.primary)
+
+    def _primary_swap(self, live: Revision | None, prepared: Prepared, traits: Traits) -> Swap:
+        swap = Swap(live, prepared.backup)
+        if not self._change.writes_primary:
+            return swap
+        if prepared.new is None:
+            return replace(swap, remove=live is not None)
+        swap = replace(swap, donor=prepared.new.source, traits=traits)
+        return self._fill(self._site.primary, swap, prepared.new)
+
+    def _mirror_swap(self, mirror: Store, new: NewWheel | None, traits: Traits) -> Swap:
+        """A mirror is never read: each part that it copies is held to the primary's bytes."""
+        change, content = self._change, self._change.content
+        live = mirror.head(change.key)
+        has = (live.sha256, live.size) if live else None
+        wanted = (new.spliced.sha256, new.spliced.segments.size) if new else None
+        if has == wanted and change.mirrors.get(mirror.name) != MirrorState.CORRUPT:
+            return Swap(live)
+        if live and change.may_replace and live.sha256 not in (None, *change.may_replace):
+            raise later_change(mirror, live.key, self._run.undoes)
+        live = live and mirror.with_access_and_tags(live, self._site.reporter)
+        donor = backup = live and back_up(self._ledger, self._run, mirror, change.location, live)
+        if new is None:
+            return Swap(live, backup, remove=True)
+        if isinstance(content, Backup):
+            donor = content.backups.get(mirror.name, backup)
+            traits = content.traits.get(mirror.name) or traits | self._access_of_its_page(mirror)
+        elif live:
+            traits = live.traits
+        else:
+            traits = traits | self._access_of_its_page(mirror)
+            if isinstance(content, Patched | CopyOf) and content.source.key != change.key:
+                donor = mirror.head(content.source.key)
+        return self._fill(mirror, Swap(live, backup, donor, traits), new)
+
+    def _fill(self, store: Store, swap: Swap, new: NewWheel) -> Swap:
+        traits = with_checksum(swap.traits, new.spliced.sha256)
+        pending = self._ledger.prepare(self._run, store, self._change.key, traits)
+        reporter = self._site.reporter
+        pending = store.fill_with_wheel(pending, new.spliced, new.digests, swap.donor, reporter)
+        return replace(swap, pending=pending)
