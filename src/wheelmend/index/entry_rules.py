@@ -31,6 +31,7 @@ def corrected(
         requires_python=(
             restored.requires_python if restored else _requires_python(entry, wheel, copy, page)
         ),
+        yanked=wheel.yank.reason if wheel.yank else entry.yanked,
         size=None if entry.size is None else copy.wheel.size,
     )
     faults = []
@@ -45,6 +46,10 @@ def corrected(
     if new.requires_python != entry.requires_python:
         have, want = (each.requires_python or "(none)" for each in (entry, new))
         faults.append(("link-python-wrong", f"has requires-python {have}, not {want}"))
+    if new.yanked != entry.yanked:
+        faults.append(
+            ("link-yank-wrong", "is still yanked" if new.yanked is None else "lacks the yank")
+        )
     if new.size != entry.size:
         faults.append(("link-size-wrong", f"has the size {entry.size}, not {new.size}"))
     return new, faults

@@ -28,6 +28,13 @@ class PageSet(Struct, frozen=True):
         return tuple(dict.fromkeys((*self.own, *self.shared, *self.others)))
 
 
+class Yank(Struct, frozen=True):
+    """Sets what every entry of a wheel says about a yank."""
+
+    reason: str | None
+    """None takes the yank away."""
+
+
 @dataclass(frozen=True)
 class Expectation:
     """What should be true of one wheel. Its sidecars and links follow whatever bytes are live."""
@@ -45,6 +52,8 @@ class Expectation:
     """The wheel that it was made from, whose links its own are to be like."""
     python_changed: bool = False
     """Whether the run changed its Requires-Python."""
+    yank: Yank | None = None
+    """None leaves each entry as it is."""
     had_sidecar: bool | None = None
     """For a rollback: whether the wheel that comes back had one."""
     restored: dict[str, Entry] = field(default_factory=dict)

@@ -65,7 +65,6 @@ def outside_wheel(site: Site, selection: Selection) -> FoundWheel | None:
             f"There is no file {given}.",
             "Give the path of a wheel, an http(s) URL, or a bare file name on the channel.",
         )
-    WheelName.parse(given)  # Refuses what is no wheel's name before a store is asked.
     return None
 
 

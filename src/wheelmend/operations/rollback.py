@@ -5,6 +5,7 @@ from typing import Any
 
 from wheelmend.errors import StoreError
 from wheelmend.index.catalog import Catalog
+from wheelmend.index.expectation import Yank
 from wheelmend.operations import describe, steps
 from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.operation import Operation
@@ -68,10 +69,12 @@ class Rollback(Operation):
                 "Undo its changes with a recipe; or upload the original from a copy, with its "
                 "checksum-sha256, and run `wheelmend refresh`.",
             )
-        staged = [
-            (c, receipt) for c, receipt in self._ledger.staged(run) if receipt and c.key in keys
-        ]
-        return list(filter(None, in_parallel(lambda each: self._undo(*each), staged)))
+        staged = [each for each in self._ledger.staged(run) if each[0].key in keys]
+
+        def undo(change: Change, receipt: Receipt | None) -> Change | None:
+            return self._undo(change, receipt) if receipt else _undo_entries(change)
+
+        return list(filter(None, in_parallel(lambda each: undo(*each), staged)))
 
     def _original(self, receipt: Receipt) -> Backup | Absent:
         if receipt.replaced_sha256 is None:
@@ -138,3 +141,13 @@ class Rollback(Operation):
             owns_links=removes or receipt.sha256 is None,
             entries_after=done.entries_before,
         )
+
+
+def _undo_entries(done: Change) -> Change | None:
+    """For a change that wrote no wheel."""
+    if done.yank is None or not done.needs_run:
+        return None
+    reasons = (entry.yanked for entry in done.entries_before.values())
+    yank = Yank(next((reason for reason in reasons if reason is not None), None))
+    note = "take the yank away" if yank.reason is None else "yank it as before"
+    return Change(done.location, Status.WOULD_FIX, notes=(note,), pages=done.pages, yank=yank)
