@@ -9,28 +9,23 @@ on:
         type: boolean
         default: true
       package: &package
-        description: The project.
+        description: The project. The site's default if empty, which is torch on PyTorch's.
         type: string
-        default: torch
       version: &version
-        description: Its version.
+        description: Its version. The site's default if empty, which is 2.13.0 on PyTorch's.
         type: string
-        default: 2.13.0
       rocm: &rocm
-        description: List of index folders, such as 7.2, cu130 or cpu. rocm7.1 and rocm7.2 if empty.
+        description: List of index folders, such as 7.2, cu130 or cpu. The site's default if empty, which is rocm7.1 and rocm7.2 on PyTorch's.
         type: string
       python: &python
         description: List of interpreters, such as 3.12 or 3.14t. All that are found if empty.
         type: string
-      channel:
-        description: test, nightly or release.
-        type: choice
-        options: [test, nightly, release]
-        default: test
-      recipe: &recipe
-        description: List of built-in names, or of TOML files in the calling repository.
+      channel: &channel
+        description: One of the site's channels. PyTorch's has test, nightly and release, and test if empty.
         type: string
-        default: rocm-bare-names
+      recipe: &recipe
+        description: List of built-in names, or of TOML files in the calling repository. The site's default if empty, which is rocm-bare-names on PyTorch's.
+        type: string
       build-tag: &build-tag
         description: Reissue beside the original under this build tag, so that lock files keep working.
         type: string
@@ -52,18 +47,21 @@ on:
       comment-on: &comment-on
         description: The issue or pull request that gets the summary, as a number or a URL.
         type: string
+      config: &config
+        description: The site file, as a path in the calling repository. PyTorch's site if empty.
+        type: string
       bucket: &bucket
-        description: The S3 bucket. pytorch if empty.
+        description: The S3 bucket, in place of the site's. PyTorch's is pytorch.
         type: string
       r2-bucket: &r2-bucket
-        description: The R2 bucket. pytorch-downloads if empty.
+        description: The R2 bucket, in place of the site's. PyTorch's is pytorch-downloads.
         type: string
       no-r2: &no-r2
         description: Leave the mirror alone.
         type: boolean
         default: false
       public-url: &public-url
-        description: Where users fetch from, or the word none. PyTorch's site for the bucket pytorch if empty.
+        description: Where users fetch from, in place of the site's URL, or the word none.
         type: string
       aws-role: &aws-role
         description: ARN of the role to assume through OIDC.
@@ -92,10 +90,7 @@ on:
       version: *version
       rocm: *rocm
       python: *python
-      channel:
-        description: test, nightly or release.
-        type: string
-        default: test
+      channel: *channel
       recipe: *recipe
       build-tag: *build-tag
       overwrite-release: *overwrite-release
@@ -103,6 +98,7 @@ on:
       smoke: *smoke
       max-parallel: *max-parallel
       comment-on: *comment-on
+      config: *config
       bucket: *bucket
       r2-bucket: *r2-bucket
       no-r2: *no-r2
@@ -149,9 +145,27 @@ on:
 permissions: {}
 
 # A newer pending run cancels an older one, so dry runs stay out of the channel's queue.
+# A site file has one queue, since an empty channel may stand for any of its channels.
 concurrency:
-  group: wheelmend-${{ inputs.channel }}${{ inputs.dry-run && format('-dry-run-{0}', github.run_id) || '' }}
+  group: wheelmend-${{ inputs.config && format('site-{0}', inputs.config) || inputs.channel || 'test' }}${{ inputs.dry-run && format('-dry-run-{0}', github.run_id) || '' }}
   cancel-in-progress: false
+
+# Every step of the action reads these. An empty one leaves what the site file says.
+env:
+  WHEELMEND_CONFIG: ${{ inputs.config }}
+  WHEELMEND_BUCKET: ${{ inputs.bucket }}
+  WHEELMEND_R2_BUCKET: ${{ inputs.r2-bucket }}
+  WHEELMEND_NO_R2: ${{ inputs.no-r2 }}
+  WHEELMEND_PUBLIC_URL: ${{ inputs.public-url }}
+  WHEELMEND_BACKUP_BUCKET: ${{ inputs.backup-bucket }}
+  WHEELMEND_BACKUP_PREFIX: ${{ inputs.backup-prefix }}
+  WHEELMEND_R2_BACKUP_BUCKET: ${{ inputs.r2-backup-bucket }}
+  WHEELMEND_R2_BACKUP_PREFIX: ${{ inputs.r2-backup-prefix }}
+  # With a site file, only wheelmend knows what an empty input stands for.
+  COMMENT_KEY: >-
+    ${{ inputs.config
+    && format('{0}-{1}-{2}-{3}', inputs.config, inputs.package, inputs.version, inputs.channel)
+    || format('{0}-{1}-{2}', inputs.package || 'torch', inputs.version || '2.13.0', inputs.channel || 'test') }}
 
 jobs:
   # In no environment, so that it waits for no approval.
@@ -173,7 +187,7 @@ jobs:
       wheels: ${{ steps.dry-run.outputs.wheels }}
     steps:
       - &check-out-caller
-        name: Check out the caller, for its recipes
+        name: Check out the caller, for its recipes and site file
         uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
@@ -209,15 +223,7 @@ jobs:
           accept-sha256: ${{ inputs.accept-sha256 }}
           smoke: ${{ inputs.smoke }}
           comment-on: ${{ inputs.comment-on }}
-          comment-key: ${{ inputs.package }}-${{ inputs.version }}-${{ inputs.channel }}-dry-run
-          bucket: ${{ inputs.bucket }}
-          r2-bucket: ${{ inputs.r2-bucket }}
-          no-r2: ${{ inputs.no-r2 }}
-          public-url: ${{ inputs.public-url }}
-          backup-bucket: ${{ inputs.backup-bucket }}
-          backup-prefix: ${{ inputs.backup-prefix }}
-          r2-backup-bucket: ${{ inputs.r2-backup-bucket }}
-          r2-backup-prefix: ${{ inputs.r2-backup-prefix }}
+          comment-key: ${{ env.COMMENT_KEY }}-dry-run
 
   plan:
     name: Plan
@@ -265,15 +271,7 @@ jobs:
           overwrite-release: ${{ inputs.overwrite-release }}
           accept-sha256: ${{ inputs.accept-sha256 }}
           comment-on: ${{ inputs.comment-on }}
-          comment-key: &comment-key ${{ inputs.package }}-${{ inputs.version }}-${{ inputs.channel }}
-          bucket: ${{ inputs.bucket }}
-          r2-bucket: ${{ inputs.r2-bucket }}
-          no-r2: ${{ inputs.no-r2 }}
-          public-url: ${{ inputs.public-url }}
-          backup-bucket: ${{ inputs.backup-bucket }}
-          backup-prefix: ${{ inputs.backup-prefix }}
-          r2-backup-bucket: ${{ inputs.r2-backup-bucket }}
-          r2-backup-prefix: ${{ inputs.r2-backup-prefix }}
+          comment-key: ${{ env.COMMENT_KEY }}
 
   stage:
     name: Stage ${{ matrix.name }}
@@ -291,6 +289,12 @@ jobs:
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
     env: *r2-secrets
     steps:
+      - &check-out-site-file
+        name: Check out the caller, for its site file
+        if: inputs.config != ''
+        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
       - *check-out-wheelmend
       - *assume-role
       - name: Back up the wheel and stage the fixed one
@@ -301,14 +305,6 @@ jobs:
           wheel: ${{ matrix.wheel }}
           smoke: ${{ inputs.smoke }}
           github-token: ""
-          bucket: ${{ inputs.bucket }}
-          r2-bucket: ${{ inputs.r2-bucket }}
-          no-r2: ${{ inputs.no-r2 }}
-          public-url: ${{ inputs.public-url }}
-          backup-bucket: ${{ inputs.backup-bucket }}
-          backup-prefix: ${{ inputs.backup-prefix }}
-          r2-backup-bucket: ${{ inputs.r2-backup-bucket }}
-          r2-backup-prefix: ${{ inputs.r2-backup-prefix }}
 
   approve:
     name: Approve going live
@@ -347,6 +343,7 @@ jobs:
     outputs:
       wheels: ${{ steps.commit.outputs.wheels }}
     steps:
+      - *check-out-site-file
       - *check-out-wheelmend
 
       # Before the commit, so that a wrong ref stops the job while nothing is live.
@@ -378,16 +375,8 @@ jobs:
           command: commit
           run: ${{ needs.plan.outputs.run }}
           comment-on: ${{ inputs.comment-on }}
-          comment-key: *comment-key
+          comment-key: ${{ env.COMMENT_KEY }}
           summary: false
-          bucket: ${{ inputs.bucket }}
-          r2-bucket: ${{ inputs.r2-bucket }}
-          no-r2: ${{ inputs.no-r2 }}
-          public-url: ${{ inputs.public-url }}
-          backup-bucket: ${{ inputs.backup-bucket }}
-          backup-prefix: ${{ inputs.backup-prefix }}
-          r2-backup-bucket: ${{ inputs.r2-backup-bucket }}
-          r2-backup-prefix: ${{ inputs.r2-backup-prefix }}
       - name: Wait for the hourly indexer
         id: wait
         if: needs.plan.outputs.indexer-prefix != ''
@@ -407,14 +396,6 @@ jobs:
           command: refresh
           run: ${{ needs.plan.outputs.run }}
           summary: false
-          bucket: ${{ inputs.bucket }}
-          r2-bucket: ${{ inputs.r2-bucket }}
-          no-r2: ${{ inputs.no-r2 }}
-          public-url: ${{ inputs.public-url }}
-          backup-bucket: ${{ inputs.backup-bucket }}
-          backup-prefix: ${{ inputs.backup-prefix }}
-          r2-backup-bucket: ${{ inputs.r2-backup-bucket }}
-          r2-backup-prefix: ${{ inputs.r2-backup-prefix }}
       - name: Run manage_v2.py
         id: manage-v2
         if: needs.plan.outputs.indexer-prefix != ''
@@ -442,15 +423,7 @@ jobs:
           run: ${{ needs.plan.outputs.run }}
           cdn-wait: ${{ inputs.cdn-wait }}
           comment-on: ${{ inputs.comment-on }}
-          comment-key: *comment-key
+          comment-key: ${{ env.COMMENT_KEY }}
           note: |
             ${{ needs.plan.outputs.indexer-skip-reason || format('manage_v2.py {0} at {1}: {2}.', needs.plan.outputs.indexer-prefix, inputs.test-infra-ref, steps.manage-v2.outcome) }}
             ${{ steps.wait.outputs.warnings }}
-          bucket: ${{ inputs.bucket }}
-          r2-bucket: ${{ inputs.r2-bucket }}
-          no-r2: ${{ inputs.no-r2 }}
-          public-url: ${{ inputs.public-url }}
-          backup-bucket: ${{ inputs.backup-bucket }}
-          backup-prefix: ${{ inputs.backup-prefix }}
-          r2-backup-bucket: ${{ inputs.r2-backup-bucket }}
-          r2-backup-prefix: ${{ inputs.r2-backup-prefix }}

@@ -28,18 +28,21 @@ on:
       comment-on: &comment-on
         description: The issue or pull request that gets the summary, as a number or a URL.
         type: string
+      config: &config
+        description: The site file, as a path in the calling repository. PyTorch's site if empty.
+        type: string
       bucket: &bucket
-        description: The S3 bucket. pytorch if empty.
+        description: The S3 bucket, in place of the site's. PyTorch's is pytorch.
         type: string
       r2-bucket: &r2-bucket
-        description: The R2 bucket. pytorch-downloads if empty.
+        description: The R2 bucket, in place of the site's. PyTorch's is pytorch-downloads.
         type: string
       no-r2: &no-r2
         description: Leave the mirror alone.
         type: boolean
         default: false
       public-url: &public-url
-        description: Where users fetch from, or the word none. PyTorch's site for the bucket pytorch if empty.
+        description: Where users fetch from, in place of the site's URL, or the word none.
         type: string
       aws-role: &aws-role
         description: ARN of the role to assume through OIDC.
@@ -81,6 +84,7 @@ on:
       older-than: *older-than
       limit: *limit
       comment-on: *comment-on
+      config: *config
       bucket: *bucket
       r2-bucket: *r2-bucket
       no-r2: *no-r2
@@ -116,6 +120,19 @@ concurrency:
   group: wheelmend-runs-${{ !inputs.dry-run && inputs.run || github.run_id }}
   cancel-in-progress: false
 
+# Every step of the action reads these. An empty one leaves what the site file says.
+env:
+  WHEELMEND_CONFIG: ${{ inputs.config }}
+  WHEELMEND_BUCKET: ${{ inputs.bucket }}
+  WHEELMEND_R2_BUCKET: ${{ inputs.r2-bucket }}
+  WHEELMEND_NO_R2: ${{ inputs.no-r2 }}
+  WHEELMEND_PUBLIC_URL: ${{ inputs.public-url }}
+  WHEELMEND_BACKUP_BUCKET: ${{ inputs.backup-bucket }}
+  WHEELMEND_BACKUP_PREFIX: ${{ inputs.backup-prefix }}
+  WHEELMEND_R2_BACKUP_BUCKET: ${{ inputs.r2-backup-bucket }}
+  WHEELMEND_R2_BACKUP_PREFIX: ${{ inputs.r2-backup-prefix }}
+  COMMENT_KEY: ${{ inputs.config && format('{0}-', inputs.config) || '' }}${{ inputs.command }}-${{ inputs.run }}
+
 jobs:
   manage:
     name: ${{ inputs.command }}
@@ -136,6 +153,11 @@ jobs:
       run: ${{ steps.command.outputs.run }}
       result: ${{ steps.command.outputs.result }}
     steps:
+      - name: Check out the caller, for its site file
+        if: inputs.config != ''
+        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
       - name: Check out wheelmend at this workflow's commit
         uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -162,15 +184,7 @@ jobs:
           limit: ${{ inputs.limit }}
           cdn-wait: ${{ inputs.command == 'rollback' && inputs.cdn-wait || '' }}
           comment-on: ${{ inputs.comment-on }}
-          comment-key: ${{ inputs.command }}-${{ inputs.run }}
-          bucket: ${{ inputs.bucket }}
-          r2-bucket: ${{ inputs.r2-bucket }}
-          no-r2: ${{ inputs.no-r2 }}
-          public-url: ${{ inputs.public-url }}
-          backup-bucket: ${{ inputs.backup-bucket }}
-          backup-prefix: ${{ inputs.backup-prefix }}
-          r2-backup-bucket: ${{ inputs.r2-backup-bucket }}
-          r2-backup-prefix: ${{ inputs.r2-backup-prefix }}
+          comment-key: ${{ env.COMMENT_KEY }}
 
       # After a rollback too, the hourly indexer can write the wrong hashes back.
       - name: Wait for the hourly indexer
@@ -193,14 +207,6 @@ jobs:
           command: refresh
           run: ${{ steps.command.outputs.run }}
           summary: false
-          bucket: ${{ inputs.bucket }}
-          r2-bucket: ${{ inputs.r2-bucket }}
-          no-r2: ${{ inputs.no-r2 }}
-          public-url: ${{ inputs.public-url }}
-          backup-bucket: ${{ inputs.backup-bucket }}
-          backup-prefix: ${{ inputs.backup-prefix }}
-          r2-backup-bucket: ${{ inputs.r2-backup-bucket }}
-          r2-backup-prefix: ${{ inputs.r2-backup-prefix }}
       - name: Verify
         if: ${{ !cancelled() && steps.wait.outcome == 'success' }}
         uses: ./.wheelmend
@@ -209,13 +215,5 @@ jobs:
           run: ${{ steps.command.outputs.run }}
           cdn-wait: ${{ inputs.cdn-wait }}
           comment-on: ${{ inputs.comment-on }}
-          comment-key: ${{ inputs.command }}-${{ inputs.run }}
+          comment-key: ${{ env.COMMENT_KEY }}
           note: ${{ steps.wait.outputs.warnings }}
-          bucket: ${{ inputs.bucket }}
-          r2-bucket: ${{ inputs.r2-bucket }}
-          no-r2: ${{ inputs.no-r2 }}
-          public-url: ${{ inputs.public-url }}
-          backup-bucket: ${{ inputs.backup-bucket }}
-          backup-prefix: ${{ inputs.backup-prefix }}
-          r2-backup-bucket: ${{ inputs.r2-backup-bucket }}
-          r2-backup-prefix: ${{ inputs.r2-backup-prefix }}

@@ -81,6 +81,10 @@ def test_what_act_can_not_check(name):
     """It ignores environments and permissions, and leaves job.workflow_* empty."""
     document = workflow(name)
     assert document["permissions"] == {}
+    site_inputs = STORE_INPUTS | {"config"}
+    for each in site_inputs:
+        variable = f"WHEELMEND_{each.upper().replace('-', '_')}"
+        assert document["env"][variable] == f"${{{{ inputs.{each} }}}}"
     for key, job in document["jobs"].items():
         assert job["timeout-minutes"]
         for step in job["steps"]:
@@ -99,8 +103,14 @@ def test_what_act_can_not_check(name):
                 )
             if step.get("uses") == "./.wheelmend":
                 assert given.keys() <= ACTION["inputs"].keys()
-                if given["command"] != inputs.WAIT:
-                    assert all(given[each] == f"${{{{ inputs.{each} }}}}" for each in STORE_INPUTS)
+                assert not given.keys() & site_inputs
+                own_variables = job.get("env", {}) | step.get("env", {})
+                assert not own_variables.keys() & document["env"].keys()
+                # The caller comes first, since its checkout empties the workspace.
+                first = job["steps"][0]
+                assert first["uses"].startswith("actions/checkout@")
+                assert first["with"] == {"persist-credentials": False}
+                assert first.get("if") in (None, "inputs.config != ''")
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/github/*")), ids=lambda path: path.name)

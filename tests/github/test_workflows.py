@@ -14,11 +14,11 @@ import yaml
 from tests.support.github_act import Act
 from tests.support.github_step import ROOT
 from tests.support.indexer import TEST_INFRA, shim_environment
-from tests.support.programs import install, run_python
+from tests.support.programs import INSTALLERS, install, run_python
 from tests.support.proxy import error
 from tests.support.release import STORES, Release
 from tests.support.s3 import s3_server
-from tests.support.wheels import contents, sha256
+from tests.support.wheels import contents, sha256, wheel_bytes
 
 pytestmark = [pytest.mark.minio, pytest.mark.confined]
 
@@ -33,6 +33,21 @@ name = "add-notice"
 kind = "add-file"
 path = "torch/NOTICE"
 source = "NOTICE"
+"""
+SITE_FILE = """\
+public-url = "{public_url}"
+
+[defaults]
+package = "demo"
+version = "1.0"
+recipes = "notice.toml"
+
+[[stores]]
+name = "main"
+url = "s3://{bucket}"
+
+[channels.stable]
+pages = ["whl/simple/{{project}}/index.html"]
 """
 # Asks the test to spoil the index, then fails.
 FAILING_INDEXER = """\
@@ -111,6 +126,7 @@ def test_a_failed_matrix_job_keeps_all_back_and_a_rerun_finishes(
     assert {each["key"]: (each["old_sha256"], each["sha256"]) for each in wheels} == hashes
 
     [comment] = github.comments["caller/releases#7"]
+    assert comment["body"].startswith("<!-- wheelmend:torch-2.13.0-test -->")
     for page in (run.of("verify")[0]["summary"], comment["body"]):
         assert all(each in page for pair in hashes.values() for each in pair)
         assert page.count("S3: live<br>R2: live") == 4
@@ -124,6 +140,9 @@ def test_the_default_is_a_dry_run_with_no_role_no_approval_and_no_write(
 ):
     release.publish_broken(VARIANTS, PYTHONS)
     del for_real["dry-run"]
+    # Only the file that `config` names may say where credentials go.
+    unnamed = SITE_FILE.format(public_url=release.public_url, bucket="elsewhere")
+    (act.caller / "wheelmend.toml").write_text(unnamed)
 
     run = act.call("repackage.yml", for_real | {"approval-environment": "sign-off"}, ["wheels"])
 
@@ -216,6 +235,36 @@ def test_runs_abort_and_prune_by_dispatch(act, release, mend, for_real):
     assert f"{staged} | planned" in listed.of("runs")[0]["summary"]
     assert not release.open_uploads()
     assert not release.keys(prefix="wheelmend/backups/")
+
+
+def test_a_site_file_gives_every_job_the_stores_and_the_defaults(act, release, github, tmp_path):
+    name = "demo-1.0-py3-none-any.whl"
+    old = wheel_bytes(name, {"demo.py": ""})
+    release.put_wheel(f"whl/files/{name}", old, ["s3"], sidecar=False)
+    link = f'<a href="../../files/{name}#sha256={sha256(old)}">{name}</a>\n'
+    release.put("whl/simple/demo/index.html", link.encode(), ["s3"], ContentType="text/html")
+    before = release.snapshot()
+    folder = act.caller / "release"
+    folder.mkdir()
+    (folder / "notice.toml").write_text(RECIPE.replace("torch/", ""))
+    (folder / "NOTICE").write_text("from the site's recipe")
+    text = SITE_FILE.format(public_url=release.public_url, bucket=release.buckets["s3"])
+    (folder / "site.toml").write_text(text)
+    inputs = {"config": "release/site.toml", "aws-role": ROLE, "dry-run": False}
+
+    run = act.call("repackage.yml", inputs | {"comment-on": "#7"}, outputs=["run"])
+
+    for installer in INSTALLERS:
+        index = f"{release.public_url}/whl/simple/"
+        install(installer, tmp_path / installer, "--index-url", index, "demo")
+        assert (tmp_path / installer / "NOTICE").read_text() == "from the site's recipe"
+    assert not release.keys("r2")
+    [comment] = github.comments["caller/releases#7"]
+    assert comment["body"].startswith("<!-- wheelmend:release/site.toml-")
+    assert "--config release/site.toml" in comment["body"]  # In the command that undoes the run.
+
+    act.call("runs.yml", inputs | {"command": "rollback", "run": run.printed("run")})
+    assert release.snapshot() == before
 
 
 def test_the_self_test_of_ci(act):
