@@ -51,6 +51,8 @@ inputs:
     description: Delete the backups of ended runs that began this many days ago or more.
   waive:
     description: List of findings to accept, each CHECK or CHECK:GLOB.
+  save-recipe:
+    description: A folder for one recipe file a wheel, with every cure that the audit knows.
   old:
     description: The wheel to compare from.
   new:

@@ -69,14 +69,35 @@ def members(results, inputs, scratch, options):
     results.note("by number of members", "; ".join(figures), "linear")
 
 
+def _audit_against(results, label, wheel, rivals, rounds):
+    """Times the audit and its rivals in turns, and returns each one's median usage."""
+    commands = {"wheelmend": wheelmend("audit", wheel)}
+    for tool, *flags in map(str.split, rivals):
+        commands[" ".join([tool, *flags])] = [Path(sys.executable).with_name(tool), *flags, wheel]
+    samples = {name: [] for name in commands}
+    for number in range(3):
+        for name, command in commands.items():
+            if name == "wheelmend" or number < max(1, rounds):
+                measure(["cat", wheel])
+                samples[name].append(measure(command, statuses=(0, 4)))
+    usage = {name: median(each) for name, each in samples.items()}
+    figures = (f"{n} {u.seconds:.1f} ({u.cpu_seconds:.1f})" for n, u in usage.items())
+    results.note(f"{label}: seconds (CPU seconds)", ", ".join(figures))
+    results.check(f"{label}: peak memory", usage["wheelmend"].peak_mb, "MB", at_most=500)
+    return usage.values()
+
+
 def audit(results, inputs, scratch, options):
-    show = [Path(sys.executable).with_name("auditwheel"), "show", inputs.real]
-    ours = median([measure(wheelmend("audit", inputs.real), statuses=(0, 4)) for _ in range(3)])
-    theirs = median([measure(show) for _ in range(max(1, options.slow_rounds))])
-    results.note(
-        "audit: seconds", f"wheelmend {ours.seconds:.1f}, auditwheel show {theirs.seconds:.1f}"
+    ours, theirs = _audit_against(
+        results, "audit", inputs.real, ["auditwheel show"], options.slow_rounds
     )
-    results.check(
-        "audit: faster than auditwheel show", theirs.seconds / ours.seconds, "×", at_least=3
-    )
-    results.check("audit: peak memory", ours.peak_mb, "MB", at_most=500)
+    ratio = theirs.seconds / ours.seconds
+    results.check("audit: faster than auditwheel show", ratio, "×", at_least=5)
+    results.note("audit: the same in CPU seconds", f"{theirs.cpu_seconds / ours.cpu_seconds:.3g} ×")
+
+    # By default delvewheel stops at torch's first DLL; the flags make it read them all.
+    rivals = ["delvewheel show", "delvewheel show --ignore-existing --analyze-existing"]
+    label = "audit, Windows"
+    ours, *others = _audit_against(results, label, inputs.windows, rivals, options.slow_rounds)
+    for name, theirs in zip(rivals, others, strict=True):
+        results.note(f"{label}: faster than {name}", f"{theirs.seconds / ours.seconds:.3g} ×")

@@ -25,11 +25,21 @@ SECTIONS = {section.__name__: section for section in (*LOCAL, *REMOTE)}
 class Inputs:
     def __init__(self, folder):
         self._folder = folder
+        self._environment = dict(os.environ)  # With the user's pip settings, before the isolation.
         folder.mkdir(parents=True, exist_ok=True)
-        if not any(folder.glob("torch-2.14.1-*.whl")):
-            download = ["pip", "download", "--quiet", "--no-deps", "torch==2.14.1", "-d", folder]
-            subprocess.run([sys.executable, "-m", *download], check=True)
-        self.real = next(folder.glob("torch-2.14.1-*.whl"))
+        self.real = self._torch("manylinux")
+
+    def _torch(self, platform, *flags):
+        pattern = f"torch-2.14.1-*-{platform}*.whl"
+        if not any(self._folder.glob(pattern)):
+            download = ["pip", "download", "--quiet", "--no-deps", "torch==2.14.1", *flags]
+            command = [sys.executable, "-m", *download, "-d", self._folder]
+            subprocess.run(command, check=True, env=self._environment)
+        return next(self._folder.glob(pattern))
+
+    @cached_property
+    def windows(self):
+        return self._torch("win_amd64", "--platform=win_amd64", "--python-version=3.12")
 
     def _grown(self, kind):
         path = self._folder / kind / self.real.name

@@ -10,8 +10,8 @@ from functools import partial
 from typing import NamedTuple
 from zipfile import ZipInfo
 
-from wheelmend.binary.elf.dynamic import MAGIC, Dynamic, MalformedElfError, read_stream
-from wheelmend.binary.elf.search import is_library_name
+from wheelmend.binary.elf.stream import Rewindable
+from wheelmend.binary.properties import Properties, properties_of
 from wheelmend.errors import BadWheelError
 from wheelmend.threads import in_parallel
 from wheelmend.wheel.limits import MIB
@@ -22,6 +22,7 @@ MAX_METADATA = 16 * MIB
 MAX_LINES = 5_000
 MAX_TEXT_DIFFS = 200
 _SMALL_AT_ONCE, _LARGE_AT_ONCE = 16, 2
+_BINARY_NAME = re.compile(r"(?i)\.(so(\.\d\w*)*|dylib|dll|pyd|exe)$")
 
 
 class Change(NamedTuple):
@@ -34,6 +35,8 @@ class Change(NamedTuple):
 
 @dataclass
 class Difference:
+    """How one member differs. A side is None where the wheel lacks the member."""
+
     old: ZipInfo | None
     new: ZipInfo | None
     content_differs: bool = True
@@ -45,12 +48,14 @@ class Difference:
 
     @property
     def path(self) -> str:
+        """The member's name in the new wheel, or else in the old."""
         member = self.new or self.old
         assert member
         return member.filename
 
     @property
     def status(self) -> str:
+        """`added`, `removed`, `changed` or `renamed`."""
         if not (self.old and self.new):
             return "added" if self.new else "removed"
         return "changed" if self.content_differs or self.changes else "renamed"
@@ -58,11 +63,14 @@ class Difference:
 
 @dataclass(frozen=True)
 class Comparison:
+    """The members that differ, and the number of those that do not."""
+
     differences: list[Difference]
     unchanged: int
 
 
 def compare(old: Wheel, new: Wheel) -> Comparison:
+    """Pairs the members of two wheels, and explains each change that it can."""
     differences, unchanged = [], 0
     for before, after in _pairs(old, new):
         difference = Difference(before, after)
@@ -134,7 +142,7 @@ def _is_metadata(difference: Difference) -> bool:
 def _may_be_binary(member: ZipInfo) -> bool:
     name = member.filename.rpartition("/")[2]
     is_program = _mode(member) == "executable" and not name.endswith((".py", ".pyi", ".h"))
-    return is_program or is_library_name(name) or "." not in name
+    return is_program or bool(_BINARY_NAME.search(name)) or "." not in name
 
 
 def _explain(old: Wheel, new: Wheel, difference: Difference, *, as_text: bool) -> None:
@@ -149,42 +157,17 @@ def _explain(old: Wheel, new: Wheel, difference: Difference, *, as_text: bool) -
             _diff_text(difference, *data)
         else:
             streams = [partial(wheel.archive.inflated, member) for wheel, member in sides]
-        before, after = map(_dynamic, streams, (difference.old, difference.new))
+        before, after = map(_properties, streams, (difference.old, difference.new))
     except BadWheelError as error:
         difference.remark = error.cause
         return
-    difference.changes += _elf_changes(before, after)
-
-
-def _dynamic(open_chunks: Callable[[], Iterator[bytes]], member: ZipInfo) -> Dynamic | None:
-    try:
-        return read_stream(open_chunks, member.file_size, member.filename)
-    except MalformedElfError:
-        if next(open_chunks(), b"").startswith(MAGIC):
-            raise
-        return None
-
-
-def _elf_changes(old: Dynamic | None, new: Dynamic | None) -> Iterator[Change]:
-    before, after = _facts(old), _facts(new)
     for what in before | after:
         if before.get(what) != after.get(what):
-            yield Change(what, before.get(what), after.get(what))
+            difference.changes.append(Change(what, before.get(what), after.get(what)))
 
 
-def _facts(dynamic: Dynamic | None) -> dict[str, str | None]:
-    if dynamic is None:
-        return {}
-    return {
-        "architecture": dynamic.architecture,
-        "SONAME": dynamic.soname,
-        "NEEDED": " ".join(dynamic.needed) or None,
-        "RPATH": dynamic.rpath,
-        "RUNPATH": dynamic.runpath,
-        "stack": {True: "executable", False: "not executable", None: None}[
-            dynamic.executable_stack
-        ],
-    }
+def _properties(open_chunks: Callable[[], Iterator[bytes]], member: ZipInfo) -> Properties:
+    return properties_of(Rewindable(open_chunks).read, member.file_size, member.filename)
 
 
 def _diff_text(difference: Difference, old: bytes, new: bytes) -> None:

@@ -1,5 +1,9 @@
 """Small wheels with one fault each, and the audit's view of them."""
 
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
 from platform import libc_ver, machine
 
 from tests.support.libraries import ORIGIN_RPATH, compile_library
@@ -32,6 +36,22 @@ def opener(*strings):
     return library(
         f"#include <dlfcn.h>\nvoid *load(int n) {{ {cases} return 0; }}", "libuser.so", "-ldl"
     )
+
+
+@cache
+def program():
+    with tempfile.TemporaryDirectory() as folder:
+        source = b"int main(void) { return 0; }"
+        subprocess.run(["cc", "-xc", "-", "-o", "out"], input=source, cwd=folder, check=True)
+        return Path(folder, "out").read_bytes()
+
+
+def requires(*lines):
+    return {"metadata": "".join(f"Requires-Dist: {line}\n" for line in lines)}
+
+
+def tagged(platform, python="py3-none"):
+    return f"demo-1.0-{python}-{platform}.whl"
 
 
 def demo(folder, files=(), name=NAME, **options):

@@ -86,7 +86,8 @@ def test_a_bad_crc_is_one_finding_and_the_rest_is_still_checked(tmp_path):
 
     found = [(each["check"], each["path"], bool(each["recipe"])) for each in findings(wheel)]
 
-    assert found == [("corrupt-member", "demo/a.py", False), ("record", "demo/b.py", True)]
+    # `repair` refuses a wheel with a damaged member, so it is not suggested.
+    assert found == [("corrupt-member", "demo/a.py", False), ("record", "demo/b.py", False)]
 
 
 def test_sound_oddities_are_no_findings(tmp_path):

@@ -4,8 +4,9 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.audit.parts import NAME, PLATFORM, demo, findings, mended, verdicts
-from tests.support.programs import wheelmend
+from tests.audit.parts import NAME, PLATFORM, demo, findings, mended, requires, tagged, verdicts
+from tests.support.native import native
+from tests.support.programs import repackage, wheelmend
 from tests.support.web import serve_folder
 from tests.support.wheels import symlink
 from wheelmend.cli.main import execute
@@ -78,6 +79,67 @@ def test_the_odd_wheel_out_gets_a_recipe_that_brings_it_in_line(tmp_path):
     assert (finding["wheel"], finding["check"]) == (odd.name, "requirements-differ")
     assert "has stray and lacks Jinja2>=3" in finding["message"]
     assert findings(mended(odd, finding["recipe"], tmp_path / "out"), *usual) == []
+
+
+def test_on_a_tie_no_recipe_is_suggested_whatever_the_order(tmp_path):
+    wheels = torch(tmp_path, "cpu", "312", "Requires-Dist: a\n"), torch(tmp_path, "cpu", "313")
+    [finding] = findings(*wheels)
+    assert (finding["check"], finding["recipe"]) == ("requirements-differ", None)
+    assert findings(*wheels[::-1]) == [finding]
+
+
+def test_a_requirement_of_other_platforms_is_not_suggested(tmp_path):
+    names = [tagged(PLATFORM, f"cp{python}-cp{python}") for python in (312, 313)]
+    linux = [demo(tmp_path, name=name, **requires("nvidia-nccl")) for name in names]
+    found = findings(*linux, demo(tmp_path, name=tagged("win_amd64")))
+    assert [each["recipe"] for each in found if each["check"] == "requirements-differ"] == [None]
+
+
+def test_a_saved_recipe_fits_its_wheel_on_the_channel_and_no_other(tmp_path, public):
+    twice = "Requires-Dist: a\n" * 2
+    own = torch(tmp_path / "downloads", "cpu.cxx11.abi", "312", twice)
+    other = torch(tmp_path, "cpu", "312", twice)
+    folder = tmp_path / "whl/test/cpu-cxx11-abi"
+    (folder / "torch").mkdir(parents=True)
+    (folder / own.name).write_bytes(own.read_bytes())
+    (folder / "torch/index.html").write_text(f'<a href="../{quote(own.name)}">{own.name}</a>')
+
+    printed = wheelmend("audit", own, "--save-recipe", tmp_path / "recipes").stdout
+
+    recipe = tmp_path / "recipes" / f"{own.stem}.toml"
+    assert recipe.read_text() in printed
+    flags = ("--recipe", recipe, "--variant", "cpu-cxx11-abi", "--json")
+    [planned] = wheelmend("plan", *public, *flags).json["wheels"]
+    assert planned["status"] == "would-fix"
+    assert repackage(other, tmp_path / "out", "--recipe", recipe)["status"] == "not-applicable"
+
+
+def test_waived_findings_are_not_saved_and_an_old_recipe_is_pointed_out(tmp_path):
+    wheel, flags = demo(tmp_path, **requires("a", "a")), ("--save-recipe", tmp_path / "recipes")
+    wheelmend("audit", wheel, *flags)
+    result = wheelmend("audit", wheel, *flags, "--waive", "duplicate-requirement")
+    assert "No recipe was saved" in result.stdout
+    assert "is from an earlier audit" in result.stderr
+    assert "not a folder" in wheelmend("audit", wheel, "--save-recipe", wheel, expect=2).stderr
+
+
+def test_what_was_not_inspected_is_counted(tmp_path):
+    files = {
+        "demo/a.dll": native("answer-amd64.dll"),
+        "demo/arm64/a.dll": native("answer-arm64.dll"),
+        "demo/a.lib": b"!<arch>\n",
+        "demo/a.o": native("object-macos.o"),
+        "demo/pointer.dll": "version https://git-lfs.github.com/spec/v1",
+    }
+    wheel = demo(tmp_path, files, tagged("win_amd64"))
+
+    [described] = wheelmend("audit", wheel, "--json").json["wheels"]
+    printed = " ".join(wheelmend("audit", wheel).stdout.split())
+
+    assert described["inspected"] == {"PE": 1}
+    assert [each["path"] for each in described["not_inspected"]] == list(files)[1:]
+    assert "Binaries inspected: 1 PE. Not inspected: object files" in printed
+    assert "GPU code (2); binaries for other machines (1)" in printed
 
 
 def test_variants_may_differ_in_their_requirements(tmp_path):

@@ -3,7 +3,10 @@
 import random
 from urllib.parse import quote
 
+import pytest
+
 from tests.audit.parts import ANSWER, INFO, NAME, demo, library, rpath
+from tests.support.native import native
 from tests.support.programs import wheelmend
 from tests.support.web import serve_folder
 from tests.support.wheels import File
@@ -67,6 +70,44 @@ def test_changes_to_libraries_small_and_large(tmp_path):
     }
     assert found["large.so.1"]["changes"] == found["small.so"]["changes"]
     assert "NEEDED: -libold.so +libnew.so" in wheelmend("diff", old, new).stdout
+
+
+@pytest.mark.parametrize("padding", [0, 500_000])
+def test_changes_to_macos_and_windows_libraries(tmp_path, padding):
+    pairs = {
+        "a.so": (
+            native("ask.so", "/opt/liba.dylib", "/opt"),
+            native("ask.so", "@rpath/liba.dylib"),
+        ),
+        "b.dylib": (native("answer-arm64.dylib"), native("answer-macos14.2.dylib")),
+        "c.dylib": (native("answer-arm64.dylib"), native("answer-universal.dylib")),
+        "d.PYD": (native("ask.dll", "a.dll"), native("ask-later.dll", "a.dll")),
+        "e.dll": (native("answer-amd64.dll"), native("answer-arm64.dll")),
+    }
+    old, new = (
+        demo(
+            tmp_path / str(side),
+            {path: both[side] + bytes(padding) for path, both in pairs.items()},
+        )
+        for side in (0, 1)
+    )
+
+    found = members(old, new)
+
+    assert {path: [tuple(c.values()) for c in found[path]["changes"]] for path in pairs} == {
+        "a.so": [
+            ("imports", "/opt/liba.dylib", "@rpath/liba.dylib"),
+            ("LC_RPATH", "/opt", "@loader_path"),
+        ],
+        "b.dylib": [("minimum system", "macOS 11.0", "macOS 14.2")],
+        "c.dylib": [
+            ("architecture", "arm64", "arm64 x86_64"),
+            ("minimum system", "macOS 11.0", "arm64: macOS 11.0; x86_64: macOS 10.13"),
+        ],
+        "d.PYD": [("imports", "a.dll", None), ("delay imports", None, "a.dll")],
+        "e.dll": [("architecture", "amd64", "arm64")],
+    }
+    assert "imports: -a.dll" in wheelmend("diff", old, new).stdout
 
 
 def test_members_pair_up_across_a_new_version(tmp_path):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.audit.parts import INFO, NAME, demo, findings, library, opener
 from tests.support.programs import wheelmend
-from wheelmend.audit.mends import recipe_text
+from wheelmend.audit.recipe import recipe_text
 from wheelmend.binary.elf import symbols
 from wheelmend.binary.elf.symbols import Mention, read_symbols
 from wheelmend.wheel.name import WheelName

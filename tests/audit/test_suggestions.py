@@ -1,8 +1,11 @@
 """Each check finds its fault, and the recipe that it prints clears it."""
 
 import re
+import sys
 import tomllib
+import zipfile
 from pathlib import Path
+from platform import machine
 
 import pytest
 
@@ -18,16 +21,22 @@ from tests.audit.parts import (
     library,
     mended,
     opener,
+    program,
+    requires,
     rpath,
+    tagged,
+    verdicts,
 )
 from tests.support.libraries import broken_torch_files
-from tests.support.programs import install, run_python, wheelmend
-from tests.support.wheels import symlink
+from tests.support.native import native
+from tests.support.programs import install, repackage, run_python, wheelmend
+from tests.support.wheels import File, symlink
 from wheelmend.audit.findings import Check
 
 WHEEL = f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-{PLATFORM}\n"
 RECENT_GLIBC = "#include <sys/random.h>\nlong roll(void *to) { return getrandom(to, 1, 0); }"
 OLD_NAME = NAME.replace(MANYLINUX, "manylinux2014")
+PYTHON = f"{sys.version_info.major}{sys.version_info.minor}"
 ODD = 'demo/it\'s "odd" [x] \u202e é'
 
 
@@ -37,10 +46,6 @@ def answer():
 
 def user(**options):
     return library(CALLER, "libuser.so", **options)
-
-
-def requires(*lines):
-    return {"metadata": "".join(f"Requires-Dist: {line}\n" for line in lines)}
 
 
 # By name: the check, its severity, some of the evidence, and the arguments of `demo`.
@@ -222,6 +227,86 @@ FAULTS = {
         "triton==2.1.0",
         lambda: requires("triton==2.0.0; python_version >= '3.8'", "triton==2.1.0"),
     ),
+    "wildcard in a lower bound": (
+        "metadata",
+        "error",
+        "torch (>=1.8.*)",
+        lambda: requires("torch (>=1.8.*)"),
+    ),
+    "backslash": (
+        "zip-structure",
+        "error",
+        "backslash",
+        lambda: {
+            "tweak": lambda each: setattr(each, "filename", each.filename.replace("/R", "\\R"))
+        },
+    ),
+    "bzip2": (
+        "zip-structure",
+        "error",
+        "other than deflate",
+        lambda: {"tweak": lambda member: setattr(member, "compress_type", zipfile.ZIP_BZIP2)},
+    ),
+    "folder of an earlier build": (
+        "install-path",
+        "error",
+        "second .dist-info",
+        lambda: {"files": {"demo-0.9.dist-info/METADATA": "Name: demo"}},
+    ),
+    "mode from Windows": (
+        "program-mode",
+        "error",
+        "after uv",
+        lambda: {
+            "files": {"demo/bin/tool": File(program(), 0o100755)},
+            "tweak": lambda member: setattr(member, "create_system", 0),
+        },
+    ),
+    "program in bin": (
+        "program-mode",
+        "error",
+        "-rw-r--r--",
+        lambda: {"files": {"demo/bin/tool": program()}},
+    ),
+    "script with no file type": (
+        "program-mode",
+        "error",
+        "after pip",
+        lambda: {"files": {"demo-1.0.data/scripts/tool": File(b"#!/bin/sh\n", 0o755)}},
+    ),
+    "macOS program": (
+        "program-mode",
+        "warning",
+        "can't be run",
+        lambda: {
+            "name": tagged("macosx_11_0_arm64"),
+            "files": {"demo/tool": native("program-macos", "/usr/lib/libz.1.dylib")},
+        },
+    ),
+    "newer macOS": (
+        "system-version",
+        "error",
+        "macOS 14.2",
+        lambda: {
+            "name": tagged("macosx_11_0_arm64"),
+            "files": {"demo/libanswer.dylib": native("answer-macos14.2.dylib")},
+        },
+    ),
+    "one Python in a wheel for all": (
+        "extension-module",
+        "error",
+        "can import demo._c",
+        lambda: {"files": {f"demo/_c.cpython-{PYTHON}-{machine()}-linux-gnu.so": answer()}},
+    ),
+    "named for the build machine": (
+        "extension-module",
+        "error",
+        "named for s390x-linux-gnu",
+        lambda: {
+            "name": tagged(PLATFORM, f"cp{PYTHON}-cp{PYTHON}"),
+            "files": {f"demo/_c.cpython-{PYTHON}-s390x-linux-gnu.so": answer()},
+        },
+    ),
 }
 
 
@@ -237,6 +322,165 @@ def test_the_printed_recipe_clears_the_finding(tmp_path, fault):
     assert evidence in finding["message"]
     assert f"Recipe for {check} in {wheel.name}:\n{finding['recipe']}" in printed
     assert findings(mended(wheel, finding["recipe"], tmp_path / "out")) == []
+
+
+def cured(wheel, folder):
+    """The wheel after the recipe that --save-recipe wrote, which must be settled by then."""
+    flags = ("--save-recipe", folder / "recipes", "--json")
+    result = wheelmend("audit", wheel, *flags, expect=None)
+    [recipe] = (folder / "recipes").iterdir()
+    assert result.json["wheels"][0]["recipe_file"] == str(recipe)
+    assert "leaves out" not in result.stderr
+    first = repackage(wheel, folder / "once", "--recipe", recipe)
+    assert first["status"] == "fixed"
+    fixed = folder / "once" / first["filename"]
+    # Without its scope, the recipe is also tried on a wheel that it has renamed.
+    recipe.write_text(re.sub(r"applies-to = .*", "", recipe.read_text()))
+    again = repackage(fixed, folder / "twice", "--recipe", recipe)
+    assert again["status"] in ("already-fixed", "not-applicable")
+    return fixed
+
+
+def load_all(wheel, site):
+    """Loads each library in a process of its own, and has it open what it can."""
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(site)
+        libraries = [path for path in archive.namelist() if ".so" in path]
+    code = "import ctypes; l = ctypes.CDLL({!r}); assert not hasattr(l, 'load') or l.load(0)"
+    return [run_python("", code.format(str(site / path))).stderr for path in libraries]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_saved_recipe_cures_and_settles(tmp_path, fault):
+    fixed = cured(demo(tmp_path, **FAULTS[fault][3]()), tmp_path)
+
+    assert findings(fixed) == []
+    assert not any(load_all(fixed, tmp_path / "site"))
+
+
+def test_one_recipe_cures_many_faults_at_once(tmp_path):
+    build = rpath("/tmp/build/lib", "RUNPATH")
+    stack = library(ANSWER, "libstack.so.1", "-Wl,-z,execstack", rpath=build)
+    files = {
+        "demo/lib/libanswer.so.1": library(ANSWER, "libanswer.so.1", rpath=build),
+        "demo/bin/libuser.so": user(needs=["libanswer.so.1"], rpath=build),
+        "demo/libstack.so.1": stack,
+        "demo/libstack.so": stack,
+        "demo/libopener.so": opener("libanswer.so"),
+        "demo/libroll.so": library(RECENT_GLIBC, "libroll.so"),
+        "demo-1.0.data/scripts/tool": program(),
+        f"{INFO}/WHEEL": WHEEL.replace("false", "true"),
+        f"{INFO}/METADATA": "Metadata-Version: 2.1\nName: demo\nVersion: 1.1\n"
+        + requires("a", "a", "b==1", "b==2", "b==2", "c (>=1.*)")["metadata"],
+    }
+    wheel = demo(tmp_path, files, OLD_NAME, record=lambda text: text.replace(b"sha256=", b"md5="))
+    assert len({check for check, _ in verdicts(wheel)}) == 14
+
+    fixed = cured(wheel, tmp_path)
+
+    assert findings(fixed) == []
+    assert not any(load_all(fixed, tmp_path / "site"))
+
+
+def test_the_recipes_of_two_findings_do_not_undo_each_other(tmp_path):
+    files = {
+        "demo/lib/libanswer.so.1": answer(),
+        "demo/bin/libuser.so": user(needs=["libanswer.so.1"], rpath=rpath("/tmp/build/lib")),
+    }
+    wheel = demo(tmp_path, files)
+    missing, absolute = findings(wheel)
+    for number, finding in enumerate((missing, absolute)):
+        assert findings(mended(wheel, finding["recipe"], tmp_path / str(number))) == []
+    assert tomllib.loads(missing["recipe"])["fix"] == tomllib.loads(absolute["recipe"])["fix"]
+
+
+def test_a_build_machines_path_gives_way_to_one_that_reaches_torch(tmp_path):
+    build = rpath("/opt/conda/lib/python3.10/site-packages/torch/lib", "RUNPATH")
+    files = {"flash.so": user(needs=["libc10.so"], rpath=build)}
+    wheel = demo(tmp_path, files, **requires("torch"))
+    (tmp_path / "site/torch/lib").mkdir(parents=True)
+    (tmp_path / "site/torch/lib/libc10.so").write_bytes(library(ANSWER, "libc10.so").data)
+    assert "libc10.so: cannot open" in load_all(wheel, tmp_path / "site")[0]
+
+    fixed = cured(wheel, tmp_path)
+
+    assert verdicts(fixed) == [("missing-library", "note")]
+    assert load_all(fixed, tmp_path / "site") == [""]
+
+
+@pytest.mark.parametrize("origin", ["\\$$ORIGIN", "\\$ORIGIN", "$$ORIGIN", "RIGIN", "'$ORIGIN'"])
+def test_a_garbled_origin_becomes_the_path_that_was_meant(tmp_path, origin):
+    files = {
+        "demo/lib/libanswer.so.1": answer(),
+        "demo/bin/libuser.so": user(needs=["libanswer.so.1"], rpath=rpath(f"{origin}/../lib")),
+    }
+    fixed = cured(demo(tmp_path, files), tmp_path)
+    assert findings(fixed) == []
+    assert not any(load_all(fixed, tmp_path / "site"))
+
+
+def test_a_garbled_entry_that_leads_nowhere_is_not_revived(tmp_path):
+    search = rpath("\\$$ORIGIN/../../build:\\$$ORIGIN")
+    [finding] = findings(demo(tmp_path, {"demo/liba.so": library(ANSWER, "liba.so", rpath=search)}))
+    assert tomllib.loads(finding["recipe"])["fix"][0]["rpath"] == "$ORIGIN"
+
+
+def searching_build(needed):
+    return {"demo/libuser.so": user(needs=[needed], rpath=rpath("/opt/build/lib"))}
+
+
+NO_KNOWN_CURE = {
+    "a library from nowhere": lambda: {"files": searching_build("libnuma.so.1")},
+    "a library somewhere in a dependency": lambda: {
+        "files": searching_build("libcudart.so.12"),
+        **requires("torch"),
+    },
+    "two libraries of that name": lambda: {
+        "files": searching_build("libanswer.so.1")
+        | {"a/libanswer.so.1": answer(), "b/libanswer.so.1": library(CALLER + ANSWER, "libb.so")}
+    },
+    "two major versions": lambda: {
+        "files": {
+            "demo/libanswer.so.1": answer(),
+            "demo/libanswer.so.2": library(ANSWER, "libanswer.so.2"),
+            "demo/libuser.so": opener("libanswer.so"),
+        }
+    },
+    "a copy that other builds link against": lambda: {
+        "files": {"libanswer.so.1": answer(), "libanswer.so": answer(), "include/answer.h": ""}
+    },
+    "a comma in the folder": lambda: {
+        "files": {"a,b/libanswer.so.1": answer(), "libuser.so": user(needs=["libanswer.so.1"])}
+    },
+    "a conflict with an extra": lambda: requires("a<2", "a>=2; extra == 'new'"),
+    "three pins": lambda: requires("a==1", "a==2", "a==3"),
+    "a wildcard with two meanings": lambda: requires("a>1.8.*"),
+}
+
+
+@pytest.mark.parametrize("fault", NO_KNOWN_CURE)
+def test_where_the_cure_is_not_known_nothing_is_suggested(tmp_path, fault):
+    wheel = demo(tmp_path, **NO_KNOWN_CURE[fault]())
+
+    result = wheelmend("audit", wheel, "--save-recipe", tmp_path / "r", "--json", expect=None)
+
+    assert {each["severity"] for each in result.json["findings"]} & {"error", "warning"}
+    assert not any(each["recipe"] for each in result.json["findings"])
+    assert list((tmp_path / "r").iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("line", "meant"),
+    [
+        ("torch (>=1.8.*)", "torch>=1.8"),
+        ("h5py2>=1.0<2.*; os_name == 'posix'", 'h5py2<2,>=1.0; os_name == "posix"'),
+        ("torch>=2.1.0+cpu", "torch>=2.1.0"),
+    ],
+)
+def test_a_requirement_that_does_not_parse_becomes_what_it_meant(tmp_path, line, meant):
+    with zipfile.ZipFile(cured(demo(tmp_path, **requires(line)), tmp_path)) as archive:
+        metadata = archive.read(f"{INFO}/METADATA").decode()
+    assert re.findall(r"Requires-Dist: (.*)", metadata) == [meant]
 
 
 def test_the_libnuma_bug_is_found_and_its_recipe_makes_the_import_work(tmp_path):

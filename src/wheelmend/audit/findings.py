@@ -6,6 +6,8 @@ from enum import StrEnum
 
 
 class Severity(StrEnum):
+    """An error is a fault, a warning may be one, and a note says what the wheel relies on."""
+
     ERROR = "error"
     WARNING = "warning"
     NOTE = "note"
@@ -18,11 +20,19 @@ class Check(StrEnum):
     MISSING_LIBRARY = "missing-library"
     UNDEFINED_SYMBOL = "undefined-symbol"
     SYMBOL_VERSION = "symbol-version"
+    SYSTEM_VERSION = "system-version"
     ARCHITECTURE = "architecture"
+    SEGMENT_ALIGNMENT = "segment-alignment"
     ABSOLUTE_RPATH = "absolute-rpath"
     EXECUTABLE_STACK = "executable-stack"
     DUPLICATE_LIBRARY = "duplicate-library"
     MALFORMED_ELF = "malformed-elf"
+    MALFORMED_BINARY = "malformed-binary"
+    EXTENSION_MODULE = "extension-module"
+    ENTRY_POINT = "entry-point"
+    PROGRAM_MODE = "program-mode"
+    INSTALL_PATH = "install-path"
+    COLLISION = "collision"
     UNREADABLE = "unreadable"
     CORRUPT_MEMBER = "corrupt-member"
     RECORD = "record"
@@ -36,6 +46,7 @@ class Check(StrEnum):
     CONFLICTING_REQUIREMENTS = "conflicting-requirements"
     MATRIX_HOLE = "matrix-hole"
     REQUIREMENTS_DIFFER = "requirements-differ"
+    MODULES_DIFFER = "modules-differ"
 
 
 FixTable = Mapping[str, str | bool | tuple[str, ...]]
@@ -44,19 +55,28 @@ FixTable = Mapping[str, str | bool | tuple[str, ...]]
 
 @dataclass(frozen=True)
 class Finding:
+    """One fault of a wheel, or one thing that it relies on."""
+
     check: Check
     severity: Severity
     path: str
     """The member at fault; empty where it is the wheel as a whole."""
     message: str
     fixes: tuple[FixTable, ...] = ()
+    """What cures it; empty where the cure is not known."""
+
+
+Verdict = tuple[Severity, str]
+"""How grave something is, and the reason in words."""
 
 
 def error_if(certain: object) -> Severity:
+    """An error where the fault is certain, and else a warning."""
     return Severity.ERROR if certain else Severity.WARNING
 
 
 def some(values: Iterable[str], most: int = 5) -> str:
+    """Lists the first few distinct values, and counts the rest."""
     distinct = list(dict.fromkeys(values))
     more = f" and {len(distinct) - most:,} more" if len(distinct) > most else ""
     return ", ".join(distinct[:most]) + more

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name, canonicalize_version
 
@@ -10,12 +11,20 @@ from wheelmend.audit import mends
 from wheelmend.audit.declared import value
 from wheelmend.audit.findings import Check, Finding, FixTable, Severity, some
 from wheelmend.audit.subject import Subject
+from wheelmend.binary.native import Format
 
 _LONGEST_TAG = 200
 _TAG = r"\w+(\.\w+)*(-\w+(\.\w+)*){2}"
+# Slips that older installers let pass, and that have only one meaning.
+_CORRECTIONS = {
+    r"((?:>=|<)\s*\d+(?:\.\d+)*)\.\*": r"\1",  # >=1.8.*
+    r"(>=\s*\d[\w.]*)\+[\w.]+": r"\1",  # >=1.8+cpu
+    r"(?<=[\d*])\s*(?=(?:[<>]=?|!=)\s*\d)": ",",  # >=1.8<2
+}
 
 
 def metadata(subject: Subject) -> Iterator[Finding]:
+    """Finds what installers miss or can't parse in METADATA and WHEEL."""
     wheel, declared = subject.wheel, subject.declared
     required = (
         ("METADATA", declared.metadata, ("Metadata-Version", "Name", "Version")),
@@ -24,15 +33,35 @@ def metadata(subject: Subject) -> Iterator[Finding]:
     for name, headers, fields in required:
         path = f"{wheel.dist_info}/{name}"
         if path not in wheel:
-            yield Finding(Check.METADATA, Severity.ERROR, path, "is missing")
+            fixes: tuple[FixTable, ...] = ({"kind": "retag"},) if name == "WHEEL" else ()
+            yield Finding(Check.METADATA, Severity.ERROR, path, "is missing", fixes)
         elif headers is not None and (lacking := [f for f in fields if not value(headers, f)]):
             yield Finding(Check.METADATA, Severity.ERROR, path, f"has no {some(lacking)}")
     for line in declared.invalid_requirements:
         message = f"has a Requires-Dist that installers can't parse: {line}"
-        yield Finding(Check.METADATA, Severity.ERROR, f"{wheel.dist_info}/METADATA", message)
+        path = f"{wheel.dist_info}/METADATA"
+        yield Finding(Check.METADATA, Severity.ERROR, path, message, _corrected(line))
+    if not re.match(r"1(\.|$)|$", version := value(declared.wheel, "Wheel-Version")):
+        message = f"has the Wheel-Version {version}, and installers take only 1.x"
+        yield Finding(Check.METADATA, Severity.ERROR, f"{wheel.dist_info}/WHEEL", message)
+
+
+def _corrected(line: str) -> tuple[FixTable, ...]:
+    requirement, semicolon, marker = line.partition(";")
+    # A name may end in a digit, so the corrections start at the first operator.
+    name, *rest = re.split(r"(?=[<>=!~])", requirement, maxsplit=1)
+    versions = "".join(rest)
+    for slip, correction in _CORRECTIONS.items():
+        versions = re.sub(slip, correction, versions)
+    try:
+        meant = Requirement(name + versions + semicolon + marker)
+    except (InvalidRequirement, SyntaxError, RecursionError):
+        return ()
+    return mends.remove_requirement(line), mends.add_requirement(meant)
 
 
 def names(subject: Subject) -> Iterator[Finding]:
+    """Finds a project or version that is not the file name's."""
     wheel, headers = subject.wheel, subject.declared.metadata
     name = wheel.name
     folder_project, _, folder_version = wheel.dist_info.removesuffix(".dist-info").rpartition("-")
@@ -56,6 +85,7 @@ def _normal(version: str) -> str:
 
 
 def tags(subject: Subject) -> Iterator[Finding]:
+    """Finds tags in WHEEL that are not the file name's."""
     wheel, headers = subject.wheel, subject.declared.wheel
     if headers is None:
         return
@@ -73,13 +103,14 @@ def tags(subject: Subject) -> Iterator[Finding]:
 
 
 def purelib(subject: Subject) -> Iterator[Finding]:
+    """Finds native code in a wheel that calls itself pure."""
     wheel = subject.wheel
     if value(subject.declared.wheel, "Root-Is-Purelib").lower() != "true":
         return
     native = [
         path
-        for path, scanned in subject.members.items()
-        if (scanned.binary or path.endswith((".pyd", ".dylib")))
+        for path, each in subject.natives.items()
+        if (each.format == Format.ELF or not each.is_program)
         and not re.match(r"[^/]+\.data/(?!purelib/)", path)
     ]
     if native:

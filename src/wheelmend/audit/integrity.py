@@ -14,7 +14,7 @@ from wheelmend.binary.elf.search import bare_name, is_library_name
 from wheelmend.errors import BadWheelError, LimitError
 from wheelmend.wheel import zip_records
 from wheelmend.wheel.archive import UNLISTED_BYTES
-from wheelmend.wheel.directory import Fault
+from wheelmend.wheel.directory import BACKSLASH, Fault
 from wheelmend.wheel.record import Row, encode_digest
 from wheelmend.wheel.wheel import RECORD_ALGORITHMS, Wheel
 from wheelmend.wheel.zip_records import LocalHeader
@@ -22,6 +22,10 @@ from wheelmend.wheel.zip_records import LocalHeader
 _ZIP64, _IN_ZIP64 = 1, 0xFFFFFFFF
 _LONGEST_DESCRIPTOR = 24
 _HARMLESS = "needless ZIP64 extra"
+_CONSEQUENCES = {
+    _HARMLESS: "uv and PyPI accept it",
+    BACKSLASH: "a wheel's folders are parted by slashes, and installers differ on this",
+}
 
 
 def record_algorithms(wheel: Wheel) -> dict[str, str]:
@@ -38,6 +42,7 @@ def _algorithm(row: Row) -> str:
 
 
 def corrupt_members(subject: Subject) -> Iterator[Finding]:
+    """Finds members whose content can't be read."""
     for path, scanned in subject.members.items():
         if damage := scanned.damage:
             check = Check.UNREADABLE if isinstance(damage, LimitError) else Check.CORRUPT_MEMBER
@@ -45,6 +50,7 @@ def corrupt_members(subject: Subject) -> Iterator[Finding]:
 
 
 def record(subject: Subject) -> Iterator[Finding]:
+    """Finds wrong, missing and stray rows in RECORD."""
     wheel = subject.wheel
     own_path = f"{wheel.dist_info}/RECORD"
 
@@ -82,12 +88,13 @@ def _mismatch(scanned: Scanned, row: Row | None) -> str | None:
 
 
 def zip_structure(subject: Subject) -> Iterator[Finding]:
+    """Finds what uv or PyPI rejects in a ZIP file."""
     members_by_problem: dict[str, list[str]] = defaultdict(list)
     for problem, member in _faults(subject):
         members_by_problem[problem].append(member)
     for problem, members in members_by_problem.items():
         where = f" ({some(members, 3)})" if members[0] else ""
-        verdict = "uv and PyPI accept it" if problem == _HARMLESS else "uv or PyPI rejects this"
+        verdict = _CONSEQUENCES.get(problem, "uv or PyPI rejects this")
         yield Finding(
             Check.ZIP_STRUCTURE,
             Severity.NOTE if problem == _HARMLESS else Severity.ERROR,
@@ -130,6 +137,7 @@ def _has_harmless_zip64(header: LocalHeader, member: ZipInfo) -> bool:
 
 
 def symlinks(subject: Subject) -> Iterator[Finding]:
+    """Finds symlinks, which installers turn into text files."""
     by_bare_path = {
         posixpath.join(posixpath.dirname(binary.path), bare_name(binary.path)): binary
         for binary in subject.binaries
@@ -144,5 +152,5 @@ def symlinks(subject: Subject) -> Iterator[Finding]:
             message = f"was a symlink, and is now a text file holding {text!r}"
         else:
             continue
-        fixes = (mends.alias(by_bare_path[path]),) if path in by_bare_path else ()
+        fixes = mends.alias(by_bare_path[path], subject.binaries) if path in by_bare_path else ()
         yield Finding(Check.SYMLINK, Severity.ERROR, path, message, fixes)

@@ -1,18 +1,21 @@
-"""Checks that each library that a binary asks for will be found."""
+"""Checks that each library that an ELF file asks for will be found."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from wheelmend.audit import mends, suppliers
-from wheelmend.audit.findings import Check, Finding, FixTable, Severity, error_if, some
+from wheelmend.audit import mends, search_paths, suppliers
+from wheelmend.audit.findings import Check, Finding, FixTable, Severity, Verdict, error_if, some
 from wheelmend.audit.scan import Binary
 from wheelmend.audit.subject import Subject
-from wheelmend.binary.elf import forwarder
 from wheelmend.binary.elf.search import bare_name, folder_named_by
 from wheelmend.binary.elf.symbols import Mention
 
+_FOR_BUILDS = (".h", ".hpp", ".a", ".pc", ".cmake")
+
 
 def bare_dlopens(subject: Subject) -> Iterator[Finding]:
+    """Finds code that opens `libx.so` where the wheel has only `libx.so.N`."""
     loader = subject.loader
     versioned: dict[str, list[Binary]] = defaultdict(list)
     for binary in loader.binaries:
@@ -29,13 +32,13 @@ def bare_dlopens(subject: Subject) -> Iterator[Finding]:
             target = min(reached or versioned[bare], key=lambda each: len(each.name))
             severity, doubt = _certainty(binary, bare, target)
             message = f'calls dlopen and names "{bare}", but the wheel bundles only {target.path}'
-            fixes = [mends.alias(target)]
-            if not loader.reaches(binary, target):
-                fixes.append(mends.search_also(binary, [target]))
-            yield Finding(Check.BARE_DLOPEN, severity, binary.path, message + doubt, tuple(fixes))
+            fixes = mends.alias(target, versioned[bare]) if severity != Severity.NOTE else ()
+            if fixes and not loader.reaches(binary, target):
+                fixes += (search_paths.reaching(subject, binary, [target]),)
+            yield Finding(Check.BARE_DLOPEN, severity, binary.path, message + doubt, fixes)
 
 
-def _certainty(binary: Binary, bare: str, target: Binary) -> tuple[Severity, str]:
+def _certainty(binary: Binary, bare: str, target: Binary) -> Verdict:
     """Strings tell what a binary can pass to dlopen, and not what it does pass."""
     fallbacks = {target.name, *(bare + ending for ending in (".", ".%d", ".%u", ".%s"))}
     named = [mention for mention in binary.mentions if mention.name in fallbacks]
@@ -49,26 +52,25 @@ def _certainty(binary: Binary, bare: str, target: Binary) -> tuple[Severity, str
 
 
 def missing_libraries(subject: Subject) -> Iterator[Finding]:
+    """Finds NEEDED entries that lead nowhere."""
     loader = subject.loader
     # A library that is in the process already needs no search.
-    preloaded = {name for scanned in subject.members.values() for name in scanned.named_libraries}
-    preloaded |= {bare_name(each.name) for each in loader.binaries if loader.is_needed(each)}
+    needed = {suppliers.stem_of(each.name) for each in loader.binaries if loader.is_needed(each)}
+    preloaded = subject.named_in_python | needed
     for binary in loader.binaries:
         host = subject.host(binary)
-        verdicts: dict[tuple[Severity, str], list[str]] = defaultdict(list)
-        out_of_reach = {}
+        verdicts: dict[Verdict, list[str]] = defaultdict(list)
         for name in binary.dynamic.needed:
             if host.supplies(name) or loader.provider(binary, name):
                 continue
             if bundled := loader.by_name.get(name):
-                out_of_reach[name] = bundled[0]
-                early = bare_name(name) in preloaded or _is_host_of(bundled[0], binary)
+                early = suppliers.stem_of(name) in preloaded or _is_host_of(bundled[0], binary)
                 verdicts[_out_of_reach(binary, early)].append(name)
             else:
                 verdicts[_not_bundled(subject, binary, name)].append(name)
         for (severity, reason), names in verdicts.items():
-            mendable = names[0] in out_of_reach
-            fixes = (mends.search_also(binary, out_of_reach.values()),) if mendable else ()
+            mendable = all(search_paths.only_copy(subject, name) for name in names)
+            fixes = (search_paths.reaching(subject, binary),) if mendable else ()
             message = f"needs {some(names, 12)}: {reason}"
             yield Finding(Check.MISSING_LIBRARY, severity, binary.path, message, fixes)
 
@@ -78,7 +80,7 @@ def _is_host_of(library: Binary, plugin: Binary) -> bool:
     return library.is_extension or bare_name(plugin.name) in opened
 
 
-def _out_of_reach(binary: Binary, preloaded: bool) -> tuple[Severity, str]:
+def _out_of_reach(binary: Binary, preloaded: bool) -> Verdict:
     search_path = ":".join(binary.dynamic.search_path) or "none"
     reason = f"bundled, but not on its search path ({search_path})"
     if preloaded and not binary.is_program:
@@ -86,33 +88,33 @@ def _out_of_reach(binary: Binary, preloaded: bool) -> tuple[Severity, str]:
     return Severity.ERROR, reason
 
 
-def _not_bundled(subject: Subject, binary: Binary, name: str) -> tuple[Severity, str]:
-    requirements = [lines[0] for lines in subject.declared.requirements.values()]
-    if part := suppliers.host_part_bringing(name):
-        return Severity.NOTE, f"left to {part}"
-    if project := suppliers.dependency_bringing(name, requirements):
-        return Severity.NOTE, f"left to the dependency {project}"
-    if requirements and subject.loader.searches_other_packages(binary):
-        return Severity.WARNING, "not bundled; its search path suggests that a dependency brings it"
+def _not_bundled(subject: Subject, binary: Binary, name: str) -> Verdict:
+    elsewhere = subject.loader.searches_other_packages(binary)
+    if left := suppliers.left_to_others(
+        name, subject.requirements, searches_other_packages=elsewhere
+    ):
+        return left
     tag = subject.host(binary).tag
     return error_if(tag), f"neither bundled nor promised by {tag or 'any manylinux policy'}"
 
 
 def absolute_rpaths(subject: Subject) -> Iterator[Finding]:
+    """Finds search paths that do not start from the file itself."""
     for binary in subject.loader.binaries:
         entries = binary.dynamic.search_path
-        inside = [entry for entry in entries if folder_named_by(entry, binary.path)]
-        if outside := [entry or "the working folder" for entry in entries if entry not in inside]:
-            yield Finding(
-                Check.ABSOLUTE_RPATH,
-                Severity.WARNING,
-                binary.path,
-                f"searches {some(outside)}, where the host may hold anything",
-                (mends.set_rpath(binary, inside or ["$ORIGIN"]),),
-            )
+        if outside := [entry for entry in entries if not folder_named_by(entry, binary.path)]:
+            places = some(entry or "the working folder" for entry in outside)
+            message = f"searches {places}, where the host may hold anything"
+            fixes: tuple[FixTable, ...] = ()
+            if unplaced := search_paths.unplaced(subject, binary):
+                message += f"; no path is known that leads to {some(unplaced, 3)} in its stead"
+            else:
+                fixes = (search_paths.reaching(subject, binary),)
+            yield Finding(Check.ABSOLUTE_RPATH, Severity.WARNING, binary.path, message, fixes)
 
 
 def duplicate_libraries(subject: Subject) -> Iterator[Finding]:
+    """Finds one library under two names."""
     libraries = [binary for binary in subject.loader.binaries if not binary.is_program]
     by_content: dict[object, list[Binary]] = defaultdict(list)
     for library in sorted(libraries, key=lambda each: each.name != each.dynamic.soname):
@@ -121,15 +123,22 @@ def duplicate_libraries(subject: Subject) -> Iterator[Finding]:
         identity = (soname, sum(exports)) if soname and exports else library.digest
         by_content[identity].append(library)
     for first, *others in by_content.values():
-        yield from (_duplicate(first, other) for other in others if other.name != first.name)
+        yield from (_duplicate(subject, first, each) for each in others if each.name != first.name)
 
 
-def _duplicate(first: Binary, second: Binary) -> Finding:
+def _duplicate(subject: Subject, first: Binary, second: Binary) -> Finding:
     original, copy = (second, first) if first.name == bare_name(second.name) else (first, second)
     fixes: tuple[FixTable, ...] = ()
     message = f"is a copy of {original.path}: loaded under both names, each has its own state"
     if original.path.startswith(f"{copy.path}.") and copy.name == bare_name(original.name):
         message += "; a forwarder would share it, but can't be linked against"
-        if original.architecture in forwarder.MACHINES and copy.digest == original.digest:
-            fixes = (mends.alias(original),)
+        if copy.digest == original.digest and not _is_linked_against(subject, copy):
+            fixes = mends.alias(original, subject.loader.binaries)
     return Finding(Check.DUPLICATE_LIBRARY, Severity.WARNING, copy.path, message, fixes)
+
+
+def _is_linked_against(subject: Subject, library: Binary) -> bool:
+    """Whether bundled code needs this very name, or the wheel offers it to other builds."""
+    family = re.split(r"[-_.]", suppliers.stem_of(library.name))[0]
+    for_builds = (path for path in subject.members if path.endswith(_FOR_BUILDS))
+    return subject.loader.is_needed(library) or any(family in path.lower() for path in for_builds)

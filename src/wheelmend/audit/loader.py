@@ -5,11 +5,22 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 from wheelmend.audit.scan import Binary
-from wheelmend.binary.elf.search import folder_named_by, installed_folder, installed_path
+from wheelmend.binary.elf.search import bare_name, folder_named_by, installed_folder, installed_path
 from wheelmend.wheel import limits
 
 MAX_BINARIES = 2_000
 MAX_NEEDED = 20_000
+
+
+def require_few(binaries: int, needed: int) -> None:
+    """Refuses a wheel with too many binaries or imports to follow each chain of them."""
+    limits.require_within(MAX_BINARIES, binaries, "The number of programs and libraries")
+    limits.require_within(MAX_NEEDED, needed, "The number of NEEDED entries")
+
+
+def leaves_package(folder: str, member: str) -> bool:
+    """Whether an installed folder lies outside the top-level package of a member."""
+    return not f"{folder}/".startswith(f"{installed_path(member.partition('/')[0])}/")
 
 
 @dataclass
@@ -23,14 +34,16 @@ class Load:
 
 
 class Loader:
+    """Follows each ELF file's NEEDED entries through the wheel."""
+
     def __init__(self, binaries: list[Binary]) -> None:
-        limits.require_within(MAX_BINARIES, len(binaries), "The number of programs and libraries")
-        needed = sum(len(binary.dynamic.needed) for binary in binaries)
-        limits.require_within(MAX_NEEDED, needed, "The number of NEEDED entries")
+        require_few(len(binaries), sum(len(binary.dynamic.needed) for binary in binaries))
         self.binaries = binaries
         self._installed = {installed_path(binary.path): binary for binary in binaries}
         self._own_folders = {binary: _own_folders(binary) for binary in binaries}
-        self._occupied = {installed_folder(binary.path) for binary in binaries}
+        self.occupied = {installed_folder(binary.path) for binary in binaries}
+        """The installed folders that hold a binary."""
+        self.bare_names = {bare_name(binary.name) for binary in binaries}
         self.by_name: dict[str, list[Binary]] = defaultdict(list)
         self.loads_with: dict[Binary, list[Load]] = defaultdict(list)
         """Every load that holds a binary: its own, and those of all that need it."""
@@ -42,6 +55,7 @@ class Loader:
                 self.loads_with[loaded].append(load)
 
     def find(self, name: str, folders: tuple[str, ...], user: Binary) -> Binary | None:
+        """The bundled library that `user` gets for a name, searching these folders."""
         if "/" in name:
             candidates = [folder_named_by(name, user.path) or ""]
         else:
@@ -58,7 +72,7 @@ class Loader:
             binary, inherited = queue.popleft()
             if binary in load.folders:
                 continue
-            own = tuple(f for f in self._own_folders[binary] if f in self._occupied)
+            own = tuple(f for f in self._own_folders[binary] if f in self.occupied)
             # RPATH also serves the libraries further down; RUNPATH neither gives nor takes.
             if binary.dynamic.runpath is None:
                 own = inherited = tuple(dict.fromkeys(own + inherited))
@@ -80,18 +94,21 @@ class Loader:
         return None
 
     def alone(self, binary: Binary) -> Load:
+        """What loading this binary first, and by itself, brings."""
         return self._alone[binary]
 
     def is_needed(self, binary: Binary) -> bool:
+        """Whether another binary loads this one."""
         return len(self.loads_with[binary]) > 1
 
     def reaches(self, binary: Binary, other: Binary) -> bool:
+        """Whether the binary's own search path leads to the other's folder."""
         return installed_folder(other.path) in self._alone[binary].folders[binary]
 
     def searches_other_packages(self, binary: Binary) -> bool:
-        package = installed_path(binary.path.partition("/")[0])
+        """Whether its search path leads to a folder that another wheel may fill."""
         return any(
-            folder not in self._occupied and not f"{folder}/".startswith(f"{package}/")
+            folder not in self.occupied and leaves_package(folder, binary.path)
             for folder in self._own_folders[binary]
         )
 

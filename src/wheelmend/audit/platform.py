@@ -4,39 +4,110 @@ import re
 from collections.abc import Iterator
 
 from wheelmend.audit import mends
-from wheelmend.audit.findings import Check, Finding, FixTable, Severity, error_if, some
+from wheelmend.audit.findings import Check, Finding, FixTable, Severity, Verdict, error_if, some
 from wheelmend.audit.scan import Binary
 from wheelmend.audit.subject import Subject
+from wheelmend.binary import platforms
 from wheelmend.binary.elf.host import Host, manylinux_hosts
-from wheelmend.binary.elf.search import is_library_name
+from wheelmend.binary.fit import library_format
+from wheelmend.binary.native import Format, Native
 
 _NAMES_IN_PATHS = {
-    "x86_64": r"x86.64|amd64|x64|linux.?64",
-    "i686": r"x86(?!.64)|i[36]86|ia32|(linux|lib).?32",
-    "aarch64": r"aarch64|arm64|sbsa",
-    "armv7l": r"arm(?!64)",
+    **dict.fromkeys(("x86_64", "amd64"), r"x86.64|amd64|x64|(linux|win).?64"),
+    **dict.fromkeys(("i686", "i386", "x86"), r"x86(?!.64)|i[36]86|ia32|(linux|lib|win).?32\b"),
+    **dict.fromkeys(("aarch64", "arm64"), r"aarch64|arm64|sbsa"),
+    **dict.fromkeys(("armv7l", "arm"), r"arm(?!64)"),
+    "Linux": r"linux",
+    "macOS": r"darwin|mac|osx",
+    "Windows": r"(?<![a-z])win",
 }
+_LIBRARY_NAME = re.compile(r"(?i)\.(so(\.\d\w*)*|dylib|dll|pyd)$")
+# Pairs of the machine's processor and one whose programs it can emulate.
+_EMULATED = {("arm64", "x86_64"), ("arm64", "amd64")}
 # Here glibc takes a missing PT_GNU_STACK header as a request for an executable stack.
 _EXECUTABLE_BY_DEFAULT = ("x86_64", "i686")
 
 
 def architectures(subject: Subject) -> Iterator[Finding]:
-    platform = subject.wheel.name.platform
-    for binary in subject.binaries:
-        actual = binary.architecture
-        if not any("linux" in tag and tag.endswith(f"_{actual}") for tag in platform.split(".")):
-            message = f"is built for Linux on {actual}, but the wheel is tagged {platform}"
-            labelled = re.search(_NAMES_IN_PATHS.get(actual, actual), binary.path, re.IGNORECASE)
-            on_purpose = labelled and not binary.is_extension
-            if on_purpose:
-                message += "; its path says so, so it may be meant for other hosts"
-            yield Finding(Check.ARCHITECTURE, error_if(not on_purpose), binary.path, message)
-        elif actual == "x86_64" and binary.symbols and (level := binary.symbols.x86_level) > 1:
+    """Finds code for another system or processor than the tag's."""
+    platform = subject.platform
+    has_own_code = any(native.system in subject.systems for native in subject.natives.values())
+    for path, native in subject.natives.items():
+        binary = subject.members[path].binary
+        level = binary.symbols.x86_level if binary and binary.symbols else 1
+        if built := platforms.wrong_machine(native, platform):
+            severity, doubt = _how_grave(subject, path, native, has_own_code=has_own_code)
+            message = f"is {built}, but the wheel is tagged {platform}{doubt}"
+            yield Finding(Check.ARCHITECTURE, severity, path, message)
+        elif native.processors == ("x86_64",) and level > 1:
             message = f"needs an x86-64-v{level} processor, which {platform} does not promise"
-            yield Finding(Check.ARCHITECTURE, Severity.WARNING, binary.path, message)
+            yield Finding(Check.ARCHITECTURE, Severity.WARNING, path, message)
+
+
+def _how_grave(subject: Subject, path: str, native: Native, *, has_own_code: bool) -> Verdict:
+    """Many wheels bring files for other machines on purpose, and choose among them at run time."""
+    binary = subject.members[path].binary
+    is_foreign = native.system not in subject.systems
+    if is_foreign and native.format == Format.PE and native.is_program:
+        return Severity.NOTE, "; such a program is usually a launcher, for use on Windows alone"
+    if is_foreign and has_own_code and not library_format(path, subject.platform):
+        return Severity.WARNING, "; it is not named like a library here, so it may never be loaded"
+    if (binary and binary.is_extension) or re.search(r"\.(cpython-[^/]+|abi3)\.so$|\.pyd$", path):
+        return Severity.ERROR, ""
+    words = (*native.processors, *([native.system] if is_foreign else []))
+    if any(re.search(_NAMES_IN_PATHS.get(word, word), path, re.IGNORECASE) for word in words):
+        return Severity.WARNING, "; its path says so, so it may be meant for other hosts"
+    emulated = {(machine.processor, native.processors[0]) for machine in subject.machines}
+    if native.is_program and not is_foreign and emulated & _EMULATED:
+        return Severity.WARNING, "; it runs only in emulation"
+    return Severity.ERROR, ""
+
+
+def system_versions(subject: Subject) -> Iterator[Finding]:
+    """Finds code that was built for a newer macOS than the tag's."""
+    too_new = {
+        path: newer
+        for path, native in subject.natives.items()
+        if (newer := platforms.newer_system_needed(native, subject.platform))
+    }
+    if not too_new:
+        return
+    fixes = _honest_macos_tag(subject.platform, max(needed for _, needed in too_new.values()))
+    for path, (machine, needed) in too_new.items():
+        message = (
+            f"is built for {machine.system} {platforms.dotted(needed)} and later on "
+            f"{machine.processor}, which {subject.platform} does not promise"
+        )
+        # Since macOS 11, installers know no tag for a minor version.
+        in_same_major = machine.oldest_system == (needed[0], 0)
+        yield Finding(
+            Check.SYSTEM_VERSION,
+            error_if(not in_same_major),
+            path,
+            message,
+            () if in_same_major else fixes,
+        )
+
+
+def _honest_macos_tag(platform: str, needed: tuple[int, int]) -> tuple[FixTable, ...]:
+    major, minor = needed
+    version = f"{major + 1}_0" if major > 10 and minor else f"{major}_{minor}"
+    tags = (f"macosx_{version}_{tag.split('_', 3)[-1]}" for tag in platform.split("."))
+    return ({"kind": "retag", "platform": tuple(dict.fromkeys(tags))},)
+
+
+def segment_alignments(subject: Subject) -> Iterator[Finding]:
+    """Finds code that can't be mapped with the largest pages of the tag's processor."""
+    for path, native in subject.natives.items():
+        if page := platforms.unmappable_page(native, subject.platform):
+            message = f"has segments that a kernel with pages of {page >> 10} KiB can't map"
+            if native.format == Format.ELF:
+                message += f"; link it with -z max-page-size={page}, and use a recent patchelf"
+            yield Finding(Check.SEGMENT_ALIGNMENT, Severity.ERROR, path, message)
 
 
 def symbol_versions(subject: Subject) -> Iterator[Finding]:
+    """Finds symbol versions that are newer than the manylinux tag allows."""
     fixes: tuple[FixTable, ...] | None = None
     for binary in subject.loader.binaries:
         host = subject.host(binary)
@@ -62,6 +133,7 @@ def _honest_tag(subject: Subject, architecture: str) -> tuple[FixTable, ...]:
 
 
 def executable_stacks(subject: Subject) -> Iterator[Finding]:
+    """Finds ELF files that ask for an executable stack."""
     for binary in subject.loader.binaries:
         asks = binary.dynamic.executable_stack
         if asks or (asks is None and binary.architecture in _EXECUTABLE_BY_DEFAULT):
@@ -74,13 +146,15 @@ def executable_stacks(subject: Subject) -> Iterator[Finding]:
 
 
 def malformed_binaries(subject: Subject) -> Iterator[Finding]:
+    """Finds programs and libraries that are cut off or damaged."""
     for path, scanned in subject.members.items():
-        binary: Binary | None = scanned.binary
-        if scanned.malformed:
-            # The loader does not read sections, so a fault in those stops only other tools.
-            severity = error_if(binary is None and is_library_name(path))
-            message = f"is not a sound ELF file: {scanned.malformed.problem}"
-            yield Finding(Check.MALFORMED_ELF, severity, path, message)
+        binary = scanned.binary
+        if fault := scanned.malformed:
+            check = Check.MALFORMED_ELF if fault.format == Format.ELF else Check.MALFORMED_BINARY
+            # The loader does not read ELF sections, so a fault in those stops only other tools.
+            severity = error_if(binary is None and _LIBRARY_NAME.search(path))
+            message = f"is not a sound {fault.format} file: {fault.problem}"
+            yield Finding(check, severity, path, message)
         elif binary and binary.dynamic.needed and binary.symbols is None:
             message = "has no section for its symbols, so they were not checked"
             yield Finding(Check.MALFORMED_ELF, Severity.NOTE, path, message)

@@ -1,21 +1,30 @@
 """Checks the wheels of a release against each other."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
+from packaging.requirements import Requirement
+
+from wheelmend.audit import mends
 from wheelmend.audit.declared import Requirements
 from wheelmend.audit.findings import Check, Finding, FixTable, Severity, some
+from wheelmend.binary.platforms import machines_of
 from wheelmend.wheel.name import WheelName
 
 
 @dataclass(frozen=True)
 class Sibling:
+    """What the checks across wheels keep of each."""
+
     name: WheelName
     variant: str
     requirements: Requirements | None
     """None where METADATA can't be read."""
+    modules: frozenset[str] | None = None
+    """Its extension modules; None where the wheel can't be read."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +37,7 @@ class Matrix:
 
 
 def matrix_holes(release: list[Sibling], matrix: Matrix) -> Iterator[tuple[str, Finding]]:
-    """Each with the variant that has the hole."""
+    """Finds the Pythons that a variant lacks. Each finding comes with that variant."""
     found = {sibling.name.interpreter for sibling in release}
     pythons = {*matrix.pythons, *(python for python in found if python[0].isdigit())}
     for variant in sorted({*matrix.variants, *(sibling.variant for sibling in release)}):
@@ -52,39 +61,80 @@ def _platform_family(name: WheelName) -> str:
     return re.sub(r"(?<=[a-z])(\d+(?=_)|_\d+_\d+)", "", name.platform.split(".")[0], count=1)
 
 
-def differing_requirements(release: list[Sibling]) -> Iterator[tuple[Sibling, Finding]]:
+def _by_variant(release: Iterable[Sibling]) -> list[list[Sibling]]:
+    """In an order of their own, so that the order of the arguments decides nothing."""
     by_variant: dict[str, list[Sibling]] = defaultdict(list)
-    for sibling in release:
-        if sibling.requirements is not None:
-            by_variant[sibling.variant].append(sibling)
-    models = [_most_usual(siblings) for siblings in by_variant.values()]
-    for model, siblings in zip(models, by_variant.values(), strict=True):
+    for sibling in sorted(release, key=lambda each: (each.variant, str(each.name))):
+        by_variant[sibling.variant].append(sibling)
+    return list(by_variant.values())
+
+
+def differing_requirements(release: list[Sibling]) -> Iterator[tuple[Sibling, Finding]]:
+    """Finds wheels whose requirements are not the usual ones of their release."""
+    first_model = None
+    for siblings in _by_variant(each for each in release if each.requirements is not None):
+        alike: dict[frozenset[object], list[Sibling]] = defaultdict(list)
         for sibling in siblings:
-            if _meanings(sibling).keys() != _meanings(model).keys():
-                yield sibling, _difference(sibling, model)
-        if _meanings(model).keys() != _meanings(models[0]).keys():
-            yield model, _difference(model, models[0])
+            alike[frozenset(_meanings(sibling))].append(sibling)
+        usual, *others = sorted(alike.values(), key=lambda group: -len(group))
+        is_tie = bool(others) and len(others[0]) == len(usual)
+        for sibling in chain.from_iterable(others):
+            message = _difference(sibling, usual[0])
+            message += "; Poetry and uv lock one wheel's requirements for all"
+            message += ", and no set of them is the most usual" if is_tie else ""
+            fixes = () if is_tie else _brought_in_line(sibling, usual)
+            yield sibling, Finding(Check.REQUIREMENTS_DIFFER, Severity.WARNING, "", message, fixes)
+        first_model = first_model or usual[0]
+        if _meanings(usual[0]).keys() != _meanings(first_model).keys():
+            message = f"{_difference(usual[0], first_model)}; variants often differ on purpose"
+            yield usual[0], Finding(Check.REQUIREMENTS_DIFFER, Severity.NOTE, "", message)
 
 
-def _meanings(sibling: Sibling) -> dict[object, str]:
-    return {key: str(lines[0]) for key, lines in (sibling.requirements or {}).items()}
+def _meanings(sibling: Sibling) -> dict[object, Requirement]:
+    return {key: lines[0] for key, lines in (sibling.requirements or {}).items()}
 
 
-def _most_usual(siblings: list[Sibling]) -> Sibling:
-    votes = Counter(frozenset(_meanings(sibling)) for sibling in siblings)
-    return max(siblings, key=lambda sibling: votes[frozenset(_meanings(sibling))])
+def _only_in(sibling: Sibling, other: Sibling) -> list[Requirement]:
+    shared = _meanings(other)
+    return [line for key, line in _meanings(sibling).items() if key not in shared]
 
 
-def _difference(sibling: Sibling, model: Sibling) -> Finding:
-    own, usual = _meanings(sibling), _meanings(model)
-    more = [text for key, text in own.items() if key not in usual]
-    fewer = [text for key, text in usual.items() if key not in own]
-    parts = [f"{verb} {some(texts)}" for verb, texts in (("has", more), ("lacks", fewer)) if texts]
-    message = f"unlike {model.name}, it {' and '.join(parts)}"
-    if sibling.variant != model.variant:
-        message += "; variants often differ on purpose"
-        return Finding(Check.REQUIREMENTS_DIFFER, Severity.NOTE, "", message)
-    fixes: list[FixTable] = [{"kind": "remove-requirement", "requirement": text} for text in more]
-    fixes += [{"kind": "add-requirement", "requirement": text} for text in fewer]
-    message += "; Poetry and uv lock one wheel's requirements for all"
-    return Finding(Check.REQUIREMENTS_DIFFER, Severity.WARNING, "", message, tuple(fixes))
+def _difference(sibling: Sibling, model: Sibling) -> str:
+    sides = (("has", _only_in(sibling, model)), ("lacks", _only_in(model, sibling)))
+    parts = [f"{verb} {some(map(str, lines))}" for verb, lines in sides if lines]
+    return f"unlike {model.name}, it {' and '.join(parts)}"
+
+
+def _brought_in_line(sibling: Sibling, usual: list[Sibling]) -> tuple[FixTable, ...]:
+    """Nothing where the difference may be what the wheel's own platform needs."""
+    more, fewer = _only_in(sibling, usual[0]), _only_in(usual[0], sibling)
+    has_peer = _platform_family(sibling.name) in {_platform_family(each.name) for each in usual}
+    if not has_peer and (more or not all(line.marker for line in fewer)):
+        return ()
+    return (*map(mends.remove_requirement, more), *map(mends.add_requirement, fewer))
+
+
+def differing_modules(release: list[Sibling]) -> Iterator[tuple[Sibling, Finding]]:
+    """Finds wheels that lack an extension module which others of their variant have."""
+    built = (each for each in release if each.modules is not None and _system(each))
+    for siblings in _by_variant(built):
+        holders: dict[str, list[Sibling]] = defaultdict(list)
+        for sibling in siblings:
+            for module in sibling.modules or ():
+                holders[module].append(sibling)
+        for sibling in siblings:
+            lacking: dict[tuple[Severity, WheelName], list[str]] = defaultdict(list)
+            for module in sorted(holders.keys() - (sibling.modules or set())):
+                peers = [each for each in holders[module] if _system(each) == _system(sibling)]
+                # A module that only one other system has is probably made for that system.
+                is_usual = peers or len(set(map(_system, holders[module]))) > 1
+                severity = Severity.WARNING if is_usual else Severity.NOTE
+                lacking[severity, (peers or holders[module])[0].name].append(module)
+            for (severity, holder), modules in lacking.items():
+                message = f"lacks the native {some(modules)} of {holder}"
+                yield sibling, Finding(Check.MODULES_DIFFER, severity, "", message)
+
+
+def _system(sibling: Sibling) -> str:
+    """Empty for a pure wheel, which lacks native modules by design."""
+    return next((machine.system for machine in machines_of(sibling.name.platform)), "")

@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from wheelmend.audit import mends
 from wheelmend.audit.findings import Check, Finding, FixTable, Severity, some
 from wheelmend.audit.subject import Subject
 from wheelmend.binary.elf.dynamic import architecture_of
@@ -24,6 +25,7 @@ Environment = dict[str, str]
 
 
 def requirements(subject: Subject) -> Iterator[Finding]:
+    """Finds requirements that repeat or exclude each other."""
     path = f"{subject.wheel.dist_info}/METADATA"
     environments = list(_environments(subject.wheel.name))
     fixes: tuple[FixTable, ...]
@@ -32,7 +34,7 @@ def requirements(subject: Subject) -> Iterator[Finding]:
         by_project[canonicalize_name(first.name)].append(first)
         if repeats:
             message = f"requires {first} {len(repeats) + 1} times"
-            fixes = (_remove(first), {"kind": "add-requirement", "requirement": str(first)})
+            fixes = (mends.remove_requirement(first), mends.add_requirement(first))
             yield Finding(Check.DUPLICATE_REQUIREMENT, Severity.WARNING, path, message, fixes)
 
     for project, lines in by_project.items():
@@ -41,16 +43,29 @@ def requirements(subject: Subject) -> Iterator[Finding]:
         groups = _in_force_together(lines, environments) if bounds > 1 else []
         if conflict := next(filter(_is_unsatisfiable, groups), None):
             message = f"requires {some(map(str, conflict))}, which no one version satisfies"
-            fixes = (_remove(conflict[-1]),) if len(conflict) == 2 else ()
+            fixes = _all_but_first(conflict, lines, environments) if len(conflict) == 2 else ()
             yield Finding(Check.CONFLICTING_REQUIREMENTS, Severity.ERROR, path, message, fixes)
         elif pins := next(filter(None, map(_repeated_pins, groups)), None):
             message = f"pins {project} more than once: {some(map(str, pins))}"
-            fixes = tuple(map(_remove, pins[1:]))
+            fixes = _all_but_first(pins, lines, environments)
             yield Finding(Check.DUPLICATE_REQUIREMENT, Severity.WARNING, path, message, fixes)
 
 
-def _remove(requirement: Requirement) -> FixTable:
-    return {"kind": "remove-requirement", "requirement": str(requirement)}
+def _all_but_first(
+    rivals: list[Requirement], lines: list[Requirement], environments: list[Environment]
+) -> tuple[FixTable, ...]:
+    """Removes the later lines, if the first stands in for them everywhere and no fault is left."""
+    kept, *removed = rivals
+    for line in removed:
+        is_covered = all(
+            _applies(kept, each, "") for each in environments if _applies(line, each, "")
+        )
+        if not is_covered or extras_in_marker(line) or line.extras - kept.extras:
+            return ()
+    groups = _in_force_together([line for line in lines if line not in removed], environments)
+    if any(_is_unsatisfiable(group) or _repeated_pins(group) for group in groups):
+        return ()
+    return tuple(map(mends.remove_requirement, removed))
 
 
 def _environments(name: WheelName) -> Iterator[Environment]:

@@ -2,13 +2,34 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
-from wheelmend.audit import identity, integrity, linking, platform, requirements, undefined
+from wheelmend.audit import (
+    entry_points,
+    extensions,
+    identity,
+    installing,
+    integrity,
+    linking,
+    macos,
+    platform,
+    requirements,
+    undefined,
+    windows,
+)
+from wheelmend.audit.coverage import UNREADABLE_WHEEL, Coverage, coverage_of
 from wheelmend.audit.declared import read_declared
 from wheelmend.audit.findings import Check, Finding, Severity
-from wheelmend.audit.release import Matrix, Sibling, differing_requirements, matrix_holes
+from wheelmend.audit.recipe import reconciled
+from wheelmend.audit.release import (
+    Matrix,
+    Sibling,
+    differing_modules,
+    differing_requirements,
+    matrix_holes,
+)
 from wheelmend.audit.scan import scan
 from wheelmend.audit.subject import Subject
 from wheelmend.audit.waivers import Waiver
@@ -28,20 +49,32 @@ CHECKS: tuple[Callable[[Subject], Iterator[Finding]], ...] = (
     identity.tags,
     identity.purelib,
     requirements.requirements,
+    entry_points.entry_points,
+    extensions.extension_modules,
+    installing.program_modes,
+    installing.install_paths,
+    installing.collisions,
     platform.malformed_binaries,
     platform.architectures,
     platform.symbol_versions,
+    platform.system_versions,
+    platform.segment_alignments,
     platform.executable_stacks,
     linking.bare_dlopens,
     linking.missing_libraries,
+    macos.missing_libraries,
+    windows.missing_libraries,
     undefined.undefined_symbols,
     linking.absolute_rpaths,
+    macos.absolute_rpaths,
     linking.duplicate_libraries,
 )
 
 
 @dataclass(frozen=True)
 class Target:
+    """A wheel to audit."""
+
     name: WheelName
     variant: str
     open: Callable[[], Source]
@@ -58,6 +91,7 @@ class Entry:
 
     @property
     def title(self) -> str:
+        """The wheel's file name, or the release's name."""
         if self.finding.check == Check.MATRIX_HOLE:
             return f"{self.wheel.project} {self.wheel.parsed_version.public}"
         return str(self.wheel)
@@ -65,8 +99,21 @@ class Entry:
 
 @dataclass(frozen=True)
 class Audit:
+    """The result for all wheels."""
+
     standing: list[Entry]
     waived: list[Entry]
+    coverage: list[Coverage]
+    """One for each target, in their order."""
+
+    def curable(self, target: Target) -> list[Finding]:
+        """The wheel's standing errors and warnings for which a cure is known."""
+        return [
+            entry.finding
+            for entry in self.standing
+            if (entry.wheel, entry.variant) == (target.name, target.variant)
+            if entry.finding.fixes and entry.finding.severity != Severity.NOTE
+        ]
 
 
 def audit(
@@ -76,21 +123,29 @@ def audit(
     work_dir: Path | None,
     reporter: Reporter,
 ) -> Audit:
-    entries = []
+    """Audits the wheels one by one, and those of a release against each other."""
+    result = Audit([], [], [])
+    by_wheel: dict[tuple[WheelName, str], list[Finding]] = defaultdict(list)
     releases: dict[tuple[str, str], list[Sibling]] = defaultdict(list)
     for target in targets:
-        findings, sibling = _audit_one(target, work_dir, reporter)
-        entries += [Entry(finding, target.name, target.variant) for finding in findings]
+        findings, sibling, coverage = _audit_one(target, work_dir, reporter)
+        by_wheel[target.name, target.variant] += findings
         releases[target.name.project, target.name.parsed_version.public].append(sibling)
+        result.coverage.append(coverage)
+    holes = []
     for release in releases.values():
         for variant, finding in matrix_holes(release, matrix):
-            entries.append(Entry(finding, release[0].name, variant))
-        for sibling, finding in differing_requirements(release):
-            entries.append(Entry(finding, sibling.name, sibling.variant))
+            holes.append(Entry(finding, release[0].name, variant))
+        for sibling, finding in chain(differing_requirements(release), differing_modules(release)):
+            by_wheel[sibling.name, sibling.variant].append(finding)
+    entries = [
+        Entry(finding, name, variant)
+        for (name, variant), findings in by_wheel.items()
+        for finding in reconciled(sorted(findings, key=_gravity), name, variant)
+    ]
 
-    result = Audit([], [])
     used = set()
-    for entry in entries:
+    for entry in entries + holes:
         covering = [w for w in waivers if w.covers(entry.finding, entry.wheel, entry.variant)]
         (result.waived if covering else result.standing).append(entry)
         used.update(covering)
@@ -100,26 +155,34 @@ def audit(
     return result
 
 
+def _gravity(finding: Finding) -> int:
+    return list(Severity).index(finding.severity)
+
+
 def _audit_one(
     target: Target, work_dir: Path | None, reporter: Reporter
-) -> tuple[list[Finding], Sibling]:
+) -> tuple[list[Finding], Sibling, Coverage]:
+    sibling = Sibling(target.name, target.variant, None)
     try:
         wheel = Wheel(target.open(), target.name, work_dir)
         declared = read_declared(wheel)
         members = scan(wheel, integrity.record_algorithms(wheel), reporter)
     except (BadWheelError, NoMatchError, StoreError, ConflictError, PermissionError) as error:
-        return [_unreadable(error)], Sibling(target.name, target.variant, None)
+        return [_unreadable(error)], sibling, Coverage(not_inspected={"": UNREADABLE_WHEEL})
     subject = Subject(wheel, declared, members)
     findings: list[Finding] = []
+    past_limits: dict[Finding, None] = {}
     for check in CHECKS:
         try:
             findings += check(subject)
         except LimitError as error:
-            if _unreadable(error) not in findings:
-                findings.append(_unreadable(error))
-    findings.sort(key=lambda finding: list(Severity).index(finding.severity))
+            past_limits[_unreadable(error)] = None
     known = None if declared.metadata is None else declared.requirements
-    return findings, Sibling(target.name, target.variant, known)
+    sibling = replace(
+        sibling, requirements=known, modules=frozenset(extensions.modules_of(subject))
+    )
+    coverage = coverage_of(subject, is_past_limit=bool(past_limits))
+    return [*findings, *past_limits], sibling, coverage
 
 
 def _unreadable(error: Exception) -> Finding:

@@ -12,12 +12,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO
 from zipfile import ZipInfo
 
 from wheelmend.binary.elf import dynamic
-from wheelmend.binary.elf.dynamic import Dynamic, MalformedElfError
+from wheelmend.binary.elf.dynamic import Dynamic
 from wheelmend.binary.elf.symbols import Mention, Symbols, read_symbols
+from wheelmend.binary.formats import format_of, read_native_file
+from wheelmend.binary.native import Format, MalformedBinaryError, Native
 from wheelmend.disk import require_room
 from wheelmend.errors import BadWheelError
 from wheelmend.progress import Advance, Reporter
@@ -33,13 +35,24 @@ _BATCH = 4 * MIB
 _READS_AHEAD = 4
 _IN_MEMORY_UP_TO = 8 * MIB
 _LONGEST_LINK_TEXT = 255
-_CPUS = {machine for machine, _, _ in dynamic.ARCHITECTURES}
-_NAME_IN_PYTHON = re.compile(rb"lib[\w+-]{1,100}\.so")
+_NAME_IN_PYTHON = re.compile(rb"lib[\w+-]{1,100}(?=\.so|[\d.]{0,20}\.dylib)")
+_DLL_IN_PYTHON = re.compile(rb"""["'/\\]([\w+.-]{1,100})\.dll""")
+_WIDENS_DLL_SEARCH = re.compile(rb"""add_dll_directory|(?:Add|Set)DllDirectory|\[["']PATH["']\]""")
+_WORD = re.compile(rb"[\w.-]{1,100}")
+_OBJECT_FILES = "object files, static libraries and GPU code"
+_UNREAD_BY_MAGIC = {
+    b"!<arch>\n": _OBJECT_FILES,
+    b"\x50\xed\x55\xba": _OBJECT_FILES,  # CUDA's fat binaries
+    b"__CLANG_OFFLOAD_BUNDLE__": _OBJECT_FILES,
+    b"MTLB": _OBJECT_FILES,
+    b"\0asm": "WebAssembly modules",
+    b"PK\3\4": "ZIP files inside the wheel",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Binary:
-    """A program or a library for a CPU. GPU code and object files are only data."""
+    """An ELF program or library, with the symbols that only this format is read for."""
 
     path: str
     dynamic: Dynamic
@@ -73,21 +86,31 @@ class Binary:
 
 @dataclass(slots=True)
 class Scanned:
+    """What the scan keeps of one member."""
+
     member: ZipInfo
     header: LocalHeader | None = None
     digest: bytes | None = None
     """By the algorithm asked for. None where the content can't be read."""
     damage: BadWheelError | None = None
+    native: Native | None = None
+    """Its headers, if it is a program or a library of any format."""
     binary: Binary | None = None
-    malformed: MalformedElfError | None = None
+    """More of it, if that format is ELF."""
+    malformed: MalformedBinaryError | None = None
+    unread: str = ""
+    """What kind of file it is, if it may hold code that the audit does not read."""
+    is_script: bool = False
     link_text: str = ""
     """The content, where it is short enough to be a symlink's target."""
     named_libraries: tuple[str, ...] = ()
-    """Bare library names in Python source, which may load them ahead of time."""
+    """The stems of the libraries that Python source names, and so may load ahead of time."""
+    dll_search_words: frozenset[str] = frozenset()
+    """The words of Python source that adds folders to Windows' search for DLLs."""
 
 
 def scan(wheel: Wheel, algorithms: dict[str, str], reporter: Reporter) -> dict[str, Scanned]:
-    """`algorithms` has the members to be hashed with another than SHA-256."""
+    """Reads each member once. `algorithms` has those whose hash is not to be SHA-256."""
     archive = wheel.archive
     with reporter.task(f"audit {wheel.name}", archive.source.size) as advance:
         scanner = _Scanner(wheel, algorithms, advance)
@@ -153,14 +176,12 @@ class _Scanner:
         digest = hashlib.new(self._algorithms.get(member.filename, "sha256"))
         chunks = archive.inflated(member)
         first = next(chunks, b"")
-        if not _is_binary(first):
+        file_format = format_of(first)
+        if file_format is None:
             for chunk in chain([first], chunks):
                 digest.update(chunk)
             scanned.digest = digest.digest()
-            if member.file_size <= _LONGEST_LINK_TEXT:
-                scanned.link_text = first.decode(errors="replace").strip()
-            if member.filename.endswith(".py") and b".so" in first:
-                scanned.named_libraries = tuple(map(bytes.decode, _NAME_IN_PYTHON.findall(first)))
+            _note_start(scanned, first)
             return
 
         with _scratch_file(self._wheel, member) as file:
@@ -168,14 +189,43 @@ class _Scanner:
                 digest.update(chunk)
                 file.write(chunk)
             scanned.digest = digest.digest()
-            symbols = facts = None
             try:
-                facts = dynamic.read_file(file, member.filename)
-                symbols = read_symbols(file, member.filename) if facts.is_dynamic else None
-            except MalformedElfError as error:
+                if file_format == Format.ELF:
+                    _read_elf(scanned, file, scanned.digest)
+                else:
+                    scanned.native = read_native_file(file_format, file, member.filename)
+            except MalformedBinaryError as error:
                 scanned.malformed = error.with_traceback(None)
-            if facts and facts.architecture in dynamic.ARCHITECTURES.values():
-                scanned.binary = Binary(member.filename, facts, symbols, scanned.digest)
+        if not (scanned.native or scanned.malformed):
+            scanned.unread = _OBJECT_FILES
+
+
+def _note_start(scanned: Scanned, start: bytes) -> None:
+    """Keeps what the checks need of a member that is no program or library."""
+    scanned.is_script = start.startswith(b"#!")
+    if scanned.member.file_size <= _LONGEST_LINK_TEXT:
+        scanned.link_text = start.decode(errors="replace").strip()
+    if not scanned.member.filename.endswith((".py", ".pth")):
+        kinds = (kind for magic, kind in _UNREAD_BY_MAGIC.items() if start.startswith(magic))
+        scanned.unread = next(kinds, "")
+        return
+    names = _NAME_IN_PYTHON.findall(start) if b".so" in start or b".dylib" in start else []
+    names += _DLL_IN_PYTHON.findall(start) if b".dll" in start else []
+    scanned.named_libraries = tuple(map(bytes.decode, names))
+    is_hinted = b"dll_dir" in start or b"DllDir" in start or b"PATH" in start
+    if is_hinted and _WIDENS_DLL_SEARCH.search(start):
+        scanned.dll_search_words = frozenset(map(bytes.decode, _WORD.findall(start.lower())))
+
+
+def _read_elf(scanned: Scanned, file: BinaryIO, digest: bytes) -> None:
+    path = scanned.member.filename
+    facts = dynamic.read_file(file, path)
+    if facts.architecture not in dynamic.ARCHITECTURES.values() or not facts.as_native():
+        return
+    # The loader needs no sections, so the file still counts if those are damaged.
+    scanned.native, scanned.binary = facts.as_native(), Binary(path, facts, None, digest)
+    if facts.is_dynamic:
+        scanned.binary = Binary(path, facts, read_symbols(file, path), digest)
 
 
 def _scratch_file(wheel: Wheel, member: ZipInfo) -> BinaryIO:
@@ -185,11 +235,3 @@ def _scratch_file(wheel: Wheel, member: ZipInfo) -> BinaryIO:
     require_room(folder, member.file_size, f"reading {member.filename}")
     # It has no name, so not even a killed process leaves it behind.
     return tempfile.TemporaryFile(dir=folder)
-
-
-def _is_binary(start: bytes) -> bool:
-    if not start.startswith(dynamic.MAGIC):
-        return False
-    order: Literal["little", "big"] = "big" if start[5:6] == b"\2" else "little"
-    file_type, machine = (int.from_bytes(start[at : at + 2], order) for at in (16, 18))
-    return file_type in (dynamic.ET_EXEC, dynamic.ET_DYN) and machine in _CPUS

@@ -3,31 +3,72 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from packaging.requirements import Requirement
+
 from wheelmend.audit.declared import Declared
 from wheelmend.audit.loader import Loader
 from wheelmend.audit.scan import Binary, Scanned
+from wheelmend.audit.suppliers import stem_of
 from wheelmend.binary.elf.dynamic import architecture_of
 from wheelmend.binary.elf.host import Host, host_for
+from wheelmend.binary.native import Native
+from wheelmend.binary.platforms import Machine, machines_of
 from wheelmend.wheel.wheel import Wheel
 
 
 @dataclass
 class Subject:
+    """What each check is given."""
+
     wheel: Wheel
     declared: Declared
     members: dict[str, Scanned]
 
+    @property
+    def platform(self) -> str:
+        """The wheel's platform tags, joined by dots."""
+        return self.wheel.name.platform
+
+    @property
+    def machines(self) -> tuple[Machine, ...]:
+        """The machines that those tags stand for."""
+        return machines_of(self.platform)
+
+    @cached_property
+    def systems(self) -> set[str]:
+        """The systems of those machines."""
+        return {machine.system for machine in self.machines}
+
+    @cached_property
+    def requirements(self) -> list[Requirement]:
+        """Each requirement once."""
+        return [lines[0] for lines in self.declared.requirements.values()]
+
+    @cached_property
+    def named_in_python(self) -> set[str]:
+        """The stems of the libraries that the wheel's Python code names."""
+        return {stem_of(name) for each in self.members.values() for name in each.named_libraries}
+
+    @cached_property
+    def natives(self) -> dict[str, Native]:
+        """The programs and libraries of every format, by path."""
+        return {path: each.native for path, each in self.members.items() if each.native}
+
     @cached_property
     def binaries(self) -> list[Binary]:
+        """The ELF programs and libraries."""
         return [scanned.binary for scanned in self.members.values() if scanned.binary]
 
     @cached_property
     def architecture(self) -> str | None:
+        """The processor of a Linux wheel."""
         return architecture_of(self.wheel.name.platform)
 
     @cached_property
     def loader(self) -> Loader:
-        """Of the binaries that the wheel's platform can load."""
+        """Of the ELF files that the wheel's platform can load."""
+        if self.systems - {"Linux"}:
+            return Loader([])
         return Loader(
             [
                 binary
@@ -37,4 +78,5 @@ class Subject:
         )
 
     def host(self, binary: Binary) -> Host:
+        """The oldest Linux that the wheel promises to run this binary on."""
         return host_for(self.wheel.name.platform, binary.architecture)

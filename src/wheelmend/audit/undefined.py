@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from wheelmend.audit import mends, suppliers
+from wheelmend.audit import mends, search_paths, suppliers
 from wheelmend.audit.findings import Check, Finding, Severity, error_if, some
 from wheelmend.audit.scan import Binary
 from wheelmend.audit.subject import Subject
@@ -20,6 +20,7 @@ class _Closure(NamedTuple):
 
 
 def undefined_symbols(subject: Subject) -> Iterator[Finding]:
+    """Finds ELF symbols that nothing exports, or that only a library loaded by chance does."""
     loader = subject.loader
     imports = {binary: _imports(subject, binary) for binary in loader.binaries}
     wanted = {hash(name): name for names in imports.values() for name in names}
@@ -106,11 +107,12 @@ def _bound_by_accident(
     if closure.unseen:
         message += f" (unless it comes from {some(sorted(closure.unseen), 3)})"
     fixes = []
-    if libraries := [each for each in candidates if not each.is_program]:
+    libraries = [each for each in candidates if not each.is_program]
+    if libraries and not closure.unseen:
         # A library that embeds a copy of another exports more than the original does.
         original = min(libraries, key=lambda each: len(each.export_hashes))
         fixes.append(mends.on_member("add-needed", binary.path, library=original.name))
         if not subject.loader.reaches(binary, original):
-            fixes.append(mends.search_also(binary, [original]))
+            fixes.append(search_paths.reaching(subject, binary, [original]))
     severity = error_if(rivals and not closure.unseen)
     return Finding(Check.UNDEFINED_SYMBOL, severity, binary.path, message, tuple(fixes))

@@ -4,16 +4,20 @@ import re
 from argparse import ArgumentParser, Namespace
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+from wheelmend.audit.coverage import Coverage
 from wheelmend.audit.findings import Check, Severity
-from wheelmend.audit.mends import recipe_text
+from wheelmend.audit.recipe import recipe_for
 from wheelmend.audit.release import Matrix
 from wheelmend.audit.run import Audit, Entry, Target, audit
+from wheelmend.audit.saving import save_recipes
 from wheelmend.audit.waivers import Waiver, parse_waivers
 from wheelmend.cli import options, site_options
 from wheelmend.cli.view import Annotation, Block, Code, Output, Table
-from wheelmend.errors import FindingsError
+from wheelmend.disk import user_path
+from wheelmend.errors import FindingsError, UsageError
 from wheelmend.fixes.recipe import AppliesTo
 from wheelmend.index.find import find_wheels, wanted_variants
 from wheelmend.index.outside import files_matching
@@ -39,6 +43,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="CHECK[:GLOB]",
         help="accept a check's findings, in the members or wheels that match; repeatable",
     )
+    add(
+        "--save-recipe",
+        metavar="DIR",
+        help="write one recipe file a wheel into this folder, with every known cure",
+    )
     options.add_selection(parser)
     options.add_recipes(parser, default="none; only its `waive` key counts here")
     site_options.add_site(parser)
@@ -61,7 +70,7 @@ def run(args: Namespace, reporter: Reporter) -> Output:
         named = map(variant_as_typed, wanted_variants(site, selection))
         variants = tuple(dict.fromkeys(spelled.get(each, each) for each in named))
         matrix = Matrix(runs_on, variants, selection.pythons)
-    return _render(targets, audit(targets, matrix, waivers, site.work_dir, reporter))
+    return _audited(targets, matrix, waivers, args.save_recipe, site.work_dir, reporter)
 
 
 def _given_wheels(texts: list[str]) -> list[str]:
@@ -82,11 +91,30 @@ def _waivers(args: Namespace) -> list[Waiver]:
     return waivers
 
 
-def _recipe(entries: list[Entry]) -> str | None:
-    fixes = [fix for entry in entries for fix in entry.finding.fixes]
-    first = entries[0]
-    name = f"mend-{first.finding.check}"
-    return recipe_text(name, first.wheel, first.variant, fixes) if fixes else None
+def _audited(
+    targets: list[Target],
+    matrix: Matrix,
+    waivers: list[Waiver],
+    recipe_folder: str | None,
+    work_dir: Path | None,
+    reporter: Reporter,
+) -> Output:
+    folder = None if recipe_folder is None else _prepared(recipe_folder)
+    result = audit(targets, matrix, waivers, work_dir, reporter)
+    saved = save_recipes(targets, result, folder, work_dir, reporter) if folder else None
+    return _render(targets, result, saved)
+
+
+def _prepared(text: str) -> Path:
+    """Makes the folder before the audit, so that a slip in its name costs no time."""
+    folder = user_path(text.strip())
+    if not text.strip() or folder.is_file():
+        raise UsageError(
+            f"--save-recipe is {text!r}, which is not a folder.",
+            "Name a folder: each wheel gets a file of its own in it.",
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def _json(entry: Entry) -> dict[str, Any]:
@@ -98,7 +126,7 @@ def _json(entry: Entry) -> dict[str, Any]:
         "severity": finding.severity,
         "path": finding.path,
         "message": finding.message,
-        "recipe": _recipe([entry]),
+        "recipe": recipe_for([finding], entry.wheel, entry.variant),
     }
 
 
@@ -108,39 +136,71 @@ def _blocks(entries: list[Entry]) -> Iterator[Block]:
         kind = (entry.finding.severity, entry.finding.check)
         by_wheel[entry.title, entry.variant].setdefault(kind, []).append(entry)
     titles = Counter(title for title, _ in by_wheel)
-    captions_by_recipe: dict[str, str] = {}
     for (title, variant), by_kind in by_wheel.items():
         rows: list[list[str]] = []
         for kind, alike in by_kind.items():
             rows += [[*kind, e.finding.path, e.finding.message] for e in alike[:_ROWS_A_CHECK]]
             if len(alike) > _ROWS_A_CHECK:
                 rows.append([*kind, "", f"and {len(alike) - _ROWS_A_CHECK:,} more; see --json"])
-            severity, check = kind
-            if severity != Severity.NOTE and (recipe := _recipe(alike)):
-                captions_by_recipe.setdefault(recipe, f"Recipe for {check} in {title}")
         yield f"{title} ({variant})" if titles[title] > 1 else title
         yield Table(["severity", "check", "path", "evidence"], rows)
+
+
+def _recipes(targets: list[Target], result: Audit) -> Iterator[Block]:
+    captions_by_recipe: dict[str, str] = {}
+    for target in targets:
+        findings = result.curable(target)
+        if recipe := recipe_for(findings, target.name, target.variant):
+            checks = ", ".join(dict.fromkeys(finding.check for finding in findings))
+            captions_by_recipe.setdefault(recipe, f"Recipe for {checks} in {target.name}")
     yield from (Code(caption, recipe) for recipe, caption in captions_by_recipe.items())
+
+
+def _saved(paths: list[Path | None]) -> Iterator[Block]:
+    yield from (Code(f"Saved as {path}", path.read_text()) for path in paths if path)
+    if not any(paths):
+        yield "No recipe was saved, since no finding has a known cure."
+
+
+def _coverage(coverage: list[Coverage]) -> str:
+    formats = Counter(each for wheel in coverage for each in wheel.inspected.elements())
+    kinds = Counter(kind for wheel in coverage for kind in wheel.not_inspected.values())
+    inspected = ", ".join(f"{number:,} {name}" for name, number in sorted(formats.items()))
+    passed_over = "; ".join(f"{kind} ({number:,})" for kind, number in kinds.most_common())
+    return f"Binaries inspected: {inspected or 'none'}. Not inspected: {passed_over or 'nothing'}."
+
+
+def _wheel_json(target: Target, coverage: Coverage, recipe_file: Path | None) -> dict[str, Any]:
+    return {
+        "filename": str(target.name),
+        "variant": target.variant,
+        "inspected": dict(coverage.inspected),
+        "not_inspected": [{"path": p, "kind": kind} for p, kind in coverage.not_inspected.items()],
+        "recipe_file": recipe_file and str(recipe_file),
+    }
 
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _render(targets: list[Target], result: Audit) -> Output:
+def _render(targets: list[Target], result: Audit, saved: list[Path | None] | None) -> Output:
+    """`saved` has each target's recipe file, and is None if none were asked for."""
     tally = Counter(entry.finding.severity for entry in result.standing)
     counts = [_count(tally[severity], severity) for severity in Severity]
     summary = f"{_count(len(targets), 'wheel')}: {', '.join(counts)}, {len(result.waived)} waived."
+    wheels = zip(targets, result.coverage, saved or [None] * len(targets), strict=True)
     data = {
         "findings": [_json(entry) for entry in result.standing],
         "waived": [_json(entry) for entry in result.waived],
-        "wheels": [{"filename": str(each.name), "variant": each.variant} for each in targets],
+        "wheels": [_wheel_json(*each) for each in wheels],
     }
     error = None
     if errors := tally[Severity.ERROR]:
         error = FindingsError(
             f"The audit found {_count(errors, 'error')}.",
-            "Save a suggested recipe and give it to `wheelmend repackage --recipe`, "
+            "Save the suggested recipes with --save-recipe DIR and give them to "
+            "`wheelmend repackage --recipe`, "
             "or accept a finding with --waive CHECK[:GLOB].",
         )
     annotations = [
@@ -151,4 +211,6 @@ def _render(targets: list[Target], result: Audit) -> Output:
         )
         for entry in result.standing
     ]
-    return Output("Audit", [*_blocks(result.standing), summary], data, error, annotations)
+    recipes = _recipes(targets, result) if saved is None else _saved(saved)
+    blocks = [_coverage(result.coverage), *_blocks(result.standing), *recipes, summary]
+    return Output("Audit", blocks, data, error, annotations)

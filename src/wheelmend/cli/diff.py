@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from typing import Any
 
+from wheelmend.binary.properties import LISTS_OF_LIBRARIES
 from wheelmend.cli import options, site_options
 from wheelmend.cli.view import Block, Code, Output, Table
 from wheelmend.diff import Change, Difference, compare
@@ -65,12 +66,12 @@ def _details(difference: Difference) -> list[str]:
 
 
 def _described(change: Change) -> str:
-    if change.what != "NEEDED":
+    if change.what not in LISTS_OF_LIBRARIES:
         return f"{change.what}: {change.old or '(none)'} → {change.new or '(none)'}"
     old, new = (change.old or "").split(), (change.new or "").split()
     moves = [f"-{name}" for name in old if name not in new]
     moves += [f"+{name}" for name in new if name not in old]
-    return f"NEEDED: {' '.join(moves) or 'in another order'}"
+    return f"{change.what}: {' '.join(moves) or 'in another order'}"
 
 
 def _shortened(text: str) -> str:
