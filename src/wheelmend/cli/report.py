@@ -24,6 +24,7 @@ def undo_command(report: Report, site: Site) -> str | None:
 def _wheel_json(wheel: WheelResult) -> dict[str, Any]:
     details = asdict(wheel)
     del details["location"]
+    details["diffs"] = [{"path": path, "diff": diff} for path, diff in wheel.diffs]
     location = wheel.location
     names = {"filename": location.filename, "key": location.key, "variant": location.variant}
     return names | {"python": location.name.interpreter} | details
@@ -48,6 +49,19 @@ def _wheel_table(wheels: tuple[WheelResult, ...]) -> Table:
     )
 
 
+def _diff_blocks(wheels: tuple[WheelResult, ...]) -> list[Block]:
+    """A diff that several wheels share is shown once."""
+    holders: dict[tuple[str, str], list[str]] = {}
+    for wheel in wheels:
+        for diff in wheel.diffs:
+            holders.setdefault(diff, []).append(wheel.location.filename)
+    blocks: list[Block] = []
+    for (path, text), names in holders.items():
+        where = f"all {len(names)} wheels" if len(names) == len(wheels) > 1 else ", ".join(names)
+        blocks.append(Code(f"{path} in {where}", text))
+    return blocks
+
+
 def _verification_blocks(verification: "Verification") -> list[Block]:
     if not verification.mismatches:
         return [f"Index check passed: {', '.join(verification.checked)} agree."]
@@ -62,7 +76,11 @@ def render(title: str, report: Report, site: Site) -> Output:
     tally = Counter(wheel.status or "checked" for wheel in report.wheels)
     summary = ", ".join(f"{number} {status}" for status, number in tally.items())
     run = f" Run {report.run_id} is {report.state}." if report.run_id else ""
-    blocks: list[Block] = [_wheel_table(report.wheels), f"{summary or 'No wheels'}.{run}"]
+    blocks: list[Block] = [
+        _wheel_table(report.wheels),
+        *_diff_blocks(report.wheels),
+        f"{summary or 'No wheels'}.{run}",
+    ]
     if report.refreshed:
         blocks.append(f"Wrote {len(report.refreshed)} sidecars and index pages.")
     error = None

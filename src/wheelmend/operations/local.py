@@ -69,6 +69,7 @@ def fix_one(
         spliced.sha256,
         renamed_from=found.location.filename if location != found.location else None,
         output=str(output) if output else None,
+        diffs=() if output_dir else mended.diffs,
     )
 
 

@@ -22,6 +22,8 @@ class Operation(ABC):
     build_tag: str = ""
     accepted_sha256: tuple[str, ...] = ()
     undoes: str | None = None
+    diffs: dict[str, tuple[tuple[str, str], ...]] | None = None
+    """If set, `plan` fills it with the text diffs of each change, by its key. They cost reads."""
 
     @abstractmethod
     def command(self) -> dict[str, Any]:

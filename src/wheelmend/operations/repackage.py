@@ -132,6 +132,8 @@ class Repackage(Operation):
 
         if change.status == Status.WOULD_FIX:
             _warn_if_promoted(catalog, location)
+            if self.diffs is not None:
+                self.diffs[change.key] = mended.diffs
         if isinstance(catalog, PublicCatalog):
             return change
         for mirror in site.mirrors if live is None and is_renamed else ():

@@ -27,6 +27,8 @@ class WheelResult:
     stores: dict[str, str] = field(default_factory=dict)
     """The wheel's state in each store."""
     needs_staging: bool = False
+    diffs: tuple[tuple[str, str], ...] = ()
+    """In a plan or a dry run: the path and unified diff of each text member that changes."""
 
 
 @dataclass(frozen=True)

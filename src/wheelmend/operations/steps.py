@@ -37,11 +37,16 @@ def plan_report(site: Site, changes: Sequence[Change]) -> Report:
 
 def plan(site: Site, operation: Operation, *, save: bool = False) -> Report:
     """With `save`, records the plan as a run for other jobs to carry on."""
-    if not save:
-        return plan_report(site, preview(site, operation))
-    ledger = Ledger(site)
-    run = _run_for(ledger, operation)
-    return describe.report_of(run, ledger.staged(run))
+    operation.diffs = {}
+    if save:
+        ledger = Ledger(site)
+        run = _run_for(ledger, operation)
+        report = describe.report_of(run, ledger.staged(run))
+    else:
+        report = plan_report(site, preview(site, operation))
+    diffs = operation.diffs
+    wheels = (replace(each, diffs=diffs.get(each.location.key, ())) for each in report.wheels)
+    return replace(report, wheels=tuple(wheels))
 
 
 def stage(
