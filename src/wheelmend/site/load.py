@@ -16,7 +16,7 @@ from wheelmend.site.channel import Channel
 from wheelmend.site.flags import OneStoresFlags, StoreFlags
 from wheelmend.site.patterns import is_plain_key
 from wheelmend.site.site import Site, StoreSettings
-from wheelmend.site.tables import SiteFile, StoreTable, public_url_as_typed
+from wheelmend.site.tables import SiteFile, StoreTable, host_of, public_url_as_typed
 from wheelmend.store.address import Address, BucketAddress, FolderAddress
 from wheelmend.wheel.limits import MIB
 
@@ -62,6 +62,7 @@ def load_site(
         if (name := typed.strip().lower())
     }
     _require_sound(settings, list(channels.values()), origin)
+    _require_cdn_hosts(file, flags, origin)
     file = msgspec.structs.replace(file, public_url=public_url)
     return Site(file, path, channels, tuple(settings), flags, work_dir, reporter)
 
@@ -173,6 +174,20 @@ def _require_sound(stores: list[StoreSettings], channels: list[Channel], origin:
             f'{origin}: the page "{page}" ends in a slash, which no file in a folder does.',
             f'Write "{page}index.html".',
         )
+
+
+def _require_cdn_hosts(file: SiteFile, flags: StoreFlags, origin: str) -> None:
+    """A CDN that serves none of the site's hosts would silently never be purged."""
+    public = list(filter(None, (public_url_as_typed(file.public_url), flags.public_url)))
+    known = {host_of(host) for host in (*public, *(h for s in file.stores for h in s.hosts))}
+    for cdn in file.cdns:
+        unknown = [host for host in map(host_of, cdn.hosts) if host not in known]
+        if unknown or not (cdn.hosts or public):
+            raise UsageError(
+                f"{origin}: the CDN {cdn.id.strip()} serves "
+                + (f"{unknown[0]}, which is no host of the site." if unknown else "no host."),
+                'Its "hosts" must be that of "public-url", or among the "hosts" of a store.',
+            )
 
 
 def _is_same(one: Address, other: Address) -> bool:

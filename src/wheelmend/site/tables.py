@@ -2,6 +2,7 @@
 
 import re
 from typing import Literal
+from urllib.parse import urlsplit
 
 from wheelmend.decoding import Table, Texts
 from wheelmend.site.patterns import KeyPattern
@@ -23,12 +24,37 @@ def public_url_as_typed(text: str) -> str:
     return url.rstrip("/")
 
 
+def as_url(host: str) -> str:
+    """One of `hosts`, or a public URL, as installers ask for it. It is HTTPS unless it says."""
+    url = urlsplit(host.strip() if "://" in host else f"https://{host.strip()}")
+    netloc = url.netloc.lower().removesuffix(":443" if url.scheme == "https" else ":80")
+    return f"{url.scheme}://{netloc}{url.path.rstrip('/')}"
+
+
+def host_of(host_or_url: str) -> str:
+    """The host alone, with any unusual port."""
+    return urlsplit(as_url(host_or_url)).netloc
+
+
 def _require_names(names: list[str], what: str) -> None:
     for name in names:
         if not _NAME.fullmatch(name.strip()):
             raise ValueError(f"the {what} name {name!r} must be letters, digits and hyphens")
         if sum(name.strip().lower() == other.strip().lower() for other in names) > 1:
             raise ValueError(f"two {what}s are named {name!r}")
+
+
+def _require_connection(credentials: str, example: str, endpoint: str, hosts: Texts) -> None:
+    if not re.fullmatch(r"([A-Za-z]\w{0,15})?", credentials.strip(), re.ASCII):
+        raise ValueError(
+            '"credentials" must be the short word that its variables start with, such as '
+            f'"{example}". A secret never goes in this file'
+        )
+    if not re.fullmatch(rf"(https?://{_HOST})?", endpoint.strip(), re.IGNORECASE):
+        raise ValueError('"endpoint" must be a URL with no password, such as https://HOST')
+    for host in hosts:
+        if not re.fullmatch(rf"(https?://)?{_HOST}", host.strip(), re.IGNORECASE):
+            raise ValueError('each of "hosts" must be one host, such as "cdn.example.org"')
 
 
 class StoreTable(Table):
@@ -58,16 +84,31 @@ class StoreTable(Table):
     def __post_init__(self) -> None:
         if not self.url.strip():
             raise ValueError('"url" is empty')
-        if not re.fullmatch(r"([A-Za-z]\w{0,15})?", self.credentials.strip(), re.ASCII):
+        _require_connection(self.credentials, "R2", self.endpoint, self.hosts)
+
+
+class CdnTable(Table):
+    """A cache in front of the site, from which wheelmend purges what it writes."""
+
+    kind: Literal["cloudfront", "cloudflare"]
+    """The service."""
+    id: str
+    """CloudFront's distribution id, or Cloudflare's zone id."""
+    hosts: Texts = Texts()
+    """The hosts of the site that it serves. The public URL's if left out."""
+    credentials: str = ""
+    """For Cloudflare: with `CF`, the token is in CF_API_TOKEN. `CLOUDFLARE` if left out."""
+    endpoint: str = ""
+    """The URL of the service's API, where that is not the usual one."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9]{1,32}", self.id.strip()):
             raise ValueError(
-                '"credentials" must be the short word that its variables start with, such as '
-                '"R2". A secret never goes in this file'
+                '"id" must be the bare id of the distribution or the zone, not its ARN or its host'
             )
-        if not re.fullmatch(rf"(https?://{_HOST})?", self.endpoint.strip(), re.IGNORECASE):
-            raise ValueError('"endpoint" must be a URL with no password, such as https://HOST')
-        for host in self.hosts:
-            if not re.fullmatch(rf"(https?://)?{_HOST}", host.strip(), re.IGNORECASE):
-                raise ValueError('each of "hosts" must be one host, such as "cdn.example.org"')
+        if self.kind == "cloudfront" and self.credentials.strip():
+            raise ValueError('CloudFront is purged with the AWS credentials: remove "credentials"')
+        _require_connection(self.credentials, "CF", self.endpoint, self.hosts)
 
 
 class ChannelTable(Table):
@@ -142,6 +183,8 @@ class SiteFile(Table):
     """A regular expression for how the name of a variant, and its wheels' local label, starts."""
     indexer: Literal["manage_v2"] | None = None
     """The program that regenerates the pages, if the workflows are to wait for it and run it."""
+    cdns: tuple[CdnTable, ...] = ()
+    """The caches to purge. For a host that none of them serves, the URLs are listed instead."""
     defaults: Defaults = Defaults()
     """What a command works on where its flags are silent."""
 

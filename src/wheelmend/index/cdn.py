@@ -1,0 +1,54 @@
+"""A site's CDNs, and the URLs under which they may have cached a key."""
+
+from collections.abc import Iterable
+from urllib.parse import quote, urlsplit
+
+from wheelmend.index.links import page_url
+from wheelmend.site.site import Site
+from wheelmend.site.tables import CdnTable, as_url, host_of
+from wheelmend.store.cdn import Cdn
+
+
+def public_roots(site: Site) -> list[str]:
+    """Every URL that serves a store which this command reaches, with no slash at its end."""
+    hosts = (host for store in site.settings if store not in site.left_out for host in store.hosts)
+    return list(dict.fromkeys(map(as_url, filter(None, (site.public_url, *hosts)))))
+
+
+def urls_of(site: Site, keys: Iterable[str]) -> list[str]:
+    """Each key on every host, since a mirror that reads through serves the primary's files too.
+
+    To a cache, `+` and `%2B` are two files, and so are `torch/` and `torch/index.html`.
+    """
+    roots = public_roots(site)
+    urls = (
+        spelling
+        for key in keys
+        for root in roots
+        for url in (page_url(root, key), f"{root}/{quote(key)}")
+        for spelling in (url, url.replace("%2B", "+"))
+    )
+    return sorted(set(urls))
+
+
+def cdns_of(site: Site) -> list[Cdn]:
+    """Those of the site file that serve a host of this command's stores. None connects yet."""
+    roots, found = public_roots(site), []
+    for table in site.file.cdns:
+        hosts = set(map(host_of, table.hosts or filter(None, [site.public_url])))
+        served = (urlsplit(root) for root in roots if host_of(root) in hosts)
+        if origins := list(dict.fromkeys(f"{url.scheme}://{url.netloc}" for url in served)):
+            found.append(_client(table, origins))
+    return found
+
+
+def _client(table: CdnTable, origins: list[str]) -> Cdn:
+    endpoint = table.endpoint.strip().rstrip("/")
+    if table.kind == "cloudfront":
+        from wheelmend.store.cloudfront import CloudFront
+
+        return CloudFront(table.id.strip().upper(), origins, endpoint)
+    from wheelmend.store.cloudflare import Cloudflare
+
+    credentials = table.credentials.strip().upper().rstrip("_")
+    return Cloudflare(table.id.strip().lower(), origins, endpoint, credentials)
