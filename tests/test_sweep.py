@@ -1,179 +1,228 @@
-"""Every fault at every request of a run, and of its rollback. `make sweep` runs all of them."""
+"""Every fault at every moment of a run, and of its rollback. `make sweep` runs all of them."""
 
 import os
 import random
 import re
-import threading
+import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import ExitStack
 from functools import cache
+from itertools import cycle, product
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
 
 import pytest
 
-from tests.support.libraries import broken_torch_files
-from tests.support.programs import start_wheelmend, wheelmend
-from tests.support.proxy import HANG_UP, OBJECT_WRITES, Wire, error
-from tests.support.release import STORES, Release
-from tests.support.wheels import File, sha256, torch_name, wheel_bytes
+from tests.support.proxy import OBJECT_WRITES
+from tests.support.release import STORES, metadata_of
+from tests.support.sweep.sites import ANSWERS, Buckets, Folders
+from tests.support.sweep.stories import STORIES, files_of
+from tests.support.wheels import sha256
 
-pytestmark = pytest.mark.minio
+# `all`, or how many cases to draw from each story on each site.
+WANTED = os.environ.get("WHEELMEND_SWEEP", "")
+LOG = os.environ.get("WHEELMEND_SWEEP_LOG")
+SHARDS = 8 if WANTED == "all" else 1
+SAMPLE = None if WANTED == "all" else int(WANTED or 5)
 
-EVERYTHING = os.environ.get("WHEELMEND_SWEEP") == "all"
-SHARDS, SAMPLE_PER_SHARD = 16, 2
-ANSWERS = {
-    "drop": HANG_UP,
-    "500": error(500, "InternalError"),
-    "503": error(503, "SlowDown"),
-    "429": error(429, "TooManyRequests"),
-    "200 with an error": error(200, "InternalError"),
-}
+SIGNALS = []
 # A kill ends the command, so it is followed once by a rerun and once by a rollback. A write is
 # also killed after it took effect. `expire` refuses that request and all later ones.
-STOPS = [(fault, then) for fault in ("kill", "expire") for then in ("rerun", "rollback")]
-WRITE_FAULTS = [("lose the reply", "rerun"), ("kill after", "rerun"), ("kill after", "rollback")]
+THEN = ("rerun", "rollback")
+STOPS = list(product(("kill", "expire"), THEN))
+WRITE_FAULTS = [("lose the reply", "rerun"), *product(["kill after"], THEN)]
+POLITE_STOPS = [(fault, "rerun") for fault in (*SIGNALS,)]
+PASSING_FAULTS = [(name, "rerun") for name in ANSWERS]
 
 
-@cache
-def wheels_of(shape):
-    """One wheel with a part to copy and a part to upload; or two, which a stop can separate."""
-    filler = {"torch/big": File(random.Random(0).randbytes(8 << 20), stored=True)}
-    variants = {"one": {"rocm7.2": filler}, "two": {"rocm7.1": {}, "rocm7.2": {}}}[shape]
-    return {
-        f"whl/test/{variant}/{torch_name(variant)}": wheel_bytes(
-            torch_name(variant), broken_torch_files() | more
-        )
-        for variant, more in variants.items()
-    }
+class Case(NamedTuple):
+    step: str
+    """`run`, or `undo` for the rollback of a finished run."""
+    moment: str
+    fault: str
+    then: str
 
 
-@contextmanager
-def small_release(server, monkeypatch, shape):
-    with Release(server) as release, Wire(server.url) as wire:
-        for key, wheel in wheels_of(shape).items():
-            release.put_wheel(key, wheel)
-        release.write_index()
-        for name, value in release.environment(wire.urls).items():
-            monkeypatch.setenv(name, value)
-        flags = ["--bucket", release.buckets["s3"], "--public-url", "", "--json"]
-        yield release, wire, flags
-        assert not wire.r2_rules.violations
+def request_faults(story, step, request, a_signal):
+    is_visible = request.operation in OBJECT_WRITES and request.key.startswith("whl/")
+    if step == "undo":
+        is_swept = request.is_write and story != "two wheels"
+        return [("kill after", "rerun"), ("expire", "rerun"), *a_signal] * is_swept
+    if story == "repackage":
+        stops = WRITE_FAULTS + POLITE_STOPS if request.is_write else a_signal
+        return PASSING_FAULTS + STOPS + stops
+    if story == "two parts":
+        return PASSING_FAULTS + STOPS + WRITE_FAULTS * request.is_write + a_signal
+    if is_visible:
+        return STOPS + WRITE_FAULTS + POLITE_STOPS
+    return [*WRITE_FAULTS, ("expire", "rerun"), *a_signal] * (
+        request.is_write and story != "two wheels"
+    )
 
 
-class Identities:
-    """Names a request the same way in every run, in whatever order the threads send theirs."""
-
-    def __init__(self):
-        self._seen, self._lock = Counter(), threading.Lock()
-
-    def __call__(self, request):
-        key = re.sub(r"\d{8}T[\d.]+Z-\w+|\w{16}(?=\.json)|\w+(?=\.bak)", "*", request.key)
-        what = (request.store, request.operation, key, request.query.get("partNumber"))
-        with self._lock:
-            self._seen[what] += 1
-            return (*what, self._seen[what])
+def carries_parts(request):
+    """All other requests are the same for a wheel of any size, so the small wheel has them."""
+    with_parts = ("UploadPart", "UploadPartCopy", "ListParts", "CompleteMultipartUpload")
+    return request.operation in with_parts or "range" in request.headers
 
 
-def faults_at(shape, step, request):
-    if step == "rollback":
-        return [("kill after", "rerun"), ("expire", "rerun")] * (
-            shape == "one" and request.is_write
-        )
-    if shape == "two":
-        is_visible = request.operation in OBJECT_WRITES and request.key.startswith("whl/")
-        return (STOPS + WRITE_FAULTS) * is_visible
-    return [(name, "rerun") for name in ANSWERS] + STOPS + WRITE_FAULTS * request.is_write
+def file_faults(step, moment, a_signal):
+    """To kill after any other operation is to kill before the next one."""
+    kills = ["kill", "kill after"] if moment.startswith(("open", "rename")) else ["kill"]
+    is_visible = "/whl/" in moment and moment.startswith(("rename", "remove"))
+    signals = [(name, "rerun") for name in SIGNALS] if is_visible else a_signal
+    return [*product(kills, THEN if step == "run" else THEN[:1]), *signals]
 
 
-def survey(server, monkeypatch, shape):
-    """The cases of one release, and what users see after a run that nothing disturbs."""
-    with small_release(server, monkeypatch, shape) as (release, wire, flags):
-        wire.r2_rules.seconds_between_writes = 0  # A retry is no request of its own.
-        run = wheelmend("repackage", *flags).json["run"]
-        fixed, requests = release.snapshot(), {"repackage": list(wire.requests)}
-        wire.requests.clear()
-        wheelmend("rollback", run, *flags)
-        requests["rollback"] = wire.requests
-    cases = []
-    for step, sent in requests.items():
-        for request, identity in zip(sent, map(Identities(), sent), strict=True):
-            cases += [(shape, step, identity, *fault) for fault in faults_at(shape, step, request)]
-    return cases, fixed
+def stale_links(seen):
+    """What would fail an installer, worked out with none of wheelmend's code."""
+    stale = set()
+    for (store, page), (text, _) in seen.items():
+        links = re.findall(rb'<a href="/(.*?)#sha256=(\w+)"(.*?)>', text) * page.endswith(".html")
+        for path, digest, attributes in links:
+            key = unquote(path.decode())
+            wheel, sidecar = (seen.get((store, key + end), [b""])[0] for end in ("", ".metadata"))
+            announced = re.search(rb'data-core-metadata="sha256=(\w+)"', attributes)
+            if sha256(wheel) != digest.decode() or (
+                announced
+                and (sidecar, sha256(sidecar)) != (metadata_of(wheel), announced[1].decode())
+            ):
+                stale.add((store, page, key))
+    return stale
 
 
-def run_with_fault(wire, command, identity, fault):
-    identify, fired = Identities(), threading.Event()
-
-    def intercept(request, send):
-        if identify(request) == identity:
-            fired.set()
-            if fault in ("lose the reply", "kill after"):
-                send()
-            if fault.startswith("kill"):
-                process.kill()
-            if fault != "expire":
-                return ANSWERS.get(fault, HANG_UP)
-        return fault == "expire" and fired.is_set() and error(400, "ExpiredToken")
-
-    wire.intercept = intercept
-    if fault.startswith("kill"):
-        process = start_wheelmend(*command)
-        process.communicate()
-        assert process.returncode == -9
-    else:
-        result = wheelmend(*command, expect=8 if fault == "expire" else 0)
-        assert fault != "expire" or "credentials expired" in result.stderr
-    wire.intercept = None
-    wire.wait_until_idle()
-    assert fired.is_set()
+def differing(seen, wanted):
+    return sorted(key for key in seen.keys() | wanted.keys() if seen.get(key) != wanted.get(key))
 
 
-def run_case(server, monkeypatch, fixed, case):
-    shape, step, identity, fault, then = case
-    with small_release(server, monkeypatch, shape) as (release, wire, flags):
-        original = release.snapshot()
-        command = ("repackage", *flags)
-        if step == "rollback":
-            command = ("rollback", wheelmend(*command).json["run"], *flags)
-        run_with_fault(wire, command, identity, fault)
+class Sweep:
+    """One story on one site. It begins with a run and a rollback that nothing disturbs."""
 
-        backups = {sha256(release.get(key)) for key in release.keys("s3", "wheelmend/backups/")}
-        seen = release.snapshot()
-        for key in (key for store, key in original if key.endswith(".whl")):
-            for store in STORES:
-                assert seen[store, key] in (original[store, key], fixed[store, key])
-            assert original["s3", key][0] in {seen["s3", key][0], *backups}
+    def __init__(self, site, name, recovered):
+        self.site, self.name, self.recovered = site, name, recovered
+        self.files, self.flags = files_of(STORIES[name]), site.flags(STORIES[name].indexer)
+        self.command = (*STORIES[name].command, *self.flags)
+        site.reset(self.files)
+        self.original = site.look()[0]
+        result, moments = site.survey(self.command)
+        self.changed = site.look()[0]
+        assert differing(self.changed, self.original)
+        assert not stale_links(self.changed)
+        undoing = site.survey(("rollback", result.json["run"], *self.flags))[1]
+        assert not differing(site.look()[0], self.original)
 
-        if then == "rerun":
+        self.cases, signals = [], cycle(SIGNALS)
+        for step, surveyed in (("run", moments), ("undo", undoing)):
+            for moment, request in sorted(surveyed, key=lambda each: each[0]):
+                a_signal = [(next(signals), "rerun")] if SIGNALS else []
+                if request is None:
+                    faults = file_faults(step, moment, a_signal)
+                elif name != "two parts" or carries_parts(request):
+                    faults = request_faults(name, step, request, a_signal)
+                else:
+                    continue
+                self.cases += [Case(step, moment, *fault) for fault in faults]
+        random.Random(0).shuffle(self.cases)
+
+    def run(self, case):
+        site, command = self.site, self.command
+        site.reset(self.files)
+        if case.step == "undo":
+            command = ("rollback", site.warm.run(*command).json["run"], *self.flags)
+        result = site.disturb(command, case.moment, case.fault)
+        seen, backups = site.look()
+        self.judge_the_end(case, result, seen)
+        for key in {key for _, key in self.original | self.changed if key.endswith(".whl")}:
+            for where in product(STORES, [key]):
+                assert seen.get(where) in (self.original.get(where), self.changed.get(where)), where
+            if old := self.original.get(("s3", key)):
+                assert old[0] in (seen.get(("s3", key), [b""])[0], *backups), f"{key} is lost"
+
+        # Many faults leave the very same state. The ways out of it are then taken only once.
+        history = site.history()
+        state = repr((self.name, case.step, case.then, history)).encode()
+        if history is None or not (self.recovered / sha256(state)).exists():
+            self.recover(case, command)
+            (self.recovered / sha256(state)).touch()
+            return "passed"
+        return "passed, in a state already recovered from"
+
+    def judge_the_end(self, case, result, seen):
+        statuses = {"kill": -9, "SIG": 130, "expire": 8, "": 0}
+        status = next(statuses[start] for start in statuses if case.fault.startswith(start))
+        assert result.status == status, f"exit {result.status}\n{result.stderr}"
+        if status == 0:
+            assert not differing(seen, self.original if case.step == "undo" else self.changed)
+        elif status == 8:
+            assert "credentials expired" in result.stderr, result.stderr
+        elif status == 130:
+            assert stale_links(seen) <= stale_links(self.original), result.stderr
+
+    def recover(self, case, command):
+        wheelmend = self.site.warm.run
+        if case.then == "rerun":
             wheelmend(*command)
-            assert release.snapshot() == (original if step == "rollback" else fixed)
-        if step == "repackage":
-            runs = wheelmend("runs", *flags).json["runs"]
+            wanted = self.original if case.step == "undo" else self.changed
+            assert not differing(self.site.look()[0], wanted), "after the rerun"
+        if case.step == "run":
+            runs = wheelmend("runs", *self.flags).json["runs"]
             assert len(runs) <= 1, "one rollback must undo it all"
             for run in runs:
-                wheelmend("rollback", run["id"], *flags)
-            assert release.snapshot() == original
+                wheelmend("rollback", run["id"], *self.flags)
+            assert not differing(self.site.look()[0], self.original), "after the rollback"
 
 
 @pytest.fixture(scope="module")
-def surveyed(server):
-    cases, fixed = [], {}
-    with pytest.MonkeyPatch.context() as monkeypatch:
-        for shape in ("one", "two"):
-            more, fixed[shape] = survey(server, monkeypatch, shape)
-            cases += sorted(more, key=str)
-    random.Random(0).shuffle(cases)
-    return cases, fixed
+def sweeps(request, tmp_path_factory):
+    """Gives the Sweep of a story on a kind of site, and makes each only when it is asked for."""
+    shared = tmp_path_factory.getbasetemp()
+    recovered = (shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared) / "recovered"
+    recovered.mkdir(exist_ok=True)
+    with ExitStack() as stack:
+
+        @cache
+        def site(kind):
+            folder = tmp_path_factory.mktemp(kind)
+            if kind == "buckets":
+                return stack.enter_context(Buckets(request.getfixturevalue("server"), folder))
+            folders = stack.enter_context(Folders(folder))
+            folders.reset(files_of(STORIES["repackage"]))
+            folders.warm.run("repackage", *folders.flags(False), fork=False)
+            return folders
+
+        yield cache(lambda kind, story: Sweep(site(kind), story, recovered))
+
+
+def log(line):
+    print(line)
+    if LOG:
+        with Path(LOG).open("a") as file:
+            print(time.strftime("%T"), line, file=file)
+
+
+PLACES = [pytest.param("buckets", story, marks=pytest.mark.minio) for story in STORIES]
+PLACES += [("folders", story) for story in STORIES if story not in ("two parts", "two wheels")]
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
-def test_no_fault_loses_anything(server, monkeypatch, surveyed, shard):
-    cases, fixed = surveyed
-    chosen = cases[shard::SHARDS][: None if EVERYTHING else SAMPLE_PER_SHARD]
-    print(f"{len(chosen)} of {len(cases)} cases: {dict(Counter(case[3] for case in chosen))}")
-    failures = []
+@pytest.mark.parametrize(("kind", "story"), PLACES)
+def test_no_fault_loses_anything(sweeps, kind, story, shard):
+    sweep, title = sweeps(kind, story), f"{kind}, {story}, shard {shard + 1} of {SHARDS}:"
+    chosen, failures = sweep.cases[shard::SHARDS][:SAMPLE], []
+    faults = dict(Counter(case.fault for case in chosen))
+    log(f"{title} begins {len(chosen)} of {len(sweep.cases)} cases: {faults}")
+    before = sweep.site.cpu_seconds()
     for case in chosen:
         try:
-            run_case(server, monkeypatch, fixed[case[0]], case)
+            log(f"{title} {', '.join(case)}: {sweep.run(case)}")
         except AssertionError as failure:
-            failures.append(f"{case}: {failure}")
+            failures.append(f"{title} {', '.join(case)}: FAILED: {failure}")
+            log(failures[-1])
+    costs = {
+        name: (now - before[name]) / len(chosen) for name, now in sweep.site.cpu_seconds().items()
+    }
+    parts = ", ".join(f"{name} {seconds:.2f}" for name, seconds in costs.items())
+    cost = f"{sum(costs.values()):.2f} CPU seconds a case ({parts})"
+    log(f"{title} ends with {len(failures)} failures; {cost}")
     assert not failures, "\n".join(failures)

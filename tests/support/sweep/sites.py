@@ -1,0 +1,218 @@
+"""The two sites of the sweep, in buckets and in folders. Each has a primary and a mirror."""
+
+import base64
+import hashlib
+import re
+import shutil
+import signal
+import threading
+from contextlib import ExitStack
+from importlib.resources import files
+from pathlib import Path
+
+from tests.support.proxy import HANG_UP, Wire, error
+from tests.support.release import NO_CACHE, STORES, Release
+from tests.support.sweep.moments import RUN_ID, Moments, steady
+from tests.support.sweep.warm import Warm
+from tests.support.wheels import sha256
+
+ANSWERS = {
+    "drop": HANG_UP,
+    "500": error(500, "InternalError"),
+    "503": error(503, "SlowDown"),
+    "429": error(429, "TooManyRequests"),
+    "200 with an error": error(200, "InternalError"),
+}
+PYTORCH = (files("wheelmend.site") / "pytorch.toml").read_text()
+_VARIES_IN_A_RECORD = re.compile(rf'{RUN_ID}|"(id|created)": ?"[^"]*"'.encode())
+
+
+def _without_indexer(site_file):
+    return re.sub(r"(?m)^(indexer|public-url) = .*\n", "", site_file)
+
+
+class Buckets(ExitStack):
+    """PyTorch's site on the S3 server, behind the proxy that injects the faults."""
+
+    def __init__(self, server, folder):
+        super().__init__()
+        self._release = self.enter_context(Release(server, ("sweep-s3", "sweep-r2")))
+        self._client, self._buckets = server.client, self._release.buckets
+        self._wire = self.enter_context(Wire(server.url))
+        self._wire.r2_rules.seconds_between_writes = 0  # The fault "429" stands for this rule.
+        self._wire.observers.append(self._note_write)
+        self.warm = self.enter_context(Warm(self._release.environment(self._wire.urls)))
+        self._site_file = folder / "no-indexer.toml"
+        self._site_file.write_text(_without_indexer(PYTORCH))
+        self._writes, self._uploads, self._bodies, self._ours = [], {}, {}, {}
+
+    def flags(self, indexer):
+        config = [] if indexer else ["--config", self._site_file]
+        return ["--bucket", self._buckets["s3"], "--public-url", "", "--json", *config]
+
+    def cpu_seconds(self):
+        return self.warm.cpu_seconds() | {"server": self._release.server.cpu_seconds()}
+
+    def _note_write(self, request, answer):
+        if not request.is_write or answer.status >= 300:
+            return
+        if request.operation == "CreateMultipartUpload":
+            upload = re.search(rb"<UploadId>(.*?)<", answer.body)[1].decode()
+            self._uploads[upload] = {"Bucket": request.bucket, "Key": request.key}
+        elif request.operation in ("CompleteMultipartUpload", "AbortMultipartUpload"):
+            self._uploads.pop(request.query["uploadId"], None)
+        body = request.body
+        if request.key.endswith(".json"):
+            body = steady(_VARIES_IN_A_RECORD.sub(b"*", body).decode()).encode()
+        told = ("x-amz-meta", "x-amz-acl", "x-amz-copy-source-range", "content-type", "cache-")
+        headers = sorted(each for each in request.headers.items() if each[0].startswith(told))
+        self._writes.append(f"{_operation(request)} {steady(request.key)} {headers} {sha256(body)}")
+
+    def history(self):
+        """Every write that took effect since `reset`, without what is random: ids and times."""
+        return sorted(self._writes)
+
+    def _listed(self):
+        """With the ETag and the time, in milliseconds, of each key's last write."""
+        return {
+            (store, each["Key"]): (each["ETag"], each["LastModified"])
+            for store, bucket in self._buckets.items()
+            for each in self._client.list_objects_v2(Bucket=bucket).get("Contents", [])
+        }
+
+    def reset(self, wanted):
+        """Leaves `wanted` in the buckets, and nothing else. What is untouched is not sent again."""
+        for upload, where in self._uploads.items():
+            self._client.abort_multipart_upload(**where, UploadId=upload)
+        listed = self._listed()
+        for store, bucket in self._buckets.items():
+            if extra := [{"Key": key} for at, key in listed.keys() - wanted.keys() if at == store]:
+                self._client.delete_objects(Bucket=bucket, Delete={"Objects": extra, "Quiet": True})
+        for (store, key), data in wanted.items():
+            if self._ours.get((store, key)) != (data, listed.get((store, key))):
+                self._release.put(key, data, [store], **_upload_arguments(key, data))
+        listed = self._listed()
+        self._ours = {where: (data, listed[where]) for where, data in wanted.items()}
+        self._writes, self._uploads = [], {}
+
+    def look(self):
+        """What users can see, each file with its headers; and the backups on the primary."""
+        seen, backups = {}, []
+        for (store, key), version in self._listed().items():
+            if not (key.startswith("whl/") or (store == "s3" and key.endswith(".bak"))):
+                continue
+            name = (store, steady(key))
+            if self._bodies.get(name, [None])[0] != version:
+                answer = self._client.get_object(Bucket=self._buckets[store], Key=key)
+                headers = [answer.get(name) for name in ("ContentType", "CacheControl", "Metadata")]
+                self._bodies[name] = (version, answer["Body"].read(), headers)
+            if key.startswith("whl/"):
+                seen[store, key] = self._bodies[name][1:]
+            else:
+                backups.append(self._bodies[name][1])
+        assert not self._wire.r2_rules.violations
+        return seen, backups
+
+    def survey(self, command):
+        """Runs it undisturbed. Returns its result, and each request with its moment."""
+        self._wire.requests.clear()
+        result, moments = self.warm.run(*command, fork=False), Moments()
+        return result, [(moments(_operation(r), r.key), r) for r in self._wire.requests]
+
+    def disturb(self, command, moment, fault):
+        """Runs it with the fault at that moment."""
+        moments, fired = Moments(), threading.Event()
+
+        def intercept(request, send):
+            if moments(_operation(request), request.key) == moment:
+                if fault in ("lose the reply", "kill after"):
+                    send()
+                fired.set()
+                if "dead pipe" in fault:
+                    self.warm.close_pipes()
+                if fault.startswith(("kill", "SIG")):
+                    name = "SIGKILL" if fault.startswith("kill") else fault.split()[0]
+                    self.warm.send_signal(signal.Signals[name])
+                if fault in ANSWERS or fault == "lose the reply":
+                    return ANSWERS.get(fault, HANG_UP)
+            if fired.is_set() and fault.startswith("kill"):
+                return HANG_UP
+            return fired.is_set() and fault == "expire" and error(400, "ExpiredToken")
+
+        self._wire.requests.clear()
+        self._wire.intercept = intercept
+        try:
+            result = self.warm.run(*command, expect=None)
+            self._wire.wait_until_idle()
+        finally:
+            self._wire.intercept = None
+        assert fired.is_set(), "the fault never fired"
+        return result
+
+
+def _operation(request):
+    """A listing's prefix tells it from other listings, as a key does for the rest."""
+    detail = request.query.get("partNumber") or steady(request.query.get("prefix", ""))
+    return " ".join(filter(None, (request.store, request.operation, detail)))
+
+
+def _upload_arguments(key, data):
+    if key.endswith(".whl"):
+        return {"Metadata": {"checksum-sha256": sha256(data)}}
+    if key.endswith(".html"):
+        return {"ContentType": "text/html", "CacheControl": NO_CACHE}
+    native = base64.b64encode(hashlib.sha256(data).digest()).decode()
+    return {"ChecksumAlgorithm": "SHA256", "ChecksumSHA256": native}
+
+
+class Folders(ExitStack):
+    """The same channels in two folders. Here a fault meets a file operation."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self._root, self._log = folder.resolve() / "stores", folder / "operations"
+        self.warm = self.enter_context(Warm({}))
+        stores = "".join(f'[[stores]]\nname = "{s}"\nurl = "stores/{s}"\n' for s in STORES)
+        text = re.sub(r"(?s)\[\[stores]].*?(?=\[channels)", stores, _without_indexer(PYTORCH))
+        self._site_file = folder / "folders.toml"
+        self._site_file.write_text(text)
+
+    def flags(self, indexer):
+        return ["--config", self._site_file, "--json"]
+
+    def cpu_seconds(self):
+        return self.warm.cpu_seconds()
+
+    def history(self):
+        """None, since going on from a folder costs too little to be worth sharing."""
+
+    def reset(self, wanted):
+        shutil.rmtree(self._root, ignore_errors=True)
+        for (store, key), data in wanted.items():
+            path = self._root / store / key
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+            path.chmod(0o664)
+
+    def look(self):
+        """What users can see, each file with its mode; and the backups of the primary."""
+        seen, backups = {}, []
+        for path in filter(Path.is_file, self._root.rglob("*")):
+            store, _, key = str(path.relative_to(self._root)).partition("/")
+            if store in STORES:
+                seen[store, key] = (path.read_bytes(), path.stat().st_mode)
+            elif "s3" in store and path.suffix == ".bak":
+                backups.append(path.read_bytes())
+        return seen, backups
+
+    def survey(self, command):
+        """Runs it undisturbed. Returns its result, and its moments."""
+        result = self.warm.run(*command, root=str(self._root), log=str(self._log))
+        return result, [(moment, None) for moment in self._log.read_text().splitlines()]
+
+    def disturb(self, command, moment, fault):
+        """Runs it with the fault at that moment."""
+        watch = {"root": str(self._root), "log": str(self._log), "moment": moment, "fault": fault}
+        result = self.warm.run(*command, expect=None, **watch)
+        assert moment in self._log.read_text().splitlines(), "the fault never fired"
+        return result

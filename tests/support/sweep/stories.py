@@ -1,0 +1,54 @@
+"""What the sweep disturbs: a small release, and a command that changes it."""
+
+import random
+from dataclasses import dataclass
+from functools import cache
+from urllib.parse import quote
+
+from tests.support.libraries import broken_torch_files
+from tests.support.release import STORES, metadata_of
+from tests.support.wheels import File, sha256, torch_name, wheel_bytes
+
+
+@dataclass(frozen=True)
+class Story:
+    command: tuple[str, ...]
+    variants: tuple[str, ...] = ("rocm7.2",)
+    filler: int = 0
+    """The size of one more member in each wheel."""
+    indexer: bool = True
+    """Whether the site has PyTorch's indexer."""
+
+
+STORIES = {
+    "repackage": Story(("repackage",)),
+    # One part is copied, and one is uploaded.
+    "two parts": Story(("repackage",), filler=8 << 20),
+    # A stop can come between them.
+    "two wheels": Story(("repackage",), variants=("rocm7.1", "rocm7.2")),
+}
+
+
+@cache
+def files_of(story):
+    """By store and key, with pages as manage_v2 writes them."""
+    filler = {"torch/big": File(random.Random(0).randbytes(story.filler), stored=True)}
+    files, links = {}, {}
+    for variant in story.variants:
+        name = torch_name(variant)
+        key = f"whl/test/{variant}/{name}"
+        wheel = files[key] = wheel_bytes(name, broken_torch_files() | filler)
+        metadata = files[f"{key}.metadata"] = metadata_of(wheel)
+        value = f'"sha256={sha256(metadata)}"'
+        link = (
+            f'    <a href="/{quote(key)}#sha256={sha256(wheel)}" data-dist-info-metadata={value} '
+            f"data-core-metadata={value}>{name}</a><br/>\n"
+        )
+        for folder in (f"whl/test/{variant}", "whl/test"):
+            links.setdefault(f"{folder}/torch/index.html", []).append(link)
+    for key, lines in links.items():
+        files[key] = (
+            "<!DOCTYPE html>\n<html>\n  <body>\n    <h1>Links for torch</h1>\n"
+            f"{''.join(lines)}  </body>\n</html>\n"
+        ).encode()
+    return {(store, key): data for store in STORES for key, data in files.items()}
