@@ -10,9 +10,9 @@ inputs:
     description: repackage, plan, stage, commit, refresh, verify, runs, rollback, abort, prune, audit, diff, status or wait-for-indexer.
     required: true
   package:
-    description: The project. The site's default if empty.
+    description: List of projects, each as NAME or NAME==VERSION. The site's default if empty.
   version:
-    description: Its version. The site's default if empty.
+    description: The version of each project that is named without one. The site's default if empty.
   rocm:
     description: List of index folders, such as 7.2, cu130 or cpu, or the word all. The site's default if empty.
   python:
@@ -20,7 +20,13 @@ inputs:
   channel:
     description: A channel of the site, such as test, nightly or release. The site's default if empty.
   wheel:
-    description: One wheel, as a path, a URL or a file name on the channel. audit and rollback take a list.
+    description: List of wheels, each a path, a URL or a file name on the channel.
+  platform:
+    description: List of patterns for platform tags, such as win* or manylinux*_aarch64. All if empty.
+  exclude:
+    description: List of patterns for the file names to leave out.
+  selection:
+    description: A TOML file that selects the wheels, in place of package, version, rocm, python, platform and wheel.
   recipe:
     description: List of built-in names or TOML files. A path with a space needs a line of its own.
   dry-run:

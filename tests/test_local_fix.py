@@ -136,7 +136,9 @@ def test_a_pattern_that_no_shell_expanded(broken, out):
     wheel = broken()
     assert repackage(wheel.parent / "*.whl", out)["status"] == "fixed"
     build_wheel(wheel.parent, torch_name("rocm7.1"), broken_torch_files())
-    assert "matches 2 files" in repackage(wheel.parent / "*.whl", out, expect=2).stderr
+    repackage(wheel.parent / "*.whl", out)
+    assert sorted(path.name for path in out.iterdir()) == [torch_name("rocm7.1"), NAME]
+    assert "matches 2 files" in wheelmend("diff", wheel.parent / "*.whl", wheel, expect=2).stderr
     assert len(wheelmend("audit", wheel.parent / "*.whl", "--json", expect=4).json["wheels"]) == 2
 
 

@@ -20,7 +20,6 @@ from wheelmend.disk import user_path
 from wheelmend.errors import FindingsError, UsageError
 from wheelmend.fixes.recipe import AppliesTo
 from wheelmend.index.find import find_wheels, wanted_variants
-from wheelmend.index.outside import files_matching
 from wheelmend.index.selection import runs_on
 from wheelmend.progress import Reporter
 from wheelmend.wheel.variant import variant_as_typed
@@ -56,31 +55,22 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace, reporter: Reporter) -> Output:
     waivers = _waivers(args)
     site = site_options.site_from(args, reporter)
-    given = _given_wheels([*args.wheels, args.wheel or ""])
-    found = [
-        wheel
-        for each in given or [""]
-        for wheel in find_wheels(site, options.selection_from(args, site, each), allow_holes=True)
-    ]
+    # --package takes several values, so it also gets the wheels that follow it.
+    strays = [each for each in args.package if re.search(r"\.whl|[/*]", each)]
+    args.package = [each for each in args.package if each not in strays]
+    args.wheel = [*args.wheels, *strays, *args.wheel]
+    selections = options.selections_from(args, site)
+    found = find_wheels(site, selections, allow_holes=True)
     targets = [Target(wheel.location.name, wheel.location.variant, wheel.open) for wheel in found]
     matrix = Matrix(runs_on)
-    if not given:
-        selection = options.selection_from(args, site)
+    # Where each line has variants or Pythons of its own, no one matrix is meant.
+    selection = selections[0]
+    if not selection.wheel and len({(each.variants, each.pythons) for each in selections}) == 1:
         spelled = {each.variant.lower(): each.variant for each in targets}
         named = map(variant_as_typed, wanted_variants(site, selection))
         variants = tuple(dict.fromkeys(spelled.get(each, each) for each in named))
         matrix = Matrix(runs_on, variants, selection.pythons)
     return _audited(targets, matrix, waivers, args.save_recipe, site.work_dir, reporter)
-
-
-def _given_wheels(texts: list[str]) -> list[str]:
-    given = []
-    for text in map(str.strip, texts):
-        # A list in one argument, as from a workflow; a path may hold spaces and commas itself.
-        given += re.split(r"(?<=\.whl)[\s,]+|(?<=[0-9a-fA-F]{64})[\s,]+|\s*\n\s*", text)
-    return list(
-        dict.fromkeys(each for text in given if text for each in files_matching(text) or [text])
-    )
 
 
 def _waivers(args: Namespace) -> list[Waiver]:

@@ -10,6 +10,7 @@ from wheelmend.cli.view import Block, Code, Output, Table
 from wheelmend.diff import Change, Difference, compare
 from wheelmend.errors import UsageError
 from wheelmend.index.find import find_wheels
+from wheelmend.index.selection import Selection
 from wheelmend.progress import Reporter
 from wheelmend.site.site import Site
 from wheelmend.wheel.wheel import Wheel
@@ -51,7 +52,8 @@ def run(args: Namespace, reporter: Reporter) -> Output:
 def _open(site: Site, args: Namespace, given: str) -> Wheel:
     if not given.strip():
         raise UsageError("diff needs two wheels, and one is empty.", "Give both OLD and NEW.")
-    [found] = find_wheels(site, options.selection_from(args, site, given))
+    selection = Selection.as_typed(site, variants=args.rocm, channel=args.channel, wheel=given)
+    [found] = find_wheels(site, [selection])
     return Wheel(found.open(), found.location.name, site.work_dir)
 
 

@@ -1,21 +1,24 @@
 """Flags that several commands share, and the values they stand for."""
 
 import re
-from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from wheelmend.cli.site_options import add_site
 from wheelmend.disk import user_path
 from wheelmend.errors import UsageError
 from wheelmend.fixes.recipe import Recipe, builtin_names, load_recipe
-from wheelmend.index.selection import Selection
+from wheelmend.index.outside import wheels_as_typed
+from wheelmend.index.selection import Selection, Selections, pinned_packages
 from wheelmend.operations.request import Request
 from wheelmend.site.site import Site
 from wheelmend.spelling import words
 
 _SETTLED_BY_RUN = (
     *("package", "version", "rocm", "python", "channel", "wheel"),
+    *("platform", "exclude", "selection"),
     *("recipe", "build-tag", "overwrite-release", "accept-sha256"),
 )
 
@@ -25,13 +28,6 @@ def named(text: str) -> str:
     if not words([text]):
         raise ArgumentTypeError("it is empty; give a value, or leave the flag out")
     return text
-
-
-class _Once(Action):
-    def __call__(self, parser: ArgumentParser, args: Namespace, value: object, *_: object) -> None:
-        if getattr(args, self.dest) is not None:
-            raise ArgumentError(self, "it takes one wheel; run the command once for each")
-        setattr(args, self.dest, value)
 
 
 def _word(text: str) -> str:
@@ -51,44 +47,98 @@ def count(text: str) -> int:
     return int(_matching(r"\d{1,9}", "a whole number of 0 or more")(text))
 
 
-def add_selection(parser: ArgumentParser, *, wheel: bool = True) -> None:
+def add_selection(
+    parser: ArgumentParser, *, wheel: bool = True, channel: bool = True, default: str = "the site's"
+) -> None:
+    """Without `wheel`, the command names its wheels itself, and the flags only say where."""
     add = parser.add_argument_group("which wheels").add_argument
+    add_list = partial(add, type=named, nargs="+", action="extend", default=[])
     # The site has the defaults. Without them here, run_from can tell what was given.
-    add("--package", type=named, help="the project; default: the site's")
-    add("--version", type=named, help="its version; default: the site's")
-    add(
+    if wheel:
+        add_list("--package", help="projects, each as NAME or NAME==VERSION")
+    else:
+        add("--package", type=named, help="the project")
+    add("--version", type=named, help="the version of each project that is named without one")
+    add_list(
         "--rocm",
         "--variant",
-        nargs="+",
-        action="extend",
-        default=[],
-        type=named,
         metavar="VARIANT",
-        help="index folders, `none` for the top level, or `all`; default: the site's",
+        help=f"index folders, `none` for the top level, or `all`; default: {default}",
     )
-    add(
-        "--python",
-        type=named,
-        nargs="+",
-        action="extend",
-        default=[],
-        help="such as 3.12 3.14t; default: all",
-    )
-    add("--channel", type=named, help="one that `wheelmend site` lists; default: the site's")
+    add_list("--python", help="such as 3.12 3.14t; default: all")
+    if channel:
+        add("--channel", type=named, help="one that `wheelmend site` lists; default: the site's")
     if wheel:
-        add(
-            "--wheel",
-            type=named,
-            action=_Once,
-            help="one wheel: a path, a URL, or a file name on the channel",
-        )
+        add_list("--platform", metavar="GLOB", help="only these platform tags, such as 'win*'")
+        add_list("--exclude", metavar="GLOB", help="not these file names, such as '*cp315*'")
+        add_list("--wheel", help="paths, URLs, or file names on the channel")
+        add("--selection", type=named, metavar="FILE", help="a TOML file of [[select]] tables")
 
 
-def selection_from(args: Namespace, site: Site, wheel: str | None = None) -> Selection:
-    wheel = getattr(args, "wheel", None) or "" if wheel is None else wheel
-    return Selection.as_typed(
-        site, args.package, args.version, args.rocm, args.python, args.channel, wheel
+def selections_from(args: Namespace, site: Site, *, whole_release: bool = False) -> Selections:
+    """With `whole_release`, all variants are the default, and no project or version is."""
+    variants = ["all"] if whole_release else []
+    select = partial(Selection.as_typed, site, channel=args.channel)
+    if args.selection:
+        return _from_file(args, select, variants)
+    select = partial(
+        select,
+        variants=args.rocm or variants,
+        pythons=args.python,
+        platforms=args.platform,
+        excludes=args.exclude,
     )
+    pins = _pins(args.package, args.version) or [("", args.version or "")]
+    if wheels := wheels_as_typed(args.wheel):
+        return tuple(select(*pins[0], wheel=wheel) for wheel in wheels)
+    if whole_release and not all(package and version for package, version in pins):
+        raise UsageError(
+            "This command has no default project or version.",
+            "Name each as in --package torch==2.13.0, or pass --selection or --wheel.",
+        )
+    return tuple(dict.fromkeys(select(*pin) for pin in pins))
+
+
+def _pins(packages: Sequence[str], version: str | None) -> list[tuple[str, str]]:
+    pins = pinned_packages(packages)
+    if version and pins and all(own not in ("", version.strip()) for _, own in pins):
+        raise UsageError(
+            f"The version {version} has no effect, since each package is named with another.",
+            "Take one of the two out.",
+        )
+    return [(package, own or version or "") for package, own in pins]
+
+
+def _from_file(
+    args: Namespace, select: Callable[..., Selection], variants: Sequence[str]
+) -> Selections:
+    from wheelmend.index.selection_file import read_lines
+
+    for flag in ("package", "version", "rocm", "python", "platform", "wheel"):
+        if getattr(args, flag):
+            raise UsageError(
+                f"--{flag} has no effect beside --selection, whose file settles it.",
+                "Take one of the two out. Only --exclude narrows a file.",
+            )
+    selections = []
+    for where, line in read_lines(user_path(args.selection.strip())).items():
+        try:
+            pins = _pins([line.package], line.version)
+            if not (pins and all(version for _, version in pins)):
+                raise UsageError("It needs a package and a version.", "Give it both.")
+            selections += [
+                select(
+                    *pin,
+                    variants=line.variants or variants,
+                    pythons=line.pythons,
+                    platforms=line.platforms,
+                    excludes=[*line.excludes, *args.exclude],
+                )
+                for pin in pins
+            ]
+        except UsageError as error:
+            raise UsageError(f"{where}: {error.cause}", error.remedy) from None
+    return tuple(dict.fromkeys(selections))
 
 
 def add_recipes(parser: ArgumentParser, default: str = "the site's") -> None:
@@ -144,14 +194,14 @@ def add_request(parser: ArgumentParser) -> None:
 
 
 def request_from(args: Namespace, site: Site) -> Request:
-    selection = selection_from(args, site)
+    selections = selections_from(args, site)
     if not (recipes := recipes_from(args, default_recipes(site))):
         raise UsageError(
             f"No recipe is named, and {site.origin} has no default one.",
             "Pass --recipe with a TOML file, or with a name that `wheelmend recipes` lists.",
         )
     return Request(
-        selection,
+        selections,
         recipes,
         args.build_tag,
         args.overwrite_release,

@@ -19,6 +19,6 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     site = site_options.site_from(args, reporter)
     return render(
         "Refreshed",
-        upkeep.refresh(site, options.run_from(args) or options.selection_from(args, site)),
+        upkeep.refresh(site, options.run_from(args) or options.selections_from(args, site)),
         site,
     )

@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace, reporter: Reporter) -> Output:
     recipes = options.recipes_from(args, default=tuple(builtin_names()))
     site = site_options.site_from(args, reporter)
-    verdicts = status(site, options.selection_from(args, site), recipes)
+    verdicts = status(site, options.selections_from(args, site), recipes)
     upstreams = _upstreams(recipes, args.branch.removeprefix("refs/heads/"), reporter)
 
     rows = [[each.recipe, each.location.filename, each.need, each.reason] for each in verdicts]

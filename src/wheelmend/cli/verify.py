@@ -18,5 +18,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, reporter: Reporter) -> Output:
     site = site_options.site_from(args, reporter)
-    subject = options.run_from(args) or options.selection_from(args, site)
+    subject = options.run_from(args) or options.selections_from(args, site)
     return render("Verification", upkeep.verify(site, subject, args.rehash, args.cdn_wait), site)

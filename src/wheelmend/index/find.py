@@ -1,7 +1,8 @@
 """Turns a selection into wheels, or into an error that says what the channel does hold."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 from urllib.parse import urlsplit
 
 from packaging.version import Version
@@ -9,8 +10,15 @@ from packaging.version import Version
 from wheelmend.errors import NoMatchError
 from wheelmend.index.catalog import Catalog, FoundWheel, PublicCatalog, StoreCatalog, wheel_name
 from wheelmend.index.outside import outside_wheel
-from wheelmend.index.placing import named_variants, variant_for
-from wheelmend.index.selection import ALL_VARIANTS, Selection, runs_on
+from wheelmend.index.placing import named_variants, place_outside, variant_for
+from wheelmend.index.selection import (
+    ALL_VARIANTS,
+    Selection,
+    Selections,
+    is_named,
+    on_platform,
+    runs_on,
+)
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.site import Site
 from wheelmend.spelling import words
@@ -19,6 +27,7 @@ from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.variant import TOP_LEVEL
 
 _MOST_LISTED = 12
+_SELECTIONS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -35,12 +44,18 @@ def catalog_for_reading(site: Site) -> Catalog:
     return StoreCatalog(site) if site.can_read_primary else PublicCatalog(site)
 
 
-def find_wheels(site: Site, selection: Selection, *, allow_holes: bool = False) -> list[FoundWheel]:
+def find_wheels(
+    site: Site, selections: Selections, *, allow_holes: bool = False
+) -> list[FoundWheel]:
     """For a command that only reads wheels. A path or a URL needs no store."""
-    if outside := outside_wheel(site, selection):
-        return [outside]
-    matches = match(catalog_for_reading(site), selection, allow_holes=allow_holes)
-    return live_wheels(site, matches)
+    catalog = cache(lambda: catalog_for_reading(site))
+
+    def look(selection: Selection) -> Matches:
+        if outside := outside_wheel(site, selection):
+            return Matches([outside], [])
+        return _on_channel(catalog(), selection, allow_holes)
+
+    return live_wheels(site, _together(site, selections, list(map(look, selections))))
 
 
 def live_wheels(site: Site, matches: Matches) -> list[FoundWheel]:
@@ -63,11 +78,57 @@ def wanted_variants(site: Site, selection: Selection) -> list[str]:
     return [] if ALL_VARIANTS in map(str.lower, typed) else typed
 
 
-def match(catalog: Catalog, selection: Selection, *, allow_holes: bool = False) -> Matches:
-    """Unless `allow_holes`, each variant × Python that was asked for must exist."""
+def match(catalog: Catalog, selections: Selections, *, allow_holes: bool = False) -> Matches:
+    """Unless `allow_holes`, each variant × Python that was asked for must exist.
+
+    A wheel from a path or a URL gets the location where it would be published.
+    """
+
+    def look(selection: Selection) -> Matches:
+        if outside := outside_wheel(catalog.site, selection):
+            location = place_outside(catalog, selection, outside)
+            return Matches([replace(outside, location=location)], [])
+        return _on_channel(catalog, selection, allow_holes)
+
+    return _together(catalog.site, selections, in_parallel(look, selections, _SELECTIONS_AT_ONCE))
+
+
+def _together(site: Site, selections: Selections, found: list[Matches]) -> Matches:
+    """Applies the filters, and names each pattern that matched nothing."""
+    wheels: dict[tuple[str, str], FoundWheel] = {}
+    dead: dict[str, Location] = {}
+    seen: list[WheelName] = []
+    for selection, matches in zip(selections, found, strict=True):
+        names = [*(each.location.name for each in matches.wheels), *(d.name for d in matches.dead)]
+        kept = {n for n in names if selection.has_platform(n) and not selection.leaves_out(n)}
+        if not (kept or selection.wheel):
+            raise _all_left_out(f"{selection.package} {selection.version}")
+        seen += names
+        wheels |= {
+            (w.location.key, w.outside): w for w in matches.wheels if w.location.name in kept
+        }
+        dead |= {each.key: each for each in matches.dead if each.name in kept}
+    if not (wheels or dead):
+        raise _all_left_out("--wheel")
+
+    def warn_if_idle(flag: str, globs: set[str], fits: Callable[[WheelName, str], bool]) -> None:
+        for pattern in sorted(globs):
+            if not any(fits(name, pattern) for name in seen):
+                site.reporter.warn(f"{flag} {pattern} matches none of the selected wheels.")
+
+    warn_if_idle("--platform", {p for each in selections for p in each.platforms}, on_platform)
+    warn_if_idle("--exclude", {p for each in selections for p in each.excludes}, is_named)
+    return Matches(list(wheels.values()), list(dead.values()))
+
+
+def _all_left_out(what: str) -> NoMatchError:
+    return NoMatchError(
+        f"Every wheel of {what} is left out.", "Loosen --exclude or --platform, or do not name it."
+    )
+
+
+def _on_channel(catalog: Catalog, selection: Selection, allow_holes: bool) -> Matches:
     site = catalog.site
-    if outside := outside_wheel(site, selection):
-        return Matches([outside], [])
     channel = site.channel(selection.require_channel(site))
     if selection.wheel:
         return _by_name(catalog, channel, selection)
@@ -89,7 +150,11 @@ def _locations(
     def of_version(variant: str, thorough: bool = False) -> list[Location]:
         look = catalog.all_wheels if thorough else catalog.wheels
         listed = look(channel, variant, selection.package, version)
-        return [each for each in listed if selection.has_version(each.name)]
+        return [
+            each
+            for each in listed
+            if selection.has_version(each.name) and selection.has_platform(each.name)
+        ]
 
     by_variant = dict(zip(variants, in_parallel(of_version, variants), strict=True))
     for variant in variants if typed or not any(by_variant.values()) else ():
@@ -163,7 +228,11 @@ def _no_match(
         and selection.has_version(name)
     ]
     remedy = "Check --package, --version, --rocm, --python and --channel."
-    if same_version := [name for name in names if selection.has_version(name)]:
+    same_version = [name for name in names if selection.has_version(name)]
+    if same_version and not any(map(selection.has_platform, same_version)):
+        holds = f"It holds that version for {_some(name.platform for name in same_version)}."
+        remedy = "Check --platform, whose patterns must match a whole tag, as `win*` does."
+    elif same_version := list(filter(selection.has_platform, same_version)):
         holds = f"It holds that version for {_some(name.interpreter for name in same_version)}."
     elif foreign:
         holds = f"The links to that version lead off the site, to {_some(foreign)}."
@@ -183,9 +252,11 @@ def _no_match(
             else " An index that is not laid out as PyTorch's needs a site file: see --config."
         )
     wanted = selection.wheel or f"{package} {selection.version}"
-    for_python = f" for Python {', '.join(pythons)}" if pythons else ""
+    limits = f" for Python {', '.join(pythons)}" if pythons else ""
+    if selection.platforms:
+        limits += f" on {', '.join(selection.platforms)}"
     folder = channel.wheels and channel.wheels.fill(variant=variants[-1], **values)
     where = catalog.where + (folder or "".join(page_keys[-1:])).rstrip("/")
     if len(variants) > 1:
         where = f"any variant of the {channel.name} channel"
-    return NoMatchError(f"No wheel matches {wanted}{for_python} in {where}. {holds}", remedy)
+    return NoMatchError(f"No wheel matches {wanted}{limits} in {where}. {holds}", remedy)

@@ -1,7 +1,9 @@
 """Wheels that are named by a path or a URL."""
 
 import glob
+import os
 import re
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -35,6 +37,19 @@ def files_matching(text: str) -> list[str]:
     if is_url(text) or "*" not in text:
         return []
     return sorted(glob.glob(str(user_path(text))))  # noqa: PTH207 - it may be absolute
+
+
+def wheels_as_typed(texts: Iterable[str]) -> list[str]:
+    """Each path, URL or file name once. A pattern that matches several files stands for them."""
+    given: list[str] = []
+    for text in map(str.strip, texts):
+        # A list in one argument, as from a workflow; a path may hold spaces and commas itself.
+        parts = re.split(r"(?<=\.whl)[\s,]+|(?<=[0-9a-fA-F]{64})[\s,]+|\s*\n\s*", text)
+        is_one_path = len(parts) > 1 and os.path.isfile(user_path(text))  # noqa: PTH113 - a list is too long a name for Path
+        for part in [text] if is_one_path else filter(None, parts):
+            files = files_matching(part)
+            given += files if len(files) > 1 else [part]
+    return list(dict.fromkeys(given))
 
 
 def outside_wheel(site: Site, selection: Selection) -> FoundWheel | None:

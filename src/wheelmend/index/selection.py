@@ -1,8 +1,11 @@
 """Which wheels a command is about."""
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from urllib.parse import unquote
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -38,6 +41,41 @@ def _python(word: str) -> str:
     return f"{match[1]}.{match[2]}{match[3]}"
 
 
+def _exclude(word: str) -> str:
+    pattern = unquote(word).lower()
+    if "/" in pattern or not re.search(r"(\.whl|[*?\]])$", pattern):
+        name = pattern.rpartition("/")[2].strip("*")
+        raise UsageError(
+            f"The pattern {word!r} would exclude nothing, as it must match a whole file name.",
+            f"Write it as '{name if name.endswith('.whl') else f'*{name}*'}'.",
+        )
+    return pattern
+
+
+def pinned_packages(texts: Iterable[str]) -> list[tuple[str, str]]:
+    """Each project of a list such as `torch==2.13.0, triton`, with its version if it has one."""
+    pins = []
+    for word in words([re.sub(r"\s*==\s*", "==", " ".join(" ".join(texts).split()))]):
+        if not (found := re.fullmatch(r"([\w.-]+)(?:==([^=].*))?", word)):
+            raise UsageError(
+                f"{word!r} is neither a project nor a project with its exact version.",
+                "Write it as torch, or as torch==2.13.0.",
+            )
+        pins.append((found[1], found[2] or ""))
+    return pins
+
+
+def on_platform(name: WheelName, pattern: str) -> bool:
+    """Whether a glob in lower case matches one of the wheel's platform tags, or all as a whole."""
+    tags = name.platform.lower()
+    return any(fnmatchcase(tag, pattern) for tag in (tags, *tags.split(".")))
+
+
+def is_named(name: WheelName, pattern: str) -> bool:
+    """Whether a glob in lower case matches the wheel's file name."""
+    return fnmatchcase(str(name).lower(), pattern)
+
+
 def runs_on(name: WheelName, python: str) -> bool:
     """Whether the wheel's tags allow an interpreter such as `3.12` or `3.14t`."""
     if name.abi not in ("abi3", "none"):
@@ -54,7 +92,7 @@ def runs_on(name: WheelName, python: str) -> bool:
 
 @dataclass(frozen=True)
 class Selection:
-    """One version of one project on one channel, or one wheel."""
+    """One version of one project on one channel, or one wheel. A command takes several."""
 
     channel: str
     package: str = ""
@@ -65,6 +103,10 @@ class Selection:
     wheel: str = ""
     """A path, a URL or a file name, in place of package, version and pythons."""
     channel_is_default: bool = False
+    platforms: tuple[str, ...] = ()
+    """Globs in lower case, of which a platform tag must match one."""
+    excludes: tuple[str, ...] = ()
+    """Globs in lower case, of which the file name must match none."""
 
     @classmethod
     def as_typed(
@@ -76,6 +118,8 @@ class Selection:
         pythons: Iterable[str] = (),
         channel: str | None = None,
         wheel: str = "",
+        platforms: Iterable[str] = (),
+        excludes: Iterable[str] = (),
     ) -> "Selection":
         """What is left out comes from the site's defaults."""
         defaults = site.file.defaults
@@ -91,6 +135,8 @@ class Selection:
             tuple(sorted(set(map(_python, words(pythons))))),
             wheel.strip(),
             not channel,
+            tuple(sorted(set(map(str.lower, words(platforms))))),
+            tuple(sorted(set(map(_exclude, words(excludes))))),
         )
         if not (selection.wheel or (package and version)):
             missing = "version" if package else "package"
@@ -107,6 +153,8 @@ class Selection:
         wheel = re.sub(r"(?<=://)[^/]*@|\?[^#]*", "", self.wheel)
         variants = sorted(set(map(variant_as_typed, self.variants)))
         where: dict[str, object] = {"channel": self.channel, "variants": variants}
+        filters = {"platforms": self.platforms, "excludes": self.excludes}
+        where |= {name: [*globs] for name, globs in filters.items() if globs}
         if wheel:
             return where | {"wheel": wheel}
         return where | {
@@ -130,3 +178,18 @@ class Selection:
 
     def has_python(self, name: WheelName) -> bool:
         return not self.pythons or any(runs_on(name, python) for python in self.pythons)
+
+    def has_platform(self, name: WheelName) -> bool:
+        return not self.platforms or any(on_platform(name, each) for each in self.platforms)
+
+    def leaves_out(self, name: WheelName) -> bool:
+        return any(is_named(name, pattern) for pattern in self.excludes)
+
+
+Selections = Sequence[Selection]
+"""All that one command is about. A wheel that several of them have counts once."""
+
+
+def spelled(selections: Selections) -> list[dict[str, object]]:
+    """For a run's record, in an order that does not depend on how they were typed."""
+    return sorted((each.spelled() for each in selections), key=json.dumps)

@@ -10,6 +10,7 @@ from wheelmend.index.catalog import FoundWheel
 from wheelmend.index.find import find_wheels
 from wheelmend.index.placing import place_renamed
 from wheelmend.index.published import require_published_hash
+from wheelmend.operations.recipe_scope import warn_of_idle_recipes
 from wheelmend.operations.request import Request
 from wheelmend.operations.results import Report, WheelResult
 from wheelmend.site.site import Site
@@ -23,8 +24,11 @@ from wheelmend.wheel.wheel import Wheel
 def fix_locally(site: Site, request: Request, output_dir: Path | None) -> Report:
     """Without `output_dir`, computes the changes and the new hashes and writes nothing."""
     results: list[WheelResult] = []
-    for found in request.candidates(find_wheels(site, request.selection)):
+    wheels = request.candidates(find_wheels(site, request.selections))
+    for found in wheels:
         results.append(fix_one(site, request, found, output_dir, results))
+    outcomes = [(each.location, done.status) for each, done in zip(wheels, results, strict=True)]
+    warn_of_idle_recipes(site.reporter, request.recipes, outcomes)
     return Report(tuple(results))
 
 

@@ -4,7 +4,6 @@ import hashlib
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace as replace_field
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,11 +12,13 @@ from wheelmend.errors import ConflictError, StoreError
 from wheelmend.fixes.apply import Mended
 from wheelmend.index.catalog import Catalog, FoundWheel, PublicCatalog
 from wheelmend.index.find import live_wheels, match
-from wheelmend.index.placing import pages_for, place_outside, place_renamed
+from wheelmend.index.placing import pages_for, place_renamed
 from wheelmend.index.published import require_published_hash
+from wheelmend.index.selection import spelled
 from wheelmend.operations import guards
 from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.operation import Operation
+from wheelmend.operations.recipe_scope import warn_of_idle_recipes
 from wheelmend.operations.request import Request
 from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
@@ -49,19 +50,22 @@ class Repackage(Operation):
         ]
 
     def command(self) -> dict[str, Any]:
-        spelled = (hashlib.sha256("\0".join(each).encode()) for each in self._recipes_spelled())
+        digests = (hashlib.sha256("\0".join(each).encode()) for each in self._recipes_spelled())
         return {
-            "selection": [self.request.selection.spelled()],
+            "selection": spelled(self.request.selections),
             "recipes": [
                 {"name": recipe.info.name, "sha256": digest.hexdigest()}
-                for recipe, digest in zip(self.recipes, spelled, strict=True)
+                for recipe, digest in zip(self.recipes, digests, strict=True)
             ],
             "build-tag": self.build_tag,
         }
 
     def fingerprints(self, site: Site) -> list[str]:
+        first, *others = self.request.selections
+        if others or first.platforms or first.excludes:  # Format 1 had no such command.
+            return super().fingerprints(site)
         recipes, stores = self._recipes_spelled(), len(site.stores)
-        earlier = format1.fingerprint(self.request.selection, recipes, self.build_tag, stores)
+        earlier = format1.fingerprint(first, recipes, self.build_tag, stores)
         return [*super().fingerprints(site), earlier]
 
     def require_consent(self, site: Site, changes: Sequence[Change]) -> None:
@@ -70,15 +74,12 @@ class Repackage(Operation):
             guards.refuse_overwriting_immutable(site, changes, remedy)
 
     def plan(self, catalog: Catalog) -> list[Change]:
-        site, selection = catalog.site, self.request.selection
-        matches = match(catalog, selection)
-        found = [
-            replace_field(each, location=place_outside(catalog, selection, each))
-            if each.outside
-            else each
-            for each in self.request.candidates(live_wheels(site, matches))
-        ]
+        site = catalog.site
+        matches = match(catalog, self.request.selections)
+        found = self.request.candidates(live_wheels(site, matches))
         changes = in_parallel(lambda each: self._change(catalog, each), found, DIRECTORIES_AT_ONCE)
+        outcomes = [(w.location, c.status) for w, c in zip(found, changes, strict=True)]
+        warn_of_idle_recipes(site.reporter, self.recipes, outcomes)
         # A selection can hold both a wheel and its earlier reissue, which is then planned once.
         reissues = {change.key for change in changes if change.made_from}
         planned = [

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from wheelmend.fixes.apply import Mended, apply_recipes
 from wheelmend.fixes.recipe import Recipe
 from wheelmend.index.catalog import FoundWheel
-from wheelmend.index.selection import Selection
+from wheelmend.index.selection import Selections
 from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
 from wheelmend.wheel.source import Source
@@ -16,7 +16,7 @@ from wheelmend.wheel.wheel import Wheel
 class Request:
     """Which wheels to fix, and how."""
 
-    selection: Selection
+    selections: Selections
     recipes: tuple[Recipe, ...]
     build_tag: str = ""
     overwrite_release: bool = False

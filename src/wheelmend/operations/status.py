@@ -9,7 +9,7 @@ from wheelmend.fixes.apply import apply_recipes
 from wheelmend.fixes.recipe import Recipe
 from wheelmend.index.catalog import FoundWheel
 from wheelmend.index.find import find_wheels
-from wheelmend.index.selection import Selection
+from wheelmend.index.selection import Selections
 from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
@@ -40,14 +40,14 @@ class Verdict:
     """The recipe does not apply as it is written, but the fault may well be there."""
 
 
-def status(site: Site, selection: Selection, recipes: Sequence[Recipe]) -> list[Verdict]:
+def status(site: Site, selections: Selections, recipes: Sequence[Recipe]) -> list[Verdict]:
     """By recipe, then by wheel. Each recipe sees the wheel as it is published."""
 
     def judge_all(found: FoundWheel) -> list[Verdict]:
         wheel = Wheel(found.open(), found.location.name, site.work_dir)
         return [_judge(wheel, found.location, recipe) for recipe in recipes]
 
-    by_wheel = in_parallel(judge_all, find_wheels(site, selection), DIRECTORIES_AT_ONCE)
+    by_wheel = in_parallel(judge_all, find_wheels(site, selections), DIRECTORIES_AT_ONCE)
     return [verdict for by_recipe in zip(*by_wheel, strict=True) for verdict in by_recipe]
 
 

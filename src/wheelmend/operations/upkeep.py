@@ -6,9 +6,9 @@ from wheelmend.index import verify as verifying
 from wheelmend.index.catalog import StoreCatalog
 from wheelmend.index.expectation import Expectation
 from wheelmend.index.find import match
-from wheelmend.index.placing import pages_for, place_outside
+from wheelmend.index.placing import pages_for
 from wheelmend.index.reconcile import Reconciled, reconcile
-from wheelmend.index.selection import Selection
+from wheelmend.index.selection import Selections
 from wheelmend.index.snapshot import Observer
 from wheelmend.operations import describe
 from wheelmend.operations.results import Report
@@ -19,7 +19,7 @@ from wheelmend.transaction.records import expectations
 
 
 class _Subject:
-    def __init__(self, site: Site, run_or_selection: str | Selection) -> None:
+    def __init__(self, site: Site, run_or_selection: str | Selections) -> None:
         self._run = None
         if isinstance(run_or_selection, str):
             ledger = Ledger(site)
@@ -29,10 +29,7 @@ class _Subject:
             return
         catalog = StoreCatalog(site)
         matches = match(catalog, run_or_selection)
-        locations = [
-            place_outside(catalog, run_or_selection, each) if each.outside else each.location
-            for each in matches.wheels
-        ]
+        locations = [each.location for each in matches.wheels]
         self.expected = in_parallel(
             lambda each: Expectation(each, pages_for(catalog, each)), locations + matches.dead
         )
@@ -44,14 +41,17 @@ class _Subject:
         return Report(tuple(wheels), refreshed=index.urls)
 
 
-def refresh(site: Site, run_or_selection: str | Selection) -> Report:
+def refresh(site: Site, run_or_selection: str | Selections) -> Report:
     """Brings sidecars and links in line with the live wheels."""
     subject = _Subject(site, run_or_selection)
     return subject.report(reconcile(site, subject.expected))
 
 
 def verify(
-    site: Site, run_or_selection: str | Selection, rehash: bool = False, cdn_wait: int | None = None
+    site: Site,
+    run_or_selection: str | Selections,
+    rehash: bool = False,
+    cdn_wait: int | None = None,
 ) -> Report:
     """Names each mismatch, and writes nothing."""
     subject = _Subject(site, run_or_selection)

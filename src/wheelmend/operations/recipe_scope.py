@@ -1,0 +1,57 @@
+"""Says which flags would select the wheels of a recipe that met none of its own."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from urllib.parse import unquote
+
+from wheelmend.fixes.recipe import AppliesTo, Recipe
+from wheelmend.index.selection import ALL_VARIANTS
+from wheelmend.progress import Reporter
+from wheelmend.site.channel import Location
+from wheelmend.spelling import words
+from wheelmend.wheel.status import Status
+
+
+def warn_of_idle_recipes(
+    reporter: Reporter, recipes: Sequence[Recipe], wheels: Sequence[tuple[Location, Status | None]]
+) -> None:
+    """`wheels` are the selected ones, each with what the recipes made of it."""
+    if any(status == Status.ALREADY_FIXED for _, status in wheels):
+        return  # A recipe that renames is not for its own output.
+    for recipe in recipes:
+        scope = recipe.info.applies_to
+        if wheels and all(scope.excludes(each.name, each.variant) for each, _ in wheels):
+            reporter.warn(
+                f"The recipe {recipe.info.name} applies to none of the selected wheels. "
+                f"Select its wheels with {_flags_for(scope)}."
+            )
+
+
+def _flags_for(scope: AppliesTo) -> str:
+    flags: list[str] = []
+    free: list[str] = []
+    packages, variants, platforms = (
+        [] if "*" in words([text]) else words([text])
+        for text in (scope.package, scope.variant, scope.platform)
+    )
+    if any(map(_is_glob, packages)):
+        free.append(f"a --package that matches {scope.package}")
+    elif packages:
+        flags += ["--package", *packages]
+    version = unquote(scope.version).strip()
+    if exact := re.fullmatch(r"(?:==\s*)?[vV]?(\d[\w.+!]*)", version):
+        flags += ["--version", exact[1]]
+    elif version not in ("", "*"):
+        free.append(f"a --version that is {version}")
+    if variants:
+        flags += ["--variant", *([ALL_VARIANTS] if any(map(_is_glob, variants)) else variants)]
+    elif platforms:
+        flags += ["--variant", ALL_VARIANTS]
+    if platforms:
+        flags += ["--platform", *platforms]
+    return " and ".join([f"`{shlex.join(flags)}`"] * bool(flags) + free)
+
+
+def _is_glob(word: str) -> bool:
+    return bool(re.search(r"[*?\[]", word))
