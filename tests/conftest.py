@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.confine import MARKER
+from tests.support.folders import FolderRelease, FolderWatch
 from tests.support.programs import isolate_environment, wheelmend
 from tests.support.proxy import Wire
 from tests.support.release import Release
@@ -31,6 +32,12 @@ def pytest_configure(config):
     for marker, (_, reason) in NEEDS.items():
         config.addinivalue_line("markers", f"{marker}: {reason}")
     config.addinivalue_line("markers", "storage: uses the S3 server; set by the `server` fixture")
+    config.addinivalue_line("markers", "any_store: `release` is in buckets, then in folders")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("any_store"):
+        metafunc.parametrize("store_kind", ["buckets", "folders"])
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -53,7 +60,15 @@ def server():
 
 
 @pytest.fixture
-def wire(server):
+def store_kind():
+    return "buckets"
+
+
+@pytest.fixture
+def wire(server, store_kind, tmp_path_factory):
+    if store_kind == "folders":
+        yield FolderWatch(tmp_path_factory.mktemp("release"))
+        return
     with Wire(server.url) as proxies:
         yield proxies
     assert not proxies.r2_rules.violations
@@ -61,9 +76,9 @@ def wire(server):
 
 
 @pytest.fixture
-def release(server, wire, monkeypatch):
-    """Two empty buckets, which wheelmend reaches through `wire`."""
-    with Release(server) as published:
+def release(server, store_kind, wire, monkeypatch):
+    """Two empty buckets, which wheelmend reaches through `wire`; or two folders."""
+    with FolderRelease(wire.root) if store_kind == "folders" else Release(server) as published:
         for name, value in published.environment(wire.urls).items():
             monkeypatch.setenv(name, value)
         yield published

@@ -108,6 +108,7 @@ def test_a_bucket_without_acls_gets_its_new_pages_and_wheels(release, mend, wire
     assert KEY.replace("+", "%2B").encode() in release.get(PAGE)
 
 
+@pytest.mark.any_store
 def test_a_truncated_wheel_stops_the_whole_release(release, refused):
     old = release.publish_broken(["rocm7.1", "rocm7.2"])
     release.put_wheel(KEY, old[KEY][:-100], sidecar=False)
@@ -166,6 +167,7 @@ def misplaced(run, **location):
         (lambda run: misplaced(run, key="x"), "not a readable record"),
     ],
 )
+@pytest.mark.any_store
 def test_a_record_that_cannot_be_read(release, refused, mend, damage, message):
     release.publish_broken()
     run = mend("stage").json["run"]
@@ -176,6 +178,7 @@ def test_a_record_that_cannot_be_read(release, refused, mend, damage, message):
 
 
 @pytest.mark.parametrize("damage", [{"metadata": "A"}, {"swaps": {}}])
+@pytest.mark.any_store
 def test_a_receipt_that_cannot_be_read(release, refused, mend, damage):
     release.publish_broken()
     run = mend("repackage").json["run"]

@@ -93,6 +93,7 @@ def test_after_a_conflict_on_the_mirror_rollback_undoes_the_other_wheels(release
     assert all(release.get(key) == old[key] for key in old.keys() - {KEY})
 
 
+@pytest.mark.any_store
 def test_an_original_that_was_no_sound_wheel_comes_back(release, mend, tmp_path):
     truncated = release.publish_broken()[KEY][:-50]
     release.put_wheel(KEY, truncated, sidecar=False)

@@ -27,10 +27,12 @@ BIG = {"torch/big": File(os.urandom(17 << 20), stored=True)}
 
 
 @pytest.mark.parametrize("step", ["plan --save", "stage"])
+@pytest.mark.any_store
 def test_a_wheel_replaced_before_commit_stops_all_of_them(release, mend, step):
     release.publish_broken(VARIANTS)
     run = mend(*step.split()).json["run"]
     release.put_wheel(KEY, rebuilt())
+    release.write_index()
     before = release.snapshot()
     refused = mend("commit" if step == "stage" else "stage", "--run", run, expect=5)
     assert f"{KEY} was changed by someone else" in refused.stderr
@@ -149,6 +151,7 @@ def test_a_store_whose_etags_prove_nothing_is_sent_every_part(release, mend, wir
 
 
 @pytest.mark.parametrize("state", MIRRORS)
+@pytest.mark.any_store
 def test_a_bad_mirror_beside_a_broken_primary(release, mend, state):
     release.publish_broken(more=BIG)
     MIRRORS[state](release, rebuilt())
@@ -169,6 +172,7 @@ def test_a_page_rewritten_during_the_refresh_keeps_both_changes(release, mend, w
     )
 
 
+@pytest.mark.any_store
 def test_a_sidecar_deleted_after_commit_comes_back(release, mend):
     release.publish_broken()
     run = mend("repackage").json["run"]

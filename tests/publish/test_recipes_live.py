@@ -18,6 +18,7 @@ def recipe(tmp_path):
     return write
 
 
+@pytest.mark.any_store
 def test_the_sidecar_follows_a_metadata_fix_and_its_rollback(release, mend, recipe):
     release.publish_broken()
     before = release.snapshot()
@@ -28,6 +29,7 @@ def test_the_sidecar_follows_a_metadata_fix_and_its_rollback(release, mend, reci
     assert release.snapshot() == before
 
 
+@pytest.mark.any_store
 def test_a_build_tag_reissues_beside_the_original(release, mend, wire, tmp_path):
     release.channel = "whl"
     [(key, old)] = release.publish_broken().items()
@@ -62,6 +64,7 @@ def test_a_build_tag_reissues_beside_the_original(release, mend, wire, tmp_path)
         ("retag", 'python = "py311"', KEY.replace("py3", "py311")),
     ],
 )
+@pytest.mark.any_store
 def test_a_renamed_wheel_gets_its_own_key_and_links(
     release, mend, wire, recipe, kind, keys, new_key
 ):
@@ -79,6 +82,7 @@ def test_a_renamed_wheel_gets_its_own_key_and_links(
     assert release.snapshot() == before
 
 
+@pytest.mark.any_store
 def test_a_collision_is_refused(release, mend, wire, recipe):
     release.publish_broken(["rocm7.1", "rocm7.2"])
     both = mend("repackage", *recipe("relabel", 'local = "rocm7.3"'), expect=5)
@@ -89,6 +93,7 @@ def test_a_collision_is_refused(release, mend, wire, recipe):
     assert not wire.writes()
 
 
+@pytest.mark.any_store
 def test_a_name_taken_on_the_mirror_alone_is_a_collision(release, mend):
     release.publish_broken()
     release.put_wheel(KEY.replace("-py3", "-1-py3"), wheel_bytes(NAME, {}), ["r2"])
@@ -107,6 +112,7 @@ def test_a_reissue_with_another_patched_library_is_a_collision(release, mend, re
     assert "exists already" in reissue("$ORIGIN/right", expect=5).stderr
 
 
+@pytest.mark.any_store
 def test_a_reissue_stops_if_its_source_was_rebuilt(release, mend):
     release.publish_broken()
     run = mend("stage", "--build-tag", "1").json["run"]
@@ -116,6 +122,7 @@ def test_a_reissue_stops_if_its_source_was_rebuilt(release, mend):
 
 
 @pytest.mark.parametrize("form", ["name", "url"])
+@pytest.mark.any_store
 def test_a_label_that_is_no_variant_names_no_folder(release, mend, form):
     name = NAME.replace("rocm7.2", "git9844da95")
     key = f"whl/test/rocm7.2/{name}"
@@ -127,6 +134,7 @@ def test_a_label_that_is_no_variant_names_no_folder(release, mend, form):
 
 
 @pytest.mark.minio
+@pytest.mark.any_store
 def test_a_key_taken_after_staging_is_not_overwritten(release, mend):
     release.publish_broken()
     [wheel] = mend("stage", "--build-tag", "1").json["wheels"]
@@ -135,6 +143,7 @@ def test_a_key_taken_after_staging_is_not_overwritten(release, mend):
     assert release.get(wheel["key"]) == b"someone else's"
 
 
+@pytest.mark.any_store
 def test_a_stale_local_build_is_not_reissued_over_the_published_one(release, mend, tmp_path):
     release.publish_broken()
     stale = build_wheel(tmp_path, NAME, broken_torch_files() | {"torch/stale.py": ""})
@@ -143,6 +152,7 @@ def test_a_stale_local_build_is_not_reissued_over_the_published_one(release, men
     )
 
 
+@pytest.mark.any_store
 def test_a_run_carries_its_recipe_and_files_to_other_jobs(release, mend, recipe, tmp_path):
     release.publish_broken()
     (tmp_path / "NOTICE").write_text("hello")

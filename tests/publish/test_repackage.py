@@ -22,6 +22,7 @@ from tests.support.strict import assert_sound
 from tests.support.wheels import File, build_wheel, contents, sha256, wheel_bytes
 
 
+@pytest.mark.any_store
 def test_one_command_fixes_a_release_and_a_second_changes_nothing(release, mend, wire, tmp_path):
     old = release.publish_broken(VARIANTS, PYTHONS)
     index = ("--index-url", f"{release.public_url}/whl/test/rocm7.2/", "torch==2.13.0")
@@ -66,6 +67,7 @@ def test_unchanged_parts_are_copied_on_the_server(release, mend, wire, tmp_path,
         assert sorted(r.operation for r in parts) == ["UploadPart"] + ["UploadPartCopy"] * 4
 
 
+@pytest.mark.any_store
 def test_steps_run_singly_and_nothing_shows_before_commit(release, mend, wire):
     release.publish_broken(VARIANTS)
     before = release.snapshot()
@@ -88,6 +90,7 @@ def test_steps_run_singly_and_nothing_shows_before_commit(release, mend, wire):
     assert statuses(mend("commit")) == ["already-fixed"] * 2
 
 
+@pytest.mark.any_store
 def test_a_dry_run_writes_nothing_and_has_the_real_hash(release, mend, wire):
     release.publish_broken()
     [dry] = mend("repackage", "--dry-run").json["wheels"]
@@ -183,6 +186,7 @@ def test_backups_can_live_elsewhere(release, mend):
         assert release.snapshot() == before
 
 
+@pytest.mark.any_store
 def test_nightly_links_stay_without_a_fragment(release, mend):
     release.channel = "whl/nightly"
     release.publish_broken()
@@ -205,6 +209,7 @@ def test_the_release_channel_needs_consent_and_r2(release, mend, wire, monkeypat
     release.assert_agreement()
 
 
+@pytest.mark.any_store
 def test_a_promoted_copy_is_left_with_a_warning(release, mend):
     promoted = KEY.replace("test/", "")
     release.put_wheel(promoted, release.publish_broken()[KEY])
@@ -226,6 +231,7 @@ def test_without_r2_it_warns_and_a_rerun_brings_r2_in_line(release, mend, monkey
 
 
 @pytest.mark.parametrize("form", ["path", "url", "name"])
+@pytest.mark.any_store
 def test_one_wheel_is_published_under_its_variant(release, mend, tmp_path, form):
     old = release.publish_broken(VARIANTS)
     (tmp_path / NAME).write_bytes(old[KEY])
@@ -236,6 +242,7 @@ def test_one_wheel_is_published_under_its_variant(release, mend, tmp_path, form)
     assert statuses(mend("repackage", "--wheel", given[form])) == ["already-fixed"]
 
 
+@pytest.mark.any_store
 def test_a_local_wheel_that_is_not_the_published_one_needs_its_hash_accepted(
     release, mend, tmp_path
 ):
@@ -251,6 +258,7 @@ def test_a_local_wheel_that_is_not_the_published_one_needs_its_hash_accepted(
     assert release.snapshot() == before
 
 
+@pytest.mark.any_store
 def test_a_new_wheel_gains_its_links_and_loses_them_on_rollback(release, mend, tmp_path):
     release.publish_broken(["rocm7.1"])
     before = release.snapshot()

@@ -13,6 +13,7 @@ def states(mend):
 
 
 @pytest.mark.parametrize("sidecar", [True, False])
+@pytest.mark.any_store
 def test_rollback_restores_everything_and_can_be_rolled_back(release, mend, wire, sidecar):
     release.publish_broken(VARIANTS, sidecar=sidecar, CacheControl="max-age=9", Metadata={"a": "b"})
     before = release.snapshot()
@@ -32,6 +33,7 @@ def test_rollback_restores_everything_and_can_be_rolled_back(release, mend, wire
     assert release.snapshot() == fixed
 
 
+@pytest.mark.any_store
 def test_rollback_gives_a_stale_mirror_the_primarys_original(release, mend):
     release.publish_broken()
     before = release.snapshot()
@@ -42,6 +44,7 @@ def test_rollback_gives_a_stale_mirror_the_primarys_original(release, mend):
     release.assert_agreement()
 
 
+@pytest.mark.any_store
 def test_rollback_of_a_run_in_which_one_wheel_only_needed_its_mirror(release, mend):
     old = release.publish_broken(VARIANTS)
     mend("repackage", "--wheel", NAME)
@@ -53,6 +56,7 @@ def test_rollback_of_a_run_in_which_one_wheel_only_needed_its_mirror(release, me
 
 
 @pytest.mark.parametrize("claims", ["truth", "nothing", "the hash that the run wrote"])
+@pytest.mark.any_store
 def test_rollback_refuses_to_overwrite_a_later_change(release, mend, claims):
     old = release.publish_broken(VARIANTS)
     run = mend("repackage").json["run"]
@@ -72,13 +76,14 @@ def test_rollback_refuses_to_overwrite_a_later_change(release, mend, claims):
 
 @pytest.mark.parametrize("checksum", [True, False])
 @pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+@pytest.mark.any_store
 def test_rollback_refuses_to_overwrite_a_later_change_on_the_mirror(release, mend, checksum, flags):
     release.publish_broken()
     run = mend("repackage").json["run"]
     release.put_wheel(KEY, wheel_bytes(NAME, {"torch/later.py": ""}), ["r2"], checksum=checksum)
     later = release.snapshot()
     refusal = mend("rollback", run, *flags, expect=5).stderr
-    assert f"r2://{release.buckets['r2']}/{KEY} was changed after run {run}" in refusal
+    assert f"{release.url(KEY, 'r2')} was changed after run {run}" in refusal
     assert (release.snapshot(), states(mend)) == (later, ["committed"])
 
 
@@ -108,6 +113,7 @@ def test_buckets_that_share_a_backup_bucket_leave_each_others_runs_alone(release
     assert release.snapshot() == before
 
 
+@pytest.mark.any_store
 def test_rollback_refuses_a_damaged_backup(release, mend):
     release.publish_broken()
     run = mend("repackage").json["run"]
@@ -119,6 +125,7 @@ def test_rollback_refuses_a_damaged_backup(release, mend):
 
 
 @pytest.mark.parametrize("command", ["abort", "rollback"])
+@pytest.mark.any_store
 def test_giving_up_a_staged_run_drops_its_uploads(release, mend, command):
     release.publish_broken()
     before = release.snapshot()
@@ -133,6 +140,7 @@ def test_giving_up_a_staged_run_drops_its_uploads(release, mend, command):
     assert states(mend) == ["committed", "aborted"]
 
 
+@pytest.mark.any_store
 def test_prune_deletes_only_old_backups_of_ended_runs(release, mend):
     release.publish_broken(VARIANTS)
     done = mend("repackage", "--rocm", "rocm7.1").json["run"]

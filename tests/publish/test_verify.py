@@ -44,10 +44,11 @@ DRIFT = {
 
 @pytest.mark.parametrize("store", ["s3", "r2"])
 @pytest.mark.parametrize("drift", DRIFT)
+@pytest.mark.any_store
 def test_drift_in_sidecars_and_pages(release, mend, old, drift, store):
     key, problem, damage = DRIFT[drift]
     damage(release, old, store)
-    where = f"{store}://{release.buckets[store]}/{key}"
+    where = release.url(key, store)
     assert problem in mismatches(mend)[where]
     assert mend("refresh" if store == "s3" else "repackage").json["refreshed"] == [where]
     release.assert_agreement()
@@ -62,10 +63,11 @@ def test_a_sidecar_without_a_native_checksum_is_written_again(release, mend, old
 
 
 @pytest.mark.parametrize("state", MIRRORS)
+@pytest.mark.any_store
 def test_a_bad_mirror_beside_a_fixed_primary(release, mend, old, state):
     MIRRORS[state](release, old[KEY])
     flags = ["--rehash"] if state == "corrupt" else []
-    assert f"r2://{release.buckets['r2']}/{KEY}" in mismatches(mend, *flags)
+    assert release.url(KEY, "r2") in mismatches(mend, *flags)
     etag = release.head(KEY)["ETag"]
     mend("repackage", *flags)
     release.assert_agreement()

@@ -69,6 +69,10 @@ class Release(ExitStack):
     def flags(self):
         return ["--bucket", self.buckets["s3"], "--public-url", self.public_url]
 
+    def url(self, key, store="s3"):
+        """As wheelmend names it."""
+        return f"{store}://{self.buckets[store]}/{key}"
+
     def keys(self, store="s3", prefix=""):
         pages = self.client.get_paginator("list_objects_v2")
         listing = pages.paginate(Bucket=self.buckets[store], Prefix=prefix)

@@ -65,9 +65,11 @@ def require_publishable(catalog: Catalog, changes: Sequence[Change]) -> None:
 
 
 def _require_own_links(catalog: Catalog, change: Change) -> None:
-    if change.owns_links or catalog.links_to(change.location):
+    pages = catalog.pages(list(change.pages.own)) if change.pages else []
+    is_rollback = change.may_replace is not None
+    if change.owns_links or is_rollback or any(page.links_to(change.key) for page in pages):
         return
-    for page in catalog.own_pages(change.location):
+    for page in pages:
         for link in page.links(change.location.name.parsed_version):
             if link.entry.filename == change.location.filename and link.key is None:
                 where = urlsplit(link.entry.url).netloc.rpartition("@")[2] or link.entry.url

@@ -160,9 +160,11 @@ class Repackage(Operation):
         """Only its hash ties a file from elsewhere to the published wheel of the same name."""
         spliced = splice(mended.wheel, (), site.reporter)
         label, accepted = mended.wheel.archive.source.label, self.accepted_sha256
-        published = (
-            (namesake.sha256 or sha256_of(namesake.open(), site.reporter)) if namesake else None
-        )
+        published = namesake.sha256 if namesake else None
+        # A link's hash may be that of the good file which is to replace a damaged one.
+        if namesake and not (namesake.revision.sha256 if namesake.revision else published):
+            published = sha256_of(namesake.open(), site.reporter)
+            change = change if change.made_from else replace(change, sha256=published)
         # The URL may be the published wheel's own, whose fragment a fix has outdated.
         if published == spliced.sha256:
             return _already_there(change, "the published wheel has these bytes")
