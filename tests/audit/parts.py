@@ -30,11 +30,14 @@ def rpath(path, tag="RPATH"):
     return (f"-Wl,--{'disable' if tag == 'RPATH' else 'enable'}-new-dtags", f"-Wl,-rpath,{path}")
 
 
-def opener(*strings):
+def opener(*strings, search=ORIGIN_RPATH):
     """A library that can dlopen each string."""
     cases = "".join(f'if (n == {n}) return dlopen("{s}", RTLD_NOW);' for n, s in enumerate(strings))
     return library(
-        f"#include <dlfcn.h>\nvoid *load(int n) {{ {cases} return 0; }}", "libuser.so", "-ldl"
+        f"#include <dlfcn.h>\nvoid *load(int n) {{ {cases} return 0; }}",
+        "libuser.so",
+        "-ldl",
+        rpath=search,
     )
 
 

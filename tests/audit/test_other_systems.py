@@ -82,6 +82,7 @@ def test_a_library_that_python_code_names_may_be_loaded_first(tmp_path):
         ("ask.dll", "apart.dll", "", [ERROR]),
         ("ask.dll", "apart.dll", "os.add_dll_directory(join(here, '..', 'demo.libs'))", []),
         ("ask.dll", "apart.dll", "os.add_dll_directory(somewhere)", [WARNING]),
+        ("ask.dll", "apart.dll", "os.environ['PATH'] += join(here, 'demo.libs')", [WARNING]),
         ("ask.dll", "apart.dll", "ctypes.CDLL(here / '../demo.libs/apart.dll')", [WARNING]),
     ],
 )

@@ -100,6 +100,17 @@ FAULTS = {
             "files": {"demo/liba.so": library(ANSWER, "liba.so", rpath=rpath("/opt/build:$ORIGIN"))}
         },
     ),
+    "absolute, for a library that it opens": (
+        "absolute-rpath",
+        "warning",
+        "/opt/build",
+        lambda: {
+            "files": {
+                "demo/x/libanswer.so.1": answer(),
+                "demo/libuser.so": opener("libanswer.so.1", search=rpath("/opt/build/x")),
+            }
+        },
+    ),
     "working folder": (
         "absolute-rpath",
         "warning",
@@ -467,6 +478,19 @@ def test_where_the_cure_is_not_known_nothing_is_suggested(tmp_path, fault):
     assert {each["severity"] for each in result.json["findings"]} & {"error", "warning"}
     assert not any(each["recipe"] for each in result.json["findings"])
     assert list((tmp_path / "r").iterdir()) == []
+
+
+def test_a_fix_that_would_be_refused_is_left_out_of_the_saved_recipe(tmp_path):
+    metadata = "Metadata-Version: 2.1\nName: demo\nVersion: 1.1\n" + "Requires-Dist: a\n" * 2
+    files = {f"demo-{version}.data/data/a": "" for version in ("1.0", "1.1")}
+    wheel = demo(tmp_path, files | {f"{INFO}/METADATA": metadata})
+
+    result = wheelmend("audit", wheel, "--save-recipe", tmp_path / "r", expect=4)
+
+    assert "leaves out name-mismatch" in result.stderr
+    [recipe] = (tmp_path / "r").iterdir()
+    left = verdicts(mended(wheel, recipe.read_text(), tmp_path / "out"))
+    assert left == [("name-mismatch", "error"), ("collision", "warning")]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Checks that a wheel's scripts and plugins lead to code."""
 
-import configparser
 import re
 import sys
 from collections.abc import Iterator
@@ -8,15 +7,17 @@ from importlib.metadata import EntryPoint
 from typing import NamedTuple
 
 from wheelmend.audit.findings import Check, Finding, Severity, Verdict, error_if
+from wheelmend.audit.installing import first_below
 from wheelmend.audit.subject import Subject
 from wheelmend.binary.elf.search import SITE_PACKAGES, installed_path
 from wheelmend.wheel import limits
 
-MAX_FILE = limits.MIB
+MAX_FILE = limits.MIB // 4
+_MAX_SOURCE = limits.MIB
 _MAX_SOURCES_READ = 50
 _SCRIPT_GROUPS = ("console_scripts", "gui_scripts")
 _MODULE_FILE = re.compile(r"(\w+(?:/\w+)*?)(?:/__init__)?(?:\.pyc?|(?:\.[\w-]+)?\.(?:so|pyd))")
-_DEFINES_ANYTHING = re.compile(rb"import\s+\*|__getattr__|globals\(\)|sys\.modules|\bexec\b")
+_DEFINES_ANYTHING = re.compile(r"import\s+\*|__getattr__|globals\(\)|sys\.modules|\bexec\b")
 
 
 class Declaration(NamedTuple):
@@ -32,36 +33,36 @@ class Declaration(NamedTuple):
         return self.group in _SCRIPT_GROUPS
 
 
-class _Parser(configparser.ConfigParser):
-    def optionxform(self, optionstr: str) -> str:
-        return optionstr
-
-
 def _path(subject: Subject) -> str:
     return f"{subject.wheel.dist_info}/entry_points.txt"
 
 
 def _declarations(subject: Subject) -> list[Declaration]:
-    """Raises ValueError or configparser.Error where installers could not read the file either."""
+    """Raises ValueError where installers could not read the file either."""
     scanned = subject.members.get(_path(subject))
     if scanned is None or scanned.damage:
         return []
     limits.require_within(MAX_FILE, scanned.member.file_size, "The size of entry_points.txt")
     text = subject.wheel.read(_path(subject), against_record=False).decode()
-    parser = _Parser(delimiters="=", interpolation=None, strict=False, default_section="")
-    # Installers take no line for the continuation of another, however it is indented.
-    parser.read_file(map(str.strip, text.splitlines()), "entry_points.txt")
-    return [
-        Declaration(group, *each) for group in parser.sections() for each in parser.items(group)
-    ]
+    # configparser would take an indented line for a continuation, and quadratic time over faults.
+    declarations, group = [], None
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        name, equals, value = map(str.strip, line.partition("="))
+        if line.startswith("[") and line.endswith("]"):
+            group = line[1:-1]
+        elif line and not line.startswith(("#", ";")):
+            if not (group and name and equals):
+                raise ValueError(f"line {number} is not `name = value` under a [group]")
+            declarations.append(Declaration(group, name, value))
+    return declarations
 
 
 def entry_points(subject: Subject) -> Iterator[Finding]:
     """Finds entry points that installers refuse, or that name code which is not there."""
     try:
         declarations = _declarations(subject)
-    except (ValueError, configparser.Error) as error:
-        message = f"can't be parsed: {' '.join(str(error)[:300].split())}"
+    except ValueError as error:
+        message = f"can't be parsed: {error}"
         yield Finding(Check.ENTRY_POINT, Severity.ERROR, _path(subject), message)
         return
     modules = _Modules(subject) if declarations else None
@@ -92,20 +93,17 @@ class _Modules:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         self._files: dict[str, str] = {}
-        folders = set()
+        self._in_order = []
         for path in subject.members:
             installed = installed_path(path).removeprefix(f"{SITE_PACKAGES}/")
-            folders.add(installed.rpartition("/")[0].replace("/", "."))
+            self._in_order.append(installed)
             if match := _MODULE_FILE.fullmatch(installed):
                 self._files[match[1].replace("/", ".")] = path
-        # Any folder can be imported, as a namespace package.
-        self._packages = {
-            folder[: dot.start()] for folder in folders for dot in re.finditer(r"\.|$", folder)
-        }
+        self._in_order.sort()
         self._may_come_from_elsewhere = bool(subject.requirements) or any(
             path.endswith(".pth") for path in subject.members
         )
-        self._sources: dict[str, bytes] = {}
+        self._words: dict[str, set[str] | None] = {}
 
     def lack(self, declaration: Declaration) -> Verdict | None:
         target = _target(declaration)
@@ -113,28 +111,30 @@ class _Modules:
         module, top = target["module"], target["module"].partition(".")[0]
         if module in self._files:
             name = (target["attr"] or "").partition(".")[0]
-            if declaration.is_script and not self._may_define(self._files[module], name):
+            is_submodule = f"{module}.{name}" in self._files
+            if declaration.is_script and not (is_submodule or self._may_define(module, name)):
                 return Severity.ERROR, f"but {self._files[module]} does not define {name}"
             return None
-        if module in self._packages or top in sys.stdlib_module_names:
+        # Any folder can be imported, as a namespace package.
+        is_folder = first_below(self._in_order, module.replace(".", "/") + "/")
+        if is_folder or top in sys.stdlib_module_names:
             return None
         if top not in self._files and self._may_come_from_elsewhere:
             return None
         # Some groups hold names that are no modules at all.
         return error_if(declaration.is_script), f"but the wheel has no module {module}"
 
-    def _may_define(self, path: str, name: str) -> bool:
+    def _may_define(self, module: str, name: str) -> bool:
+        if module not in self._words:
+            self._words[module] = self._words_in(self._files[module])
+        words = self._words[module]
+        return words is None or name in words
+
+    def _words_in(self, path: str) -> set[str] | None:
+        """None where the source is not read, or may define names that it does not spell."""
         scanned = self._subject.members[path]
-        if path not in self._sources:
-            is_readable = path.endswith(".py") and not scanned.damage
-            is_cheap = (
-                scanned.member.file_size <= MAX_FILE and len(self._sources) < _MAX_SOURCES_READ
-            )
-            if not (is_readable and is_cheap):
-                return True
-            self._sources[path] = self._subject.wheel.read(path, against_record=False)
-        source = self._sources[path]
-        # `from package import name` also finds a submodule, though that is not callable itself.
-        is_submodule = f"{path.rpartition('/')[0].replace('/', '.')}.{name}" in self._files
-        is_named = re.search(rb"(?<!\w)" + re.escape(name.encode()) + rb"(?!\w)", source)
-        return bool(is_named or is_submodule or _DEFINES_ANYTHING.search(source))
+        is_cheap = scanned.member.file_size <= _MAX_SOURCE and len(self._words) < _MAX_SOURCES_READ
+        if not (path.endswith(".py") and is_cheap) or scanned.damage:
+            return None
+        source = self._subject.wheel.read(path, against_record=False).decode(errors="replace")
+        return None if _DEFINES_ANYTHING.search(source) else set(re.findall(r"\w+", source))

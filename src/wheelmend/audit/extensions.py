@@ -132,7 +132,8 @@ def _misnamed(subject: Subject, files: list[_Extension], machine: Machine) -> It
         message = f"is named for {platform}, but Python on {subject.platform} looks for {right}"
         start, _, end = path.rpartition(str(platform))
         fix = mends.on_member("move-file", path, to=f"{start}{right}{end}")
-        yield Finding(Check.EXTENSION_MODULE, Severity.ERROR, path, message, (fix,))
+        fixes = (fix,) if len(wrong) == 1 else ()
+        yield Finding(Check.EXTENSION_MODULE, Severity.ERROR, path, message, fixes)
 
 
 def _platform_in_names(subject: Subject, machine: Machine, actual: str) -> str:

@@ -11,7 +11,7 @@ from wheelmend.audit import mends
 from wheelmend.audit.declared import value
 from wheelmend.audit.findings import Check, Finding, FixTable, Severity, some
 from wheelmend.audit.subject import Subject
-from wheelmend.binary.native import Format
+from wheelmend.binary.native import ANY_PROCESSOR, Format
 
 _LONGEST_TAG = 200
 _TAG = r"\w+(\.\w+)*(-\w+(\.\w+)*){2}"
@@ -111,6 +111,7 @@ def purelib(subject: Subject) -> Iterator[Finding]:
         path
         for path, each in subject.natives.items()
         if (each.format == Format.ELF or not each.is_program)
+        and each.processors != (ANY_PROCESSOR,)
         and not re.match(r"[^/]+\.data/(?!purelib/)", path)
     ]
     if native:

@@ -3,6 +3,7 @@
 import re
 import stat
 import unicodedata
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -76,12 +77,13 @@ def collisions(subject: Subject) -> Iterator[Finding]:
     by_place: dict[str, list[str]] = defaultdict(list)
     for path, place in places.items():
         by_place[unicodedata.normalize("NFC", place).casefold()].append(path)
-    inside = _one_member_in_each_folder(by_place)
+    in_order = sorted(by_place)
     for place, paths in by_place.items():
         first, *others = paths
-        if place in inside:
-            is_exact = places[inside[place]].startswith(f"{places[first]}/")
-            problem = f"is a file where {inside[place]} needs a folder"
+        if below := first_below(in_order, f"{place}/"):
+            inside = by_place[below][0]
+            is_exact = places[inside].startswith(f"{places[first]}/")
+            problem = f"is a file where {inside} needs a folder"
             yield _collision(subject, first, problem, is_exact=is_exact, is_harmless=False)
         if others:
             is_exact = len({places[path] for path in paths}) < len(paths)
@@ -91,12 +93,10 @@ def collisions(subject: Subject) -> Iterator[Finding]:
             yield _collision(subject, first, problem, is_exact=is_exact, is_harmless=is_same)
 
 
-def _one_member_in_each_folder(by_place: dict[str, list[str]]) -> dict[str, str]:
-    inside: dict[str, str] = {}
-    for place, paths in by_place.items():
-        while (place := place.rpartition("/")[0]) and place not in inside:
-            inside[place] = paths[0]
-    return inside
+def first_below(in_order: list[str], folder: str) -> str | None:
+    """The first of the sorted paths that lies in the folder, whose name ends in a slash."""
+    index = bisect_left(in_order, folder)
+    return next((path for path in in_order[index : index + 1] if path.startswith(folder)), None)
 
 
 def _collision(

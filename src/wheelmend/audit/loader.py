@@ -43,6 +43,8 @@ class Loader:
         self._own_folders = {binary: _own_folders(binary) for binary in binaries}
         self.occupied = {installed_folder(binary.path) for binary in binaries}
         """The installed folders that hold a binary."""
+        sonames = (posixpath.basename(binary.dynamic.soname or "") for binary in binaries)
+        self._known_names = {*sonames, *(binary.name for binary in binaries)}
         self.bare_names = {bare_name(binary.name) for binary in binaries}
         self.by_name: dict[str, list[Binary]] = defaultdict(list)
         self.loads_with: dict[Binary, list[Load]] = defaultdict(list)
@@ -88,6 +90,8 @@ class Loader:
 
     def provider(self, binary: Binary, name: str) -> Binary | None:
         """The bundled library that the name stands for, alone or with any binary that needs it."""
+        if posixpath.basename(name) not in self._known_names:
+            return None
         for load in (self._alone[binary], *self.loads_with[binary]):
             if found := load.names.get(name) or self.find(name, load.folders[binary], binary):
                 return found

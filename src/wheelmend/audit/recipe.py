@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from wheelmend.audit.findings import Check, Finding, FixTable, Severity
 from wheelmend.audit.mends import REPAIR
@@ -76,8 +77,13 @@ def _is_valid(fixes: Sequence[FixTable], wheel: WheelName, variant: str) -> bool
     """A wheel's names may hold what a recipe can't say, such as a comma in a search path."""
     if any(is_pattern(str(fix.get("path", ""))) for fix in fixes):
         return False
+    return _parses(recipe_text("check", wheel, variant, fixes))
+
+
+@lru_cache(maxsize=16)  # Thousands of findings may suggest the same fix.
+def _parses(text: str) -> bool:
     try:
-        _parsed(recipe_text("check", wheel, variant, fixes))
+        _parsed(text)
     except UsageError:
         return False
     return True

@@ -37,7 +37,8 @@ _IN_MEMORY_UP_TO = 8 * MIB
 _LONGEST_LINK_TEXT = 255
 _NAME_IN_PYTHON = re.compile(rb"lib[\w+-]{1,100}(?=\.so|[\d.]{0,20}\.dylib)")
 _DLL_IN_PYTHON = re.compile(rb"""["'/\\]([\w+.-]{1,100})\.dll""")
-_WIDENS_DLL_SEARCH = re.compile(rb"""add_dll_directory|(?:Add|Set)DllDirectory|\[["']PATH["']\]""")
+_WIDENS_DLL_SEARCH = re.compile(rb"add_dll_directory|(?:Add|Set)DllDirectory")
+_USES_PATH = re.compile(rb"""\[["']PATH["']\]""")
 _WORD = re.compile(rb"[\w.-]{1,100}")
 _OBJECT_FILES = "object files, static libraries and GPU code"
 _UNREAD_BY_MAGIC = {
@@ -107,6 +108,8 @@ class Scanned:
     """The stems of the libraries that Python source names, and so may load ahead of time."""
     dll_search_words: frozenset[str] = frozenset()
     """The words of Python source that adds folders to Windows' search for DLLs."""
+    uses_path: bool = False
+    """Whether it is Python source that reads or sets the variable PATH."""
 
 
 def scan(wheel: Wheel, algorithms: dict[str, str], reporter: Reporter) -> dict[str, Scanned]:
@@ -212,7 +215,8 @@ def _note_start(scanned: Scanned, start: bytes) -> None:
     names = _NAME_IN_PYTHON.findall(start) if b".so" in start or b".dylib" in start else []
     names += _DLL_IN_PYTHON.findall(start) if b".dll" in start else []
     scanned.named_libraries = tuple(map(bytes.decode, names))
-    is_hinted = b"dll_dir" in start or b"DllDir" in start or b"PATH" in start
+    scanned.uses_path = b"PATH" in start and _USES_PATH.search(start) is not None
+    is_hinted = b"dll_dir" in start or b"DllDir" in start
     if is_hinted and _WIDENS_DLL_SEARCH.search(start):
         scanned.dll_search_words = frozenset(map(bytes.decode, _WORD.findall(start.lower())))
 

@@ -31,7 +31,7 @@ def unplaced(subject: Subject, binary: Binary) -> list[str]:
         name
         for user in served
         for name in user.dynamic.needed
-        if not (host.supplies(name) or loader.provider(user, name) or only_copy(subject, name))
+        if not (host.supplies(name) or only_copy(subject, name) or loader.provider(user, name))
         and not suppliers.folder_in_dependency(name, subject.requirements)
     ]
     opened = sorted(each.name for each in binary.mentions if each.alone)
@@ -44,7 +44,7 @@ def unplaced(subject: Subject, binary: Binary) -> list[str]:
 
 
 def reaching(subject: Subject, binary: Binary, targets: Iterable[Binary] = ()) -> FixTable:
-    """A `set-rpath` fix that leads to the targets, and to each library of known place it needs.
+    """A `set-rpath` fix that leads to the targets and to each library of known place that it uses.
 
     All suggestions for one binary start from the same entries, so none undoes another.
     """
@@ -74,3 +74,6 @@ def _needed_paths(subject: Subject, binary: Binary) -> Iterator[str]:
             yield bundled.path
         elif folder := suppliers.folder_in_dependency(name, subject.requirements):
             yield f"{folder}/{name}"
+    for name in sorted(each.name for each in binary.mentions if each.alone):
+        if (opened := only_copy(subject, name)) and not loader.provider(binary, name):
+            yield opened.path

@@ -50,6 +50,16 @@ class Subject:
         return {stem_of(name) for each in self.members.values() for name in each.named_libraries}
 
     @cached_property
+    def dll_search_words(self) -> set[str]:
+        """The words of the Python code that adds folders to Windows' search for DLLs."""
+        return {word for each in self.members.values() for word in each.dll_search_words}
+
+    @cached_property
+    def uses_path(self) -> bool:
+        """Whether any Python code reads or sets the variable PATH."""
+        return any(each.uses_path for each in self.members.values())
+
+    @cached_property
     def natives(self) -> dict[str, Native]:
         """The programs and libraries of every format, by path."""
         return {path: each.native for path, each in self.members.items() if each.native}

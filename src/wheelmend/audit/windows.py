@@ -21,9 +21,8 @@ def missing_libraries(subject: Subject) -> Iterator[Finding]:
     """Finds the imports and delay imports that Windows would not."""
     for machine in subject.machines:
         if machine.system == "Windows":
-            words = {word for each in subject.members.values() for word in each.dll_search_words}
             imports = Imports(subject, machine, _folders, _candidates)
-            yield from imports.findings(partial(_judge, subject, imports, words))
+            yield from imports.findings(partial(_judge, subject, imports))
 
 
 def _folders(path: str, _: Image) -> list[str]:
@@ -34,14 +33,11 @@ def _candidates(name: str, _: str, folders: tuple[str, ...]) -> list[str]:
     return [f"{folder}/{name}" for folder in folders]
 
 
-def _judge(
-    subject: Subject, imports: Imports, words: set[str], path: str, name: str
-) -> Verdict | None:
-    """`words` are those of the Python code that adds folders to the search."""
+def _judge(subject: Subject, imports: Imports, path: str, name: str) -> Verdict | None:
     bundled = imports.bundled(name)
     is_program = imports.images[path].is_program
     folder_names = {posixpath.basename(posixpath.dirname(each)).lower() for each in bundled}
-    if folder_names & words and not is_program:
+    if folder_names & subject.dll_search_words and not is_program:
         return None
     is_loaded_first = bundled and imports.may_be_loaded_first(name) and not is_program
     if is_visual_cpp_runtime(name) and not is_loaded_first:
@@ -50,7 +46,8 @@ def _judge(
         left = suppliers.left_to_others(name, subject.requirements, searches_other_packages=False)
         return left or (Severity.ERROR, "neither bundled nor part of Windows or Python")
     reason = f"bundled as {bundled[0]}, but not beside it"
-    if words:
+    # PATH serves programs, and ctypes with winmode=0, but no extension module.
+    if subject.dll_search_words or subject.uses_path:
         return Severity.WARNING, f"{reason}, so it works only if Python code adds that folder"
     if is_loaded_first:
         return Severity.WARNING, f"{reason}, so it works only if that is loaded first"

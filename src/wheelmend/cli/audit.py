@@ -147,7 +147,7 @@ def _recipes(targets: list[Target], result: Audit) -> Iterator[Block]:
 
 
 def _saved(paths: list[Path | None]) -> Iterator[Block]:
-    yield from (Code(f"Saved as {path}", path.read_text()) for path in paths if path)
+    yield from (Code(f"Saved as {path}", path.read_text("utf-8")) for path in paths if path)
     if not any(paths):
         yield "No recipe was saved, since no finding has a known cure."
 

@@ -13,16 +13,12 @@ from wheelmend.binary.elf.dynamic import MalformedElfError, architecture_of, rea
 from wheelmend.binary.elf.host import host_for
 from wheelmend.binary.elf.symbols import Version
 
-_GPU_CODE = ("machine 190", "machine 224")  # CUDA and AMDGPU: data, to the host's loader.
-
 
 def objections(data: bytes, label: str, platform: str, supplied: Collection[str]) -> list[str]:
-    """`supplied` names the libraries that need not come from the user's system."""
+    """Lists what the policy forbids. `supplied` names libraries that the system need not have."""
     library = read_file(io.BytesIO(data), label)
-    if library.architecture in _GPU_CODE:
-        return []
     if library.architecture != architecture_of(platform):
-        return [f"it is built for Linux on {library.architecture}, and the wheel for {platform}"]
+        return []  # No policy is for this tag; fit.objections judges the processor.
     try:
         versions, imported = _imports(ELFFile(io.BytesIO(data)))
     except (ELFError, ConstructError, ValueError, OverflowError, AttributeError) as error:
