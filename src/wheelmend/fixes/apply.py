@@ -41,9 +41,17 @@ class Mended:
 
 
 def apply_recipes(
-    wheel: Wheel, recipes: Sequence[Recipe], variant: str, build_tag: str = ""
+    wheel: Wheel,
+    recipes: Sequence[Recipe],
+    variant: str,
+    build_tag: str = "",
+    *,
+    always: bool = False,
 ) -> Mended:
-    """Plans all fixes that apply, in order. With `build_tag`, a changed wheel is a reissue."""
+    """Plans all fixes that apply, in order. With `build_tag`, a changed wheel is a reissue.
+
+    With `always`, so is one that needs no fix.
+    """
     excluded: list[Outcome] = []
     chosen = []
     for recipe in recipes:
@@ -53,7 +61,8 @@ def apply_recipes(
             chosen.append(recipe)
     mended = _run(wheel, chosen, excluded)
     if mended.status != Status.WOULD_FIX:
-        return mended
+        as_it_is = Mended(wheel, Status.WOULD_FIX, (), "", wheel)
+        return _finished(as_it_is, build_tag) if build_tag and always else mended
     mended.wheel.require_plain_names()
     _require_settled(mended.wheel, chosen)
     return _finished(mended, build_tag)

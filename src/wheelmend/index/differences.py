@@ -4,13 +4,14 @@
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from wheelmend.index.encodings import empty_page
 from wheelmend.index.entry_rules import corrected, model_on, new_entry
 from wheelmend.index.expectation import Expectation
 from wheelmend.index.page import Edit, Page
+from wheelmend.index.reach import miss_of
 from wheelmend.index.snapshot import Snapshot
 from wheelmend.site.manage_v2 import NO_NATIVE_CHECKSUM
 
@@ -67,7 +68,23 @@ def differences(snapshot: Snapshot, expected: Sequence[Expectation]) -> list[Dif
             problem = f"does not list {wheel.location.filename}"
             where = (snapshot.stores[0], wheel.pages.own[0])
             pages.append(Difference("unlisted", wheel, *where, problem, severity="warning"))
-    return files + pages
+    return files + pages + list(_of_reach(snapshot, expected))
+
+
+def _of_reach(snapshot: Snapshot, expected: Sequence[Expectation]) -> Iterator[Difference]:
+    as_good = {wheel.location.filename for wheel in expected if wheel.reach}
+    for wheel in (each for each in expected if each.reach):
+        location, seen = wheel.location, set()
+        held = (each for key in wheel.pages.own for each in snapshot.pages[key].items())
+        for store, (page, _) in held:
+            entries = [link.entry for link in page.links(location.name.parsed_version)]
+            for link in page.links_to(location.key):
+                if (miss := miss_of(link.entry, entries, as_good)) and miss not in seen:
+                    seen.add(miss)
+                    problem = f"{miss.problem}. {miss.remedy.removesuffix('.')}"
+                    found = Difference("outranked", wheel, store, page.key, problem)
+                    is_error = miss.is_total and wheel.reach == "required"
+                    yield found if is_error else replace(found, severity="warning")
 
 
 def _of_wheel(snapshot: Snapshot, wheel: Expectation, store: str) -> Iterator[Difference]:

@@ -1,11 +1,15 @@
 """Where a wheel is listed, and what the index should therefore hold for it."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from msgspec import Struct
 
 from wheelmend.index.entry import Entry
 from wheelmend.site.channel import Location
+
+Reach = Literal["required", "wanted"]
+"""Whether it is an error or a warning if installers always take another file than this one."""
 
 
 class PageSet(Struct, frozen=True):
@@ -52,6 +56,7 @@ class Expectation:
     """The wheel that it was made from, whose links its own are to be like."""
     python_changed: bool = False
     """Whether the run changed its Requires-Python."""
+    reach: Reach | None = None
     yank: Yank | None = None
     """None leaves each entry as it is."""
     had_sidecar: bool | None = None

@@ -11,6 +11,7 @@ from wheelmend.errors import NoMatchError
 from wheelmend.index.catalog import Catalog, FoundWheel, PublicCatalog, StoreCatalog, wheel_name
 from wheelmend.index.outside import outside_wheel
 from wheelmend.index.placing import named_variants, place_outside, variant_for
+from wheelmend.index.reach import outranking
 from wheelmend.index.selection import (
     ALL_VARIANTS,
     Selection,
@@ -70,6 +71,20 @@ def live_wheels(site: Site, matches: Matches) -> list[FoundWheel]:
             )
         site.reporter.warn(problem)
     return matches.wheels
+
+
+def without_outranked(site: Site, wheels: list[FoundWheel]) -> list[FoundWheel]:
+    """Passes over each wheel that no installer takes, because it takes another of these."""
+    present = {(each.location.variant, each.location.filename) for each in wheels}
+    kept = []
+    for wheel in wheels:
+        if (wheel.location.variant, wheel.outranked_by) in present:
+            site.reporter.note(
+                f"Passing over {wheel.location.filename}: installers take {wheel.outranked_by}."
+            )
+        else:
+            kept.append(wheel)
+    return kept
 
 
 def wanted_variants(site: Site, selection: Selection) -> list[str]:
@@ -135,7 +150,17 @@ def _on_channel(catalog: Catalog, selection: Selection, allow_holes: bool) -> Ma
     locations = _locations(catalog, channel, selection, allow_holes)
     found = in_parallel(catalog.lookup, locations)
     dead = [each for each, wheel in zip(locations, found, strict=True) if wheel is None]
-    return Matches(list(filter(None, found)), dead)
+    return Matches([_ranked(catalog, each) for each in found if each], dead)
+
+
+def _ranked(catalog: Catalog, wheel: FoundWheel) -> FoundWheel:
+    winners = [
+        outranking(
+            link.entry, (each.entry for each in page.links(wheel.location.name.parsed_version))
+        )
+        for page, link in catalog.links_to(wheel.location)
+    ]
+    return replace(wheel, outranked_by=winners[0] or "") if winners and all(winners) else wheel
 
 
 def _locations(

@@ -39,6 +39,8 @@ def verify(
         where = stores[each.store].url(each.key)
         if each.severity == "error":
             mismatches.append(Mismatch(where, each.problem))
+        elif each.check == "outranked":
+            site.reporter.warn(f"On {each.key}, {each.problem}.")
         elif each.severity == "warning":
             site.reporter.warn(
                 f"{each.key if each.key in snapshot.pages else where} {each.problem}."

@@ -8,6 +8,7 @@ from wheelmend.errors import ConflictError, UsageError
 from wheelmend.index.catalog import Catalog, StoreCatalog
 from wheelmend.index.entry_rules import model_on
 from wheelmend.index.outside import is_url
+from wheelmend.operations.audience import require_reach
 from wheelmend.site.site import Site
 from wheelmend.transaction.changes import Absent, Change, External
 from wheelmend.transaction.records import expectations
@@ -62,6 +63,7 @@ def require_publishable(catalog: Catalog, changes: Sequence[Change]) -> None:
             for store in catalog.site.stores:
                 for key in (change.key, change.location.sidecar_key, *pages):
                     store.require_writable(key)
+    require_reach(catalog, changes)
 
 
 def _require_own_links(catalog: Catalog, change: Change) -> None:

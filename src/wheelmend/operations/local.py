@@ -24,7 +24,7 @@ from wheelmend.wheel.wheel import Wheel
 def fix_locally(site: Site, request: Request, output_dir: Path | None) -> Report:
     """Without `output_dir`, computes the changes and the new hashes and writes nothing."""
     results: list[WheelResult] = []
-    wheels = request.candidates(find_wheels(site, request.selections))
+    wheels = request.candidates(site, find_wheels(site, request.selections))
     for found in wheels:
         results.append(fix_one(site, request, found, output_dir, results))
     outcomes = [(each.location, done.status) for each, done in zip(wheels, results, strict=True)]
@@ -43,7 +43,7 @@ def fix_one(
     with ExitStack() as stack:
         is_local = isinstance(source, LocalFile)
         head_start = stack.enter_context(HeadStart(source)) if is_local else None
-        mended = request.mend(site, found.location, source)
+        mended = request.mend(site, found, source)
         wheel = mended.wheel
         if mended.status == Status.NOT_APPLICABLE:
             return WheelResult(

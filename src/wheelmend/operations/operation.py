@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from wheelmend.index.catalog import Catalog
+from wheelmend.index.expectation import Reach
 from wheelmend.site.site import Site
 from wheelmend.transaction.changes import Change
 
@@ -18,6 +19,10 @@ class Operation(ABC):
     """Plans a list of changes. The functions in `steps` record, stage and commit it."""
 
     name: ClassVar[str]
+    reach: ClassVar[Reach | None] = None
+    """Whether installers must take the wheels that it writes, or a miss is only a warning."""
+    warns_of_copies: ClassVar[bool] = False
+    """Whether a wheel of the same name on another channel is worth a warning."""
     recipes: "Sequence[Recipe]" = ()
     build_tag: str = ""
     accepted_sha256: tuple[str, ...] = ()

@@ -5,8 +5,8 @@ from functools import cache
 
 from wheelmend.fixes.apply import apply_recipes
 from wheelmend.fixes.recipe import Recipe, parse_recipe
-from wheelmend.site.channel import Location
 from wheelmend.transaction.building import Patcher
+from wheelmend.transaction.changes import Change
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Run, SavedRecipe
 from wheelmend.wheel.wheel import Wheel
@@ -27,8 +27,9 @@ def patcher(ledger: Ledger, run: Run, smoke: bool = False) -> Patcher:
 
     recipes = cache(lambda: list(map(parse, run.recipes)))
 
-    def patch(wheel: Wheel, location: Location) -> Wheel:
-        wheel = apply_recipes(wheel, recipes(), location.variant, run.build_tag).wheel
+    def patch(wheel: Wheel, change: Change) -> Wheel:
+        variant, is_renamed = (change.made_from or change.location).variant, bool(change.made_from)
+        wheel = apply_recipes(wheel, recipes(), variant, run.build_tag, always=is_renamed).wheel
         if smoke:
             from wheelmend.smoke import smoke_test
 

@@ -9,11 +9,12 @@ from wheelmend.index.catalog import Catalog, StoreCatalog
 from wheelmend.index.find import catalog_for_reading
 from wheelmend.index.placing import pages_for
 from wheelmend.operations import guards
+from wheelmend.operations.audience import warn_of_other_copies
 from wheelmend.operations.operation import Operation
 from wheelmend.operations.patching import saved
 from wheelmend.site.site import Site
 from wheelmend.threads import in_parallel
-from wheelmend.transaction.changes import Change
+from wheelmend.transaction.changes import Absent, Change
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Run, State
 
@@ -21,8 +22,7 @@ from wheelmend.transaction.records import Run, State
 def preview(site: Site, operation: Operation) -> list[Change]:
     """The plan, with or without credentials. What would stop a real run is a warning."""
     catalog = catalog_for_reading(site)
-    changes = operation.plan(catalog)
-    guards.require_distinct(changes)
+    changes = _plan(catalog, operation, is_preview=True)
     try:
         operation.require_consent(site, changes)
         guards.require_publishable(catalog, changes)
@@ -35,11 +35,23 @@ def plan_to_publish(site: Site, operation: Operation) -> list[Change]:
     """The plan, with every page that links to its wheels. Raises an error if it must not go on."""
     catalog = StoreCatalog(site)
     site.mirrors  # noqa: B018 - wrong credentials stop the command before the long work
-    changes = operation.plan(catalog)
-    guards.require_distinct(changes)
+    changes = _plan(catalog, operation, is_preview=False)
     operation.require_consent(site, changes)
     changes = in_parallel(lambda change: _with_entries(catalog, change), changes)
     guards.require_publishable(catalog, changes)
+    return changes
+
+
+def _plan(catalog: Catalog, operation: Operation, *, is_preview: bool) -> list[Change]:
+    def with_reach(change: Change) -> Change:
+        if operation.reach is None or change.content is None or isinstance(change.content, Absent):
+            return change
+        return replace(change, reach=operation.reach if change.writes_primary else "wanted")
+
+    changes = list(map(with_reach, operation.plan(catalog)))
+    guards.require_distinct(changes)
+    if operation.warns_of_copies:  # A plan keeps to a few requests a wheel.
+        warn_of_other_copies(catalog, changes, everywhere=not is_preview)
     return changes
 
 
@@ -47,8 +59,11 @@ def _with_entries(catalog: Catalog, change: Change) -> Change:
     if change.pages is None:
         return change
     pages = change.pages
-    if change.replaces and change.location.channel in catalog.site.channels:
-        more = pages_for(catalog, change.location).keys
+    linked = change.location if change.replaces else None
+    if (source := change.made_from) and source.folder == change.location.folder:
+        linked = linked or (source if source.name.version == change.location.name.version else None)
+    if linked and linked.channel in catalog.site.channels:
+        more = pages_for(catalog, linked).keys
         pages = replace(pages, others=(*pages.others, *(k for k in more if k not in pages.keys)))
     found = catalog.pages(list(pages.keys))
     entries = {page.key: link.entry for page in found for link in page.links_to(change.key)}

@@ -3,12 +3,11 @@
 import hashlib
 import zlib
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
 
-from wheelmend.errors import ConflictError, StoreError
+from wheelmend.errors import ConflictError
 from wheelmend.fixes.apply import Mended
 from wheelmend.index.catalog import Catalog, FoundWheel, PublicCatalog
 from wheelmend.index.find import live_wheels, match
@@ -20,7 +19,6 @@ from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.operation import Operation
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
 from wheelmend.operations.request import Request
-from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
 from wheelmend.store.base import etag_of
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
@@ -36,6 +34,8 @@ class Repackage(Operation):
     """Applies recipes to the selected wheels, in place or under a new name."""
 
     name = "repackage"
+    reach = "required"
+    warns_of_copies = True
 
     def __init__(self, request: Request) -> None:
         self.request, self.recipes = request, request.recipes
@@ -76,7 +76,7 @@ class Repackage(Operation):
     def plan(self, catalog: Catalog) -> list[Change]:
         site = catalog.site
         matches = match(catalog, self.request.selections)
-        found = self.request.candidates(live_wheels(site, matches))
+        found = self.request.candidates(site, live_wheels(site, matches))
         changes = in_parallel(lambda each: self._change(catalog, each), found, DIRECTORIES_AT_ONCE)
         outcomes = [(w.location, c.status) for w, c in zip(found, changes, strict=True)]
         warn_of_idle_recipes(site.reporter, self.recipes, outcomes)
@@ -98,7 +98,7 @@ class Repackage(Operation):
 
     def _change(self, catalog: Catalog, found: FoundWheel) -> Change:
         site, source = catalog.site, found.location
-        mended = self.request.mend(site, source, found.open())
+        mended = self.request.mend(site, found, found.open())
         if mended.status == Status.NOT_APPLICABLE:
             return Change(source, mended.status, reason=mended.reason, sha256=found.sha256)
         location = place_renamed(catalog, site.channel(source.channel), source, mended.wheel.name)
@@ -131,10 +131,8 @@ class Repackage(Operation):
                     notes = ("correct the checksum",)
                     change = replace(change, status=Status.WOULD_FIX, notes=notes)
 
-        if change.status == Status.WOULD_FIX:
-            _warn_if_promoted(catalog, location)
-            if self.diffs is not None:
-                self.diffs[change.key] = mended.diffs
+        if change.status == Status.WOULD_FIX and self.diffs is not None:
+            self.diffs[change.key] = mended.diffs
         if isinstance(catalog, PublicCatalog):
             return change
         for mirror in site.mirrors if live is None and is_renamed else ():
@@ -208,17 +206,3 @@ def _require_same_reissue(planned: Wheel, source: Source) -> None:
             f"{source.label} exists already, with other content.",
             "Choose another version, tag or --build-tag; a renamed wheel replaces nothing.",
         )
-
-
-def _warn_if_promoted(catalog: Catalog, location: Location) -> None:
-    site = catalog.site
-    if not (name := site.channel(location.channel).settings.promotes_to.strip().lower()):
-        return
-    folder = site.channel(name).folder_for(location.variant, location.name)
-    promoted = Location(name, location.variant, f"{folder or ''}{location.filename}")
-    with suppress(StoreError):  # A role for one channel need not see the next.
-        if catalog.lookup(promoted):
-            site.reporter.warn(
-                f"{promoted.key} was already promoted, and stays as it is. "
-                f"Fix it too with --channel {name}."
-            )

@@ -1,13 +1,15 @@
 """What the user asked `repackage` for, and its first step: recipes applied to a wheel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from wheelmend.errors import ConflictError
 from wheelmend.fixes.apply import Mended, apply_recipes
 from wheelmend.fixes.recipe import Recipe
 from wheelmend.index.catalog import FoundWheel
+from wheelmend.index.find import without_outranked
 from wheelmend.index.selection import Selections
-from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
+from wheelmend.threads import in_parallel
 from wheelmend.wheel.source import Source
 from wheelmend.wheel.wheel import Wheel
 
@@ -24,16 +26,41 @@ class Request:
     rehash: bool = False
     smoke: bool = False
 
-    def mend(self, site: Site, location: Location, source: Source) -> Mended:
+    def mend(self, site: Site, found: FoundWheel, source: Source) -> Mended:
+        """A build that a stale reissue hides is reissued even if it needs no fix."""
+        location, is_hidden = found.location, bool(found.outranked_by)
         wheel = Wheel(source, location.name, site.work_dir)
-        return apply_recipes(wheel, self.recipes, location.variant, self.build_tag)
+        return apply_recipes(
+            wheel, self.recipes, location.variant, self.build_tag, always=is_hidden
+        )
 
-    def candidates(self, found: list[FoundWheel]) -> list[FoundWheel]:
-        """For a reissue, only the build that installers choose today."""
-        if not self.build_tag:
-            return found
-        newest = {}
-        for wheel in sorted(found, key=lambda wheel: wheel.location.name.build_order):
-            name = wheel.location.name
-            newest[wheel.location.variant, name.project, name.version, name.tags] = wheel
-        return list(newest.values())
+    def candidates(self, site: Site, found: list[FoundWheel]) -> list[FoundWheel]:
+        """The wheels that installers take. A new reissue is made from a stale one's rebuild."""
+        current = [replace(each, outranked_by="") for each in without_outranked(site, found)]
+        if self.build_tag:  # Of builds that no page lists, too, only the newest is reissued.
+            newest = {}
+            for wheel in sorted(current, key=lambda wheel: wheel.location.name.build_order):
+                name = wheel.location.name
+                newest[wheel.location.variant, name.project, name.version, name.tags] = wheel
+            current = list(newest.values())
+        if not any(each.location.name.build and each.revision for each in current):
+            return current
+        from wheelmend.operations.reissues import Reissues  # A local fix starts without it.
+
+        reissues, by_key = Reissues(site), {each.location.key: each for each in found}
+
+        def newest_build(wheel: FoundWheel) -> FoundWheel:
+            if not (stale := reissues.stale(wheel.location) if wheel.revision else None):
+                return wheel
+            if not (self.build_tag and stale.rebuilt.key in by_key):
+                site.reporter.warn(f"{stale.problem} {stale.remedy}")
+                return wheel
+            tagged = replace(stale.reissue.name, build=self.build_tag)
+            if tagged.build_order <= stale.reissue.name.build_order:
+                raise ConflictError(stale.problem, stale.remedy)
+            site.reporter.warn(
+                f"{stale.problem} The new build is reissued, with this command's recipes alone."
+            )
+            return replace(by_key[stale.rebuilt.key], outranked_by=wheel.location.filename)
+
+        return in_parallel(newest_build, current)

@@ -50,6 +50,7 @@ class Rollback(Operation):
     """Brings back what a run replaced, and removes what it added."""
 
     name = "rollback"
+    reach = "wanted"
 
     def __init__(self, ledger: Ledger, run: Run, chosen: Sequence[Change]) -> None:
         self._ledger, self._site, self._run = ledger, ledger.site, run

@@ -8,7 +8,7 @@ from wheelmend.errors import FixError
 from wheelmend.fixes.apply import apply_recipes
 from wheelmend.fixes.recipe import Recipe
 from wheelmend.index.catalog import FoundWheel
-from wheelmend.index.find import find_wheels
+from wheelmend.index.find import find_wheels, without_outranked
 from wheelmend.index.selection import Selections
 from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
@@ -47,7 +47,9 @@ def status(site: Site, selections: Selections, recipes: Sequence[Recipe]) -> lis
         wheel = Wheel(found.open(), found.location.name, site.work_dir)
         return [_judge(wheel, found.location, recipe) for recipe in recipes]
 
-    by_wheel = in_parallel(judge_all, find_wheels(site, selections), DIRECTORIES_AT_ONCE)
+    by_wheel = in_parallel(
+        judge_all, without_outranked(site, find_wheels(site, selections)), DIRECTORIES_AT_ONCE
+    )
     return [verdict for by_recipe in zip(*by_wheel, strict=True) for verdict in by_recipe]
 
 

@@ -8,7 +8,6 @@ from wheelmend.errors import BadWheelError, ConflictError, StoreError
 from wheelmend.index.entry import requires_python_of, same_specifier
 from wheelmend.index.outside import open_outside
 from wheelmend.index.published import require_published_hash
-from wheelmend.site.channel import Location
 from wheelmend.store.base import Revision
 from wheelmend.store.parts import PartDigests
 from wheelmend.transaction.backup import back_up, changed_since_plan, later_change, require_faithful
@@ -18,8 +17,8 @@ from wheelmend.transaction.records import Run
 from wheelmend.wheel.splice import Spliced, splice, verbatim
 from wheelmend.wheel.wheel import Wheel
 
-Patcher = Callable[[Wheel, Location], Wheel]
-"""Applies a run's recipes to the wheel at that location."""
+Patcher = Callable[[Wheel, Change], Wheel]
+"""Applies a run's recipes to the wheel that a change is made from."""
 
 _FIND_A_COPY = "Restore it from the bucket's version history, or from a mirror's backup."
 
@@ -83,7 +82,7 @@ class Builder:
             assert isinstance(content, External)
             opened = open_outside(site, content.path_or_url)
         wheel = Wheel(opened, content.source.name, site.work_dir)
-        return wheel, self._patch(wheel, content.source)
+        return wheel, self._patch(wheel, self._change)
 
     def build(self, source: Revision | None) -> NewWheel:
         """Reads the source once."""

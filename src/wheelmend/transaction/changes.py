@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from wheelmend.errors import UsageError
 from wheelmend.index.entry import Entry
-from wheelmend.index.expectation import PageSet, Yank
+from wheelmend.index.expectation import PageSet, Reach, Yank
 from wheelmend.site.channel import Location
 from wheelmend.store.base import Revision
 from wheelmend.store.traits import Traits
@@ -104,6 +104,7 @@ class Change(Struct, frozen=True):
     """None if its links are not looked after."""
     owns_links: bool = False
     """Whether links are added and removed with the wheel, and not just corrected."""
+    reach: Reach | None = None
     yank: Yank | None = None
     entries_before: dict[str, Entry] = field(default_factory=dict)
     """By page, as the primary had them."""

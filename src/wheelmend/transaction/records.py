@@ -143,6 +143,7 @@ def expectations(staged: list[Staged]) -> list[Expectation]:
                     original_key=change.made_from.key if change.made_from else None,
                     python_changed=bool(receipt and receipt.python_changed),
                     had_sidecar=backup.had_sidecar if backup else None,
+                    reach=change.reach,
                     yank=change.yank,
                     restored=change.entries_after,
                 )

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from urllib.parse import unquote
 
 from packaging.tags import Tag, parse_tag
@@ -24,6 +24,7 @@ class WheelName:
     platform: str
 
     @classmethod
+    @lru_cache(maxsize=4096)
     def parse(cls, filename: str) -> "WheelName":
         """Raises UsageError unless this is a wheel's file name."""
         # Browsers and curl save the link's %2B as it is.
@@ -44,7 +45,7 @@ class WheelName:
         fields = (self.distribution, self.version, self.build, self.python, self.abi, self.platform)
         return "-".join(filter(None, fields)) + ".whl"
 
-    @property
+    @cached_property
     def project(self) -> str:
         """The normalized project name."""
         return canonicalize_name(self.distribution)
@@ -65,7 +66,7 @@ class WheelName:
         except InvalidVersion:
             return False
 
-    @property
+    @cached_property
     def tags(self) -> frozenset[Tag]:
         """Every tag that the name stands for."""
         return parse_tag(f"{self.python}-{self.abi}-{self.platform}")

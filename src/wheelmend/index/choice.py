@@ -1,0 +1,157 @@
+"""Which file pip and uv would take, when asked for one exact version and label. It does no I/O.
+
+Both skip a link whose requires-python excludes them. Of the rest they prefer one that is not
+yanked, then the better tag, then the higher build tag.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+
+from packaging import tags
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.tags import Tag
+
+from wheelmend.errors import UsageError
+from wheelmend.index.entry import Entry
+from wheelmend.wheel.name import WheelName
+
+_PYTHONS = ((2, 7), *((3, minor) for minor in range(5, 17)))
+_OLD_NAMES = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}
+_LINUX = re.compile(r"(manylinux|musllinux)_(\d+)_(\d+)_(.+)")
+_MAC = re.compile(r"macosx_(\d{1,2})_(\d{1,2})_(.+)")
+_MAC_PROCESSORS = {
+    "universal2": ("x86_64", "arm64"),
+    "intel": ("x86_64",),
+    "universal": ("x86_64",),
+}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How one wheel fares on the systems that its tags allow."""
+
+    wins: int
+    """On how many of the systems that were tried both installers take it."""
+    rivals: dict[str, str]
+    """Each file that is taken in its place somewhere, with such a system in words."""
+
+
+@dataclass(frozen=True)
+class _System:
+    python: tuple[int, int]
+    implementation: str
+    abi: str
+    platforms: tuple[str, ...]
+    """The best first."""
+
+    def __str__(self) -> str:
+        threads = "t" if self.abi.endswith("t") else ""
+        return f"Python {self.python[0]}.{self.python[1]}{threads} on {self.platforms[0]}"
+
+
+def choose(wheel: Entry, entries: Iterable[Entry]) -> Choice:
+    """`entries` are those of one page, and may be of any project or version."""
+    name = WheelName.parse(wheel.filename)
+    files = {wheel.filename: (wheel, name)}
+    for entry in entries:
+        with suppress(UsageError):
+            other = WheelName.parse(entry.filename)
+            if (other.project, other.parsed_version) == (name.project, name.parsed_version):
+                files.setdefault(entry.filename, (entry, other))
+    offered = {filename: each.tags for filename, (_, each) in files.items()}
+    wins, rivals = 0, dict[str, str]()
+    for system in _systems(name, frozenset().union(*offered.values())):
+        ranks, preference = _ranks(system), {}
+        for filename, (entry, each) in files.items():
+            fitting = [ranks[tag] for tag in offered[filename] if tag in ranks]
+            if fitting and _allows(entry.requires_python, system.python):
+                preference[filename] = (entry.yanked is None, -min(fitting), each.build_order)
+        if (ours := preference.pop(wheel.filename, None)) is None:
+            continue
+        best = max(preference, key=preference.__getitem__, default=None)
+        if best is None or preference[best] < ours:
+            wins += 1
+            continue
+        rivals.setdefault(best, str(system))
+        wins += preference[best] == ours  # On a tie, pip takes one and uv the other.
+    return Choice(wins, rivals)
+
+
+def _allows(requires_python: str | None, python: tuple[int, int]) -> bool:
+    try:
+        specifier = SpecifierSet(requires_python or "")
+    except InvalidSpecifier:
+        return True
+    return any(specifier.contains(f"{python[0]}.{python[1]}.{patch}") for patch in (0, 99))
+
+
+def _systems(name: WheelName, offered: frozenset[Tag]) -> Iterator[_System]:
+    """The oldest system for each platform tag on offer. Any newer one chooses as one of these."""
+    named = frozenset(tag.platform for tag in offered) - {"any"}
+    machines = {each for platform in named for each in _machines(platform, named)}
+    ours = set(name.platform.lower().split("."))
+    if "any" in ours:
+        machines.add(("any other platform",))
+    usable = [each for each in sorted(machines) if "any" in ours or ours & set(each)]
+    for interpreter, platforms in product(sorted(set(_interpreters(name))), usable):
+        yield _System(*interpreter, platforms)
+
+
+def _interpreters(name: WheelName) -> Iterator[tuple[tuple[int, int], str, str]]:
+    for tag in name.tags:
+        found = re.fullmatch(r"([a-z]+)(\d)(\d{0,2})", tag.interpreter)
+        if not found:
+            continue
+        own = (int(found[2]), int(found[3] or 0))
+        if tag.abi not in ("none", "abi3", "abi3t") or found[1] not in ("cp", "py"):
+            yield own, found[1], tag.abi
+            continue
+        for python in {*_PYTHONS, max(own, _PYTHONS[0])}:
+            abi = f"cp{python[0]}{python[1]}"
+            yield python, "cp", abi + ("m" if python < (3, 8) else "")
+            if python >= (3, 13):
+                yield python, "cp", f"{abi}t"
+
+
+def _linux(platform: str) -> tuple[tuple[str, str], tuple[int, int]] | None:
+    """Its C library and processor, and that library's version."""
+    old, _, processor = platform.partition("_")
+    if old in _OLD_NAMES:
+        return ("manylinux", processor), (2, _OLD_NAMES[old])
+    found = _LINUX.fullmatch(platform)
+    return ((found[1], found[4]), (int(found[2]), int(found[3]))) if found else None
+
+
+def _machines(platform: str, named: frozenset[str]) -> Iterator[tuple[str, ...]]:
+    if linux := _linux(platform):
+        kind, version = linux
+        older = {
+            p: it[1] for p in named if (it := _linux(p)) and it[0] == kind and it[1] <= version
+        }
+        best_first = sorted(
+            older, key=lambda p: (older[p], bool(_LINUX.fullmatch(p))), reverse=True
+        )
+        yield (*best_first, f"linux_{kind[1]}")
+    elif mac := _MAC.fullmatch(platform):
+        for processor in _MAC_PROCESSORS.get(mac[3], (mac[3],)):
+            version = max((int(mac[1]), int(mac[2])), (11, 0) if processor == "arm64" else (0, 0))
+            supported = tags.mac_platforms(version, processor)
+            if platforms := tuple(each for each in supported if each in named):
+                yield platforms
+    else:
+        yield (platform,)
+
+
+@lru_cache(maxsize=1024)
+def _ranks(system: _System) -> dict[Tag, int]:
+    interpreter = f"{system.implementation}{system.python[0]}{system.python[1]}"
+    if system.implementation == "cp":
+        own = tags.cpython_tags(system.python, [system.abi], system.platforms)
+    else:
+        own = tags.generic_tags(interpreter, [system.abi], system.platforms)
+    supported = [*own, *tags.compatible_tags(system.python, interpreter, system.platforms)]
+    return {tag: rank for rank, tag in reversed(list(enumerate(supported)))}
