@@ -38,6 +38,7 @@ class FoundWheel:
     """On the primary. None if the store was not asked."""
     outside: str = ""
     """The path or URL of a wheel that does not come from the channel."""
+    is_yanked: bool = False
     outranked_by: str = ""
     """Of a wheel that was selected by its version: the file that installers always prefer."""
 

@@ -1,7 +1,8 @@
 """Which file pip and uv would take, when asked for one exact version and label. It does no I/O.
 
-Both skip a link whose requires-python excludes them. Of the rest they prefer one that is not
-yanked, then the better tag, then the higher build tag.
+Both skip a link whose requires-python excludes them, and prefer the better tag, then the higher
+build tag. They differ in two ways: pip takes a yanked file only if there is no other, and uv
+ignores an upper bound on Python.
 """
 
 import re
@@ -20,6 +21,7 @@ from wheelmend.index.entry import Entry
 from wheelmend.wheel.name import WheelName
 
 _PYTHONS = ((2, 7), *((3, minor) for minor in range(5, 17)))
+_INSTALLERS = ("pip", "uv")
 _OLD_NAMES = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}
 _LINUX = re.compile(r"(manylinux|musllinux)_(\d+)_(\d+)_(.+)")
 _MAC = re.compile(r"macosx_(\d{1,2})_(\d{1,2})_(.+)")
@@ -35,7 +37,7 @@ class Choice:
     """How one wheel fares on the systems that its tags allow."""
 
     wins: int
-    """On how many of the systems that were tried both installers take it."""
+    """How often it is taken, of all the systems and installers that were tried."""
     rivals: dict[str, str]
     """Each file that is taken in its place somewhere, with such a system in words."""
 
@@ -64,23 +66,28 @@ def choose(wheel: Entry, entries: Iterable[Entry]) -> Choice:
                 files.setdefault(entry.filename, (entry, other))
     offered = {filename: each.tags for filename, (_, each) in files.items()}
     wins, rivals = 0, dict[str, str]()
-    for system in _systems(name, frozenset().union(*offered.values())):
-        ranks, preference = _ranks(system), {}
+    for system, installer in product(
+        _systems(name, frozenset().union(*offered.values())), _INSTALLERS
+    ):
+        ranks, preference, is_uv = _ranks(system), {}, installer == "uv"
+        pythons = [system.python, *(each for each in _PYTHONS if is_uv and each < system.python)]
         for filename, (entry, each) in files.items():
             fitting = [ranks[tag] for tag in offered[filename] if tag in ranks]
-            if fitting and _allows(entry.requires_python, system.python):
-                preference[filename] = (entry.yanked is None, -min(fitting), each.build_order)
+            if fitting and any(_allows(entry.requires_python, python) for python in pythons):
+                is_wanted = is_uv or entry.yanked is None
+                preference[filename] = (is_wanted, -min(fitting), each.build_order)
         if (ours := preference.pop(wheel.filename, None)) is None:
             continue
         best = max(preference, key=preference.__getitem__, default=None)
         if best is None or preference[best] < ours:
             wins += 1
             continue
-        rivals.setdefault(best, str(system))
+        rivals.setdefault(best, f"{installer} with {system}")
         wins += preference[best] == ours  # On a tie, pip takes one and uv the other.
     return Choice(wins, rivals)
 
 
+@lru_cache(maxsize=1024)
 def _allows(requires_python: str | None, python: tuple[int, int]) -> bool:
     try:
         specifier = SpecifierSet(requires_python or "")

@@ -154,13 +154,15 @@ def _on_channel(catalog: Catalog, selection: Selection, allow_holes: bool) -> Ma
 
 
 def _ranked(catalog: Catalog, wheel: FoundWheel) -> FoundWheel:
+    version, links = wheel.location.name.parsed_version, catalog.links_to(wheel.location)
     winners = [
-        outranking(
-            link.entry, (each.entry for each in page.links(wheel.location.name.parsed_version))
-        )
-        for page, link in catalog.links_to(wheel.location)
+        outranking(link.entry, (each.entry for each in page.links(version))) for page, link in links
     ]
-    return replace(wheel, outranked_by=winners[0] or "") if winners and all(winners) else wheel
+    return replace(
+        wheel,
+        is_yanked=any(link.entry.yanked is not None for _, link in links),
+        outranked_by=(winners[0] or "") if winners and all(winners) else "",
+    )
 
 
 def _locations(

@@ -33,7 +33,7 @@ def miss_of(wheel: Entry, entries: Iterable[Entry], as_good: Collection[str]) ->
     if ours.tags == theirs.tags and wheel.yanked is None:
         build = max(ours.build_order[0], theirs.build_order[0], 0) + 1
         remedy += f" To outrank it, reissue this one with --build-tag {build}."
-    where = "" if is_total else f" on some systems, such as {system}"
+    where = "" if is_total else f" in some cases, such as {system}"
     return Miss(is_total, f"installers take {rival} in place of {wheel.filename}{where}", remedy)
 
 

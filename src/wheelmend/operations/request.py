@@ -39,7 +39,9 @@ class Request:
         current = [replace(each, outranked_by="") for each in without_outranked(site, found)]
         if self.build_tag:  # Of builds that no page lists, too, only the newest is reissued.
             newest = {}
-            for wheel in sorted(current, key=lambda wheel: wheel.location.name.build_order):
+            for wheel in sorted(
+                current, key=lambda w: (not w.is_yanked, w.location.name.build_order)
+            ):
                 name = wheel.location.name
                 newest[wheel.location.variant, name.project, name.version, name.tags] = wheel
             current = list(newest.values())
