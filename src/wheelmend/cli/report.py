@@ -90,8 +90,9 @@ def render(title: str, report: Report, site: Site) -> Output:
             error = VerificationError(
                 f"Verification found {len(mismatches)} mismatch(es), the first at "
                 f"{mismatches[0].where}: {mismatches[0].problem}.",
-                "`wheelmend refresh` mends sidecars and links, `wheelmend repackage --rehash` "
-                "mends the mirror, and a stale public URL needs a CDN purge.",
+                "`wheelmend refresh` mends sidecars and links. `wheelmend check --fix` also fills "
+                "mirrors and drops dead links, and changes no wheel. A stale public URL needs a "
+                "CDN purge.",
             )
     if undo := undo_command(report, site):
         blocks.append(Code("To undo this run", undo))

@@ -9,9 +9,10 @@ from typing import Literal
 
 from wheelmend.index.encodings import empty_page
 from wheelmend.index.entry_rules import corrected, model_on, new_entry
-from wheelmend.index.expectation import Expectation
+from wheelmend.index.expectation import Expectation, IndexState
 from wheelmend.index.page import Edit, Page
 from wheelmend.index.reach import miss_of
+from wheelmend.index.restoring import edits_towards, state_to_restore
 from wheelmend.index.snapshot import Snapshot
 from wheelmend.site.manage_v2 import NO_NATIVE_CHECKSUM
 
@@ -54,6 +55,9 @@ def differences(snapshot: Snapshot, expected: Sequence[Expectation]) -> list[Dif
     pages: list[Difference] = []
     for wheel in expected:
         key = wheel.location.key
+        if state := state_to_restore(snapshot, wheel):
+            files += _of_restored(snapshot, wheel, state)
+            continue
         for store in snapshot.stores:
             files += _of_wheel(snapshot, wheel, store)
         primary = snapshot.copies[key][snapshot.stores[0]]
@@ -87,6 +91,23 @@ def _of_reach(snapshot: Snapshot, expected: Sequence[Expectation]) -> Iterator[D
                     yield found if is_error else replace(found, severity="warning")
 
 
+def _of_restored(snapshot: Snapshot, wheel: Expectation, state: IndexState) -> Iterator[Difference]:
+    location = wheel.location
+    for store in snapshot.stores:
+        sidecar = snapshot.copies[location.key][store].sidecar
+        if store in state.sidecars and state.sidecars[store] != (sidecar.data if sidecar else None):
+            where, cure = (store, location.sidecar_key), SidecarCure(state.sidecars[store])
+            yield Difference("not-restored", wheel, *where, "is not as it was", cure)
+        for key, entries in state.entries.get(store, {}).items():
+            held = snapshot.pages[key].get(store)
+            page = (
+                held.page if held else empty_page(key, location.name.project, store, snapshot.hosts)
+            )
+            for edit in edits_towards(entries, page, wheel):
+                problem = f"does not list {location.filename} as it did"
+                yield Difference("not-restored", wheel, store, key, problem, PageCure(page, edit))
+
+
 def _of_wheel(snapshot: Snapshot, wheel: Expectation, store: str) -> Iterator[Difference]:
     key = wheel.location.key
     copy, primary = snapshot.copies[key][store], snapshot.copies[key][snapshot.stores[0]]
@@ -101,7 +122,7 @@ def _of_wheel(snapshot: Snapshot, wheel: Expectation, store: str) -> Iterator[Di
             yield error("wheel-missing", "is missing")
         return
     if copy.wheel.sha256 is None and snapshot.needs_native_checksums:
-        problem = "has no published checksum"
+        problem = "has no published checksum, which `wheelmend check --fix` stores"
         yield Difference("checksum-missing", wheel, store, key, problem, severity="warning")
     if (expected := wheel.sha256 or primary.sha256) and copy.sha256 != expected:
         whose = "the run wrote" if wheel.sha256 else "the primary has"

@@ -26,7 +26,7 @@ def corrected(
     restored = wheel.restored.get(page.key) if is_ours else None
     new = replace(
         entry,
-        hashes=_hashes(entry, wheel, copy, restored),
+        hashes=_hashes(entry, wheel, copy, restored, page),
         metadata_hashes=_metadata_hashes(entry, wheel, copy),
         requires_python=(
             restored.requires_python if restored else _requires_python(entry, wheel, copy, page)
@@ -55,11 +55,14 @@ def corrected(
     return new, faults
 
 
-def _hashes(entry: Entry, wheel: Expectation, copy: Copy, restored: Entry | None) -> dict[str, str]:
+def _hashes(
+    entry: Entry, wheel: Expectation, copy: Copy, restored: Entry | None, page: Page
+) -> dict[str, str]:
     assert copy.sha256 is not None
     if restored and restored.hashes and restored.sha256 in (None, copy.sha256):
         return restored.hashes
-    if entry.sha256 == copy.sha256 or not (entry.hashes or wheel.pages.hashes):
+    wants_hash = entry.hashes or wheel.pages.hashes or page.key in wheel.pages.hashed
+    if entry.sha256 == copy.sha256 or not wants_hash:
         return entry.hashes
     # A hash of another algorithm is trusted, unless a run has just replaced the bytes.
     if entry.hashes and entry.sha256 is None and copy.sha256 != wheel.sha256:
@@ -127,6 +130,7 @@ def new_entry(wheel: Expectation, copy: Copy, page: Page, model: Link | None) ->
     if is_original and not (python or wheel.python_changed):
         python = like.requires_python  # The index states it, where METADATA does not.
     wants_hash = bool(like.hashes) if wheel.pages.hashes is None else wheel.pages.hashes
+    wants_hash = wants_hash or page.key in wheel.pages.hashed
     return Entry(
         wheel.location.filename,
         url_on(page, wheel, model),

@@ -26,6 +26,8 @@ class PageSet(Struct, frozen=True):
     sidecars: bool = False
     links_from_root: bool = False
     cache_control: str = ""
+    hashed: tuple[str, ...] = ()
+    """Where `hashes` is unset: the pages on which a link needs one, as its neighbours have."""
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -37,6 +39,17 @@ class Yank(Struct, frozen=True):
 
     reason: str | None
     """None takes the yank away."""
+
+
+class IndexState(Struct, frozen=True):
+    """Some of a wheel's entries and sidecars, as each store had them. Run records keep it."""
+
+    etag: str | None
+    """Of the primary's wheel at the time. None if there was none."""
+    entries: dict[str, dict[str, tuple[Entry, ...]]]
+    """By store, then by page."""
+    sidecars: dict[str, bytes | None]
+    """By store. None where there was none."""
 
 
 @dataclass(frozen=True)
@@ -63,3 +76,5 @@ class Expectation:
     """For a rollback: whether the wheel that comes back had one."""
     restored: dict[str, Entry] = field(default_factory=dict)
     """For a rollback: the entries that the wheel had, by page."""
+    index_state: IndexState | None = None
+    """For the rollback of `check --fix`: what is put back, while the wheel is the same."""

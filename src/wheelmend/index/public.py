@@ -10,6 +10,7 @@ from wheelmend.index.encodings import read_page
 from wheelmend.index.entry_rules import corrected
 from wheelmend.index.expectation import Expectation
 from wheelmend.index.links import page_url
+from wheelmend.index.restoring import state_to_restore
 from wheelmend.index.snapshot import Copy, Snapshot
 from wheelmend.site.site import Site
 from wheelmend.store.http import fetch, open_url
@@ -69,6 +70,8 @@ class PublicCheck:
     def _check_page(self, key: str, files: dict[str, Copy]) -> Iterator[Mismatch]:
         snapshot, primary = self._snapshot, self._snapshot.stores[0]
         wheels = [each for each in self._expected if key in each.pages.keys]
+        # A rollback of `check --fix` brings faults back on purpose.
+        wheels = [each for each in wheels if not state_to_restore(snapshot, each)]
         if not any(each.removed or snapshot.links_to(each.location.key, key) for each in wheels):
             return
         url = page_url(self._site.public_url, key)

@@ -56,7 +56,7 @@ def _plan(catalog: Catalog, operation: Operation, *, is_preview: bool) -> list[C
 
 
 def _with_entries(catalog: Catalog, change: Change) -> Change:
-    if change.pages is None:
+    if change.pages is None or change.index_before:
         return change
     pages = change.pages
     linked = change.location if change.replaces else None

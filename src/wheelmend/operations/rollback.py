@@ -5,7 +5,9 @@ from typing import Any
 
 from wheelmend.errors import StoreError
 from wheelmend.index.catalog import Catalog
-from wheelmend.index.expectation import Yank
+from wheelmend.index.expectation import Expectation, IndexState, Yank
+from wheelmend.index.restoring import entries_on
+from wheelmend.index.snapshot import Observer, Snapshot
 from wheelmend.operations import describe, steps
 from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.operation import Operation
@@ -72,10 +74,44 @@ class Rollback(Operation):
             )
         staged = [each for each in self._ledger.staged(run) if each[0].key in keys]
 
+        mended = [Expectation(c.location, c.pages) for c, _ in staged if c.index_before and c.pages]
+        now = Observer(self._site, mended).snapshot(self._site.stores) if mended else None
+
         def undo(change: Change, receipt: Receipt | None) -> Change | None:
+            if now and change.index_before:
+                return self._undo_mending(change, change.index_before, now)
             return self._undo(change, receipt) if receipt else _undo_entries(change)
 
         return list(filter(None, in_parallel(lambda each: undo(*each), staged)))
+
+    def _undo_mending(self, done: Change, before: IndexState, now: Snapshot) -> Change | None:
+        """The bytes never changed, so a stored checksum and a mirror's copy stay."""
+        copies = now.copies[done.key]
+        live = copies[now.stores[0]]
+        if etag_of(live.wheel) != before.etag and (not live.wheel or live.sha256 != done.sha256):
+            self._site.reporter.warn(
+                f"{self._site.primary.url(done.key)} was changed after run {self._run.id}, so its "
+                "links and sidecars stay as they are."
+            )
+            return None
+        entries = {
+            store: {page: entries_on(now, done.key, store, page) for page in pages}
+            for store, pages in before.entries.items()
+            if store in copies
+        }
+        held = {store: copies[store].sidecar for store in before.sidecars if store in copies}
+        sidecars = {store: each.data if each else None for store, each in held.items()}
+        etag, stays = etag_of(live.wheel), "its checksum and the mirrors' copies stay"
+        return Change(
+            done.location,
+            Status.WOULD_FIX,
+            notes=("put back its links and sidecars", *[stays] * done.needs_staging),
+            etag=etag,
+            sha256=live.sha256,
+            pages=done.pages,
+            index_before=IndexState(etag, entries, sidecars),
+            index_after=IndexState(etag, before.entries, before.sidecars),
+        )
 
     def _original(self, receipt: Receipt) -> Backup | Absent:
         if receipt.replaced_sha256 is None:

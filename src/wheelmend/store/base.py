@@ -118,6 +118,14 @@ class Store(ABC):
     def get(self, key: str) -> Document | None:
         """Like `head`, with the bytes. For small files."""
 
+    def head_as_served(self, key: str) -> Revision | None:
+        """One plain request, which a mirror may answer from the primary. For a key just listed."""
+        return self.head(key)
+
+    def get_as_served(self, key: str) -> Document | None:
+        """Like `head_as_served`, with the bytes."""
+        return self.get(key)
+
     @abstractmethod
     def open(self, revision: Revision) -> Source:
         """The bytes of a file or of a backup. Reading raises ConflictError if it has changed."""

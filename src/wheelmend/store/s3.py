@@ -119,7 +119,6 @@ class Bucket(Store):
         return self.head_as_served(key) if self._may_hold(key) else None
 
     def head_as_served(self, key: str) -> Revision | None:
-        """One plain HEAD, which a mirror may answer from the primary."""
         try:
             with self.explained(key):
                 return self._describe(key, self.client.head_object(**self._with_checksums(key)))
@@ -136,8 +135,9 @@ class Bucket(Store):
         return self._reads_through
 
     def get(self, key: str) -> Document | None:
-        if not self._may_hold(key):
-            return None
+        return self.get_as_served(key) if self._may_hold(key) else None
+
+    def get_as_served(self, key: str) -> Document | None:
         try:
             with self.explained(key):
                 answer = self.client.get_object(**self._with_checksums(key))

@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from wheelmend.errors import UsageError
 from wheelmend.index.entry import Entry
-from wheelmend.index.expectation import PageSet, Reach, Yank
+from wheelmend.index.expectation import IndexState, PageSet, Reach, Yank
 from wheelmend.site.channel import Location
 from wheelmend.store.base import Revision
 from wheelmend.store.traits import Traits
@@ -110,6 +110,10 @@ class Change(Struct, frozen=True):
     """By page, as the primary had them."""
     entries_after: dict[str, Entry] = field(default_factory=dict)
     """For a rollback: the undone change's `entries_before`."""
+    index_before: IndexState | None = None
+    """For a change that keeps the wheel's bytes: the entries and sidecars that it rewrites."""
+    index_after: IndexState | None = None
+    """For a rollback: the undone change's `index_before`."""
 
     def __post_init__(self) -> None:
         try:
@@ -146,5 +150,7 @@ class Change(Struct, frozen=True):
     def gist(self) -> tuple[object, ...]:
         """Two plans that agree in this can share what is staged."""
         corrupt = {name for name, state in self.mirrors.items() if state == MirrorState.CORRUPT}
-        work = (self.content, self.needs_staging, corrupt) if self.needs_run else ()
+        work = (
+            (self.content, self.needs_staging, corrupt, self.index_before) if self.needs_run else ()
+        )
         return self.location, self.status, self.etag, self.pages and self.pages.own, *work

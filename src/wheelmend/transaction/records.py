@@ -131,6 +131,7 @@ def expectations(staged: list[Staged]) -> list[Expectation]:
     expected = []
     for change, receipt in staged:
         backup = change.content if isinstance(change.content, Backup) else None
+        is_gone = change.index_before is not None and change.index_before.etag is None
         if change.pages:
             expected.append(
                 Expectation(
@@ -138,7 +139,7 @@ def expectations(staged: list[Staged]) -> list[Expectation]:
                     change.pages,
                     receipt.sha256 if receipt else backup.sha256 if backup else None,
                     receipt.metadata if receipt else None,
-                    removed=isinstance(change.content, Absent),
+                    removed=isinstance(change.content, Absent) or is_gone,
                     owns_links=change.owns_links,
                     original_key=change.made_from.key if change.made_from else None,
                     python_changed=bool(receipt and receipt.python_changed),
@@ -146,6 +147,7 @@ def expectations(staged: list[Staged]) -> list[Expectation]:
                     reach=change.reach,
                     yank=change.yank,
                     restored=change.entries_after,
+                    index_state=change.index_after,
                 )
             )
     return expected
