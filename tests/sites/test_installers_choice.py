@@ -93,7 +93,7 @@ def test_an_outranked_wheel_is_refused_by_name_and_passed_over_by_version(site, 
 @pytest.mark.parametrize(
     ("attribute", "by_uv"),
     [
-        (f' data-requires-python="&gt;={NEXT}"', "fixed"),
+        (f' data-requires-python="&gt;={NEXT}"', None),
         (' data-requires-python="&lt;3"', "broken"),
         (" data-yanked=''", "broken"),
     ],
@@ -103,7 +103,7 @@ def test_the_warning_names_uv_where_only_pip_skips_a_reissue(site, attribute, by
     publish(site, original, (original.replace("-cp", "-1-cp"), demo_wheel(), attribute))
     done = site.run("repackage", "--wheel", original, "--recipe", site.recipe)
     assert seen(site) == ["fixed", by_uv]
-    assert ("such as uv" in done.stderr) == (by_uv == "broken")
+    assert "such as uv" in done.stderr
 
 
 def test_a_better_tag_beats_a_build_tag_and_draws_a_warning(site):

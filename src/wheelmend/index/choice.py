@@ -1,8 +1,8 @@
 """Which file pip and uv would take, when asked for one exact version and label. It does no I/O.
 
-Both skip a link whose requires-python excludes them, and prefer the better tag, then the higher
-build tag. They differ in two ways: pip takes a yanked file only if there is no other, and uv
-ignores an upper bound on Python.
+Both prefer the better tag, then the higher build tag. pip first leaves out the links whose
+requires-python excludes it, and takes a yanked file only if there is no other. uv looks at both
+only after it has chosen, and may then fail.
 """
 
 import re
@@ -70,10 +70,10 @@ def choose(wheel: Entry, entries: Iterable[Entry]) -> Choice:
         _systems(name, frozenset().union(*offered.values())), _INSTALLERS
     ):
         ranks, preference, is_uv = _ranks(system), {}, installer == "uv"
-        pythons = [system.python, *(each for each in _PYTHONS if is_uv and each < system.python)]
         for filename, (entry, each) in files.items():
             fitting = [ranks[tag] for tag in offered[filename] if tag in ranks]
-            if fitting and any(_allows(entry.requires_python, python) for python in pythons):
+            is_allowed = _allows(entry.requires_python, system.python)
+            if fitting and (is_allowed or (is_uv and entry is not wheel)):
                 is_wanted = is_uv or entry.yanked is None
                 preference[filename] = (is_wanted, -min(fitting), each.build_order)
         if (ours := preference.pop(wheel.filename, None)) is None:
