@@ -26,13 +26,13 @@ LOG = os.environ.get("WHEELMEND_SWEEP_LOG")
 SHARDS = 8 if WANTED == "all" else 1
 SAMPLE = None if WANTED == "all" else int(WANTED or 5)
 
-SIGNALS = []
+SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"]
 # A kill ends the command, so it is followed once by a rerun and once by a rollback. A write is
 # also killed after it took effect. `expire` refuses that request and all later ones.
 THEN = ("rerun", "rollback")
 STOPS = list(product(("kill", "expire"), THEN))
 WRITE_FAULTS = [("lose the reply", "rerun"), *product(["kill after"], THEN)]
-POLITE_STOPS = [(fault, "rerun") for fault in (*SIGNALS,)]
+POLITE_STOPS = [(fault, "rerun") for fault in (*SIGNALS, "dead pipe", "SIGINT and dead pipe")]
 PASSING_FAULTS = [(name, "rerun") for name in ANSWERS]
 
 
@@ -115,7 +115,7 @@ class Sweep:
         self.cases, signals = [], cycle(SIGNALS)
         for step, surveyed in (("run", moments), ("undo", undoing)):
             for moment, request in sorted(surveyed, key=lambda each: each[0]):
-                a_signal = [(next(signals), "rerun")] if SIGNALS else []
+                a_signal = [(next(signals), "rerun")]
                 if request is None:
                     faults = file_faults(step, moment, a_signal)
                 elif name != "two parts" or carries_parts(request):

@@ -18,6 +18,9 @@ class Reporter:
     def warn(self, message: str) -> None:
         pass
 
+    def close(self) -> None:
+        """Clears the screen of tasks that will never end."""
+
     @contextmanager
     def task(self, description: str, total_bytes: int) -> Iterator[Advance]:
         yield lambda _byte_count: None

@@ -1,10 +1,13 @@
-"""The two shapes of concurrency that wheelmend uses."""
+"""The shapes of concurrency that wheelmend uses."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+from wheelmend import stopping
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -12,13 +15,31 @@ R = TypeVar("R")
 REQUESTS_AT_ONCE = 32
 DIRECTORIES_AT_ONCE = 4  # Each takes tens of megabytes.
 
-# A signal reaches only the main thread. This carries it to pools that workers have started.
-_interrupted = threading.Event()
+_THREAD_NAME = "wheelmend-worker"
+
+
+class Pool(ThreadPoolExecutor):
+    """Once the process is told to stop, it begins nothing new, and waits for nothing."""
+
+    def __init__(self, workers: int) -> None:
+        super().__init__(workers, _THREAD_NAME, stopping.set_exempt, (stopping.is_exempt(),))
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        if stopping.is_cancelled():  # A worker may be stuck in a read, which nothing can end.
+            wait, cancel_futures = False, True
+        super().shutdown(wait, cancel_futures=cancel_futures)
+
+
+def wait_for_workers(seconds: float) -> None:
+    """After a stop, gives the work that was under way this long to end."""
+    deadline = time.monotonic() + seconds
+    for thread in threading.enumerate():
+        if thread.name.startswith(_THREAD_NAME) and thread.is_alive():
+            thread.join(max(0, deadline - time.monotonic()))
 
 
 def _unless_interrupted(work: Callable[[T], R], item: T) -> R:
-    if _interrupted.is_set():
-        raise KeyboardInterrupt
+    stopping.raise_if_cancelled()
     return work(item)
 
 
@@ -26,21 +47,13 @@ def in_parallel(
     work: Callable[[T], R], items: Iterable[T], workers: int = REQUESTS_AT_ONCE
 ) -> list[R]:
     """Results in order. On a failure, work under way ends first and the rest is cancelled."""
-    with ThreadPoolExecutor(workers) as pool:
-        try:
-            return list(pool.map(lambda item: _unless_interrupted(work, item), items))
-        except KeyboardInterrupt:
-            if threading.current_thread() is threading.main_thread():
-                _interrupted.set()
-                pool.shutdown(cancel_futures=True)
-                # For the clean-up that follows. A second signal skips this, and so that too.
-                _interrupted.clear()
-            raise
+    with Pool(workers) as pool:
+        return list(pool.map(lambda item: _unless_interrupted(work, item), items))
 
 
 def ahead(work: Callable[[T], R], items: Iterable[T], window: int) -> Generator[R, None, None]:
     """Results in order, with no more than `window` of them under way or waiting."""
-    with ThreadPoolExecutor(window) as pool:
+    with Pool(window) as pool:
         started: deque[Future[R]] = deque()
         for item in items:
             started.append(pool.submit(_unless_interrupted, work, item))
@@ -48,3 +61,11 @@ def ahead(work: Callable[[T], R], items: Iterable[T], window: int) -> Generator[
                 yield started.popleft().result()
         while started:
             yield started.popleft().result()
+
+
+def in_background(work: Callable[[], R]) -> Future[R]:
+    """Starts work that the caller may stop waiting for."""
+    pool = Pool(1)
+    result = pool.submit(work)
+    pool.shutdown(wait=False)
+    return result

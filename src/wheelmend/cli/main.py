@@ -1,15 +1,16 @@
 """Parses the command line, runs one command, and turns its end into an exit status."""
 
 import argparse
-import gc
+import errno
 import json
-import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NoReturn
 
 from wheelmend import __version__
+from wheelmend.cli.process import failed, supervise
+from wheelmend.cli.streams import ForgivingStream, forgiving_output
 from wheelmend.cli.terminal import show, terminal_reporter
 from wheelmend.cli.view import Output, printable
 from wheelmend.errors import InterruptError, UsageError, WheelmendError, from_os_error
@@ -33,6 +34,7 @@ COMMANDS = {
     "diff": "compare two wheels",
     "status": "tell which recipes a release still needs",
 }
+_NOBODY_READS = (errno.EPIPE, errno.ECONNRESET)
 
 
 class Parser(argparse.ArgumentParser):
@@ -81,7 +83,7 @@ def attempt(work: Callable[[], Output], reporter: Reporter) -> Output:
         failure = from_os_error(error)
     except KeyboardInterrupt:
         failure = InterruptError()
-    return Output("Failed", (), {"run": reporter.run_id} if reporter.run_id else {}, failure)
+    return failed(failure, reporter)
 
 
 def json_of(output: Output) -> dict[str, object]:
@@ -91,27 +93,34 @@ def json_of(output: Output) -> dict[str, object]:
     return output.data | {"error": details}
 
 
-def set_up_process() -> None:
-    # As PID 1 in a container, Python ignores SIGTERM unless it has a handler.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
-    gc.set_threshold(50_000)  # A directory is tens of thousands of objects, and no garbage.
-    sys.setswitchinterval(0.0005)  # A hashing thread waits this long for the GIL at each chunk.
+def _print_result(output: Output, as_json: bool, stdout: ForgivingStream) -> int:
+    if as_json:
+        print(json.dumps(json_of(output), indent=2))
+    else:
+        show(output, sys.stdout)
+    stdout.flush()
+    errors = [output.error] if output.error else []
+    # Piped into `head`, nobody wants the rest. The exit status still tells the outcome.
+    if stdout.failure and stdout.failure.errno not in _NOBODY_READS:
+        run = output.data.get("run")
+        errors.append(
+            WheelmendError(
+                f"The result could not be written to standard output: {stdout.failure.strerror}.",
+                f"The work itself was not affected{f'; its run is {run}' if run else ''}. "
+                "Free some space, or send the output elsewhere.",
+            )
+        )
+    for error in errors:
+        print(printable(f"error: {error.cause}\n{error.remedy}"), file=sys.stderr)
+    return errors[0].exit_status if errors else 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
-    set_up_process()
-    output = execute(argv, terminal_reporter())
-    try:
-        if "--json" in argv:
-            print(json.dumps(json_of(output), indent=2), flush=True)
-        else:
-            show(output, sys.stdout)
-            sys.stdout.flush()
-    except BrokenPipeError:
-        sys.stdout = None  # Piped into `head`. The exit status still tells the outcome.
-    if output.error:
-        print(printable(f"error: {output.error.cause}\n{output.error.remedy}"), file=sys.stderr)
-        return output.error.exit_status
-    return 0
+    words = sys.argv[1:] if argv is None else argv
+    with forgiving_output() as stdout:
+        reporter = terminal_reporter()
+        return supervise(
+            lambda: execute(words, reporter),
+            lambda output: _print_result(output, "--json" in words, stdout),
+            reporter,
+        )

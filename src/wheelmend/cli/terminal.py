@@ -67,6 +67,10 @@ class BarReporter(LineReporter):
         super().__init__()
         self._progress: Progress | None = None
 
+    def close(self) -> None:
+        if self._progress:
+            self._progress.stop()
+
     @staticmethod
     def _new_progress() -> "Progress":
         from rich import console, progress, table

@@ -9,7 +9,9 @@ from pathlib import Path
 
 from actions_toolkit import core
 
-from wheelmend.cli.main import attempt, json_of, set_up_process
+from wheelmend.cli.main import attempt, json_of
+from wheelmend.cli.process import supervise
+from wheelmend.cli.streams import forgiving_output
 from wheelmend.cli.terminal import show
 from wheelmend.cli.view import Annotation, Block, Output
 from wheelmend.errors import ExitStatus, from_os_error
@@ -47,23 +49,33 @@ class _Step:
         self.outputs = outputs_of(command, output)
         return output
 
-    def report(self, output: Output) -> None:
+    def report(self, output: Output) -> int:
         """The comment goes last: a cancelled step has ten seconds, and GitHub may be slow."""
         shown = io.StringIO()
         show(output, shown)
         self.log.note(shown.getvalue().rstrip())
         failure = [Annotation("error", "wheelmend", str(output.error))] if output.error else []
         self.log.annotate([*failure, *output.annotations])
-        self._set_outputs(output)
+        status = _exit_status(output)
+        try:
+            self._set_outputs(output)
+        except OSError as error:  # Later steps would take an empty output for "nothing to do".
+            cause = f"The step's outputs were not written. {from_os_error(error).cause}"
+            self.log.annotate([Annotation("error", "wheelmend", cause)])
+            status = status or ExitStatus.FAILED
         path = os.environ.get("GITHUB_STEP_SUMMARY")
         if path and (self.wants_summary or output.error):
-            with Path(path).open("a", encoding="utf-8") as file:
-                file.write(self._page(output, SUMMARY_LIMIT) + "\n")
+            try:
+                with Path(path).open("a", encoding="utf-8") as file:
+                    file.write(self._page(output, SUMMARY_LIMIT) + "\n")
+            except OSError as error:
+                self.log.warn(f"The job summary was not written. {from_os_error(error).cause}")
         if self.comment:
             try:
                 self.comment.update(self._page(output, COMMENT_LIMIT) + _link_to_run())
             except ApiError as error:
                 self.log.warn(str(error))
+        return status
 
     def _set_outputs(self, output: Output) -> None:
         result = redacted(json.dumps(json_of(output)))
@@ -109,17 +121,12 @@ def _link_to_run() -> str:
 
 
 def main() -> int:
-    set_up_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # actions-toolkit never flushes.
-    sys.stderr = InertStream()
-    mask_secrets()
-    if token := core.get_input("github-token"):
-        os.environ["GITHUB_TOKEN"] = token
-    step = _Step(ActionLog())
-    output = attempt(step.execute, step.log)
-    try:
-        step.report(output)
-    except KeyboardInterrupt:
-        return ExitStatus.INTERRUPTED
-    return _exit_status(output)
+    with forgiving_output():
+        sys.stderr = InertStream()
+        mask_secrets()
+        if token := core.get_input("github-token"):
+            os.environ["GITHUB_TOKEN"] = token
+        step = _Step(ActionLog())
+        return supervise(lambda: attempt(step.execute, step.log), step.report, step.log)

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from wheelmend import stopping
 from wheelmend.errors import ConflictError, StoreError, WheelmendError
 from wheelmend.index.differences import Difference, PageCure, SidecarCure, differences
 from wheelmend.index.encodings import read_page
 from wheelmend.index.expectation import Expectation
 from wheelmend.index.published import hash_mismatch
+from wheelmend.index.salvage import Salvage
 from wheelmend.index.snapshot import Observer, Pages, Snapshot
 from wheelmend.site.site import Site
 from wheelmend.store.base import Document, MissingError, Revision, Store
@@ -37,6 +39,22 @@ def reconcile(
     site: Site, expected: Sequence[Expectation], pages: Pages | None = None
 ) -> Reconciled:
     """A failure is raised only after all that can be done is done. `pages` is a head start."""
+    with stopping.last_duty(salvage_for(site, expected).run):
+        return _reconcile(site, expected, pages)
+
+
+def salvage_for(site: Site, expected: Sequence[Expectation]) -> Salvage:
+    """What to do for these wheels if the process is told to stop."""
+
+    def mend(stores: Sequence[Store]) -> bool:
+        reconciler = _Reconciler(site, expected)
+        reconciler.until_settled(stores, None)
+        return not reconciler.failures
+
+    return Salvage(site, expected, mend)
+
+
+def _reconcile(site: Site, expected: Sequence[Expectation], pages: Pages | None) -> Reconciled:
     reconciler = _Reconciler(site, expected)
     try:
         snapshot = reconciler.until_settled(site.stores, pages)

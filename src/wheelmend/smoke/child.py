@@ -1,5 +1,6 @@
 """Runs the probe, and tells how it ended and which files it loaded."""
 
+import atexit
 import os
 import re
 import signal
@@ -48,13 +49,19 @@ def load_in_child(libraries: Sequence[Path], scratch: Path, seconds: float) -> E
             stderr=output,
             start_new_session=True,
         )
+
+    def kill() -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
+
+    atexit.register(kill)  # A process that is told to stop does not wait for this thread.
     try:
         status = child.wait(seconds)
     except subprocess.TimeoutExpired:
         status = None
     finally:
-        with suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)
+        kill()
+        atexit.unregister(kill)
         child.wait()
 
     mapped = r"(?m)^(?:\S+ +){5}(/.*)$"

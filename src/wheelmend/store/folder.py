@@ -23,6 +23,7 @@ from msgspec.structs import replace
 from wheelmend.disk import require_room
 from wheelmend.errors import StoreError, VerificationError
 from wheelmend.progress import Advance, Reporter
+from wheelmend.stalls import waiting_for
 from wheelmend.store.address import FolderAddress
 from wheelmend.store.base import (
     Document,
@@ -177,7 +178,8 @@ class Folder(Store):
         lock = FileLock(self._vault._root / "lock", timeout=_LOCK_SECONDS)
         with _one_thread, self._explained(key):
             try:
-                lock.acquire()
+                with waiting_for(lock.lock_file):
+                    lock.acquire()
             except Timeout:
                 raise StoreError(
                     f"Another wheelmend has held {lock.lock_file} for {_LOCK_SECONDS} s.",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from wheelmend.errors import StoreError
+from wheelmend.stalls import watched
 from wheelmend.threads import ahead
 from wheelmend.wheel.directory import TAIL
 from wheelmend.wheel.limits import MIB
@@ -57,7 +58,7 @@ class RangedSource(ABC):
         while start < stop:
             fruitless += 1
             try:
-                for chunk in self._request(start, stop):
+                for chunk in watched(self.label, self._request(start, stop)):
                     chunks.append(chunk)
                     start += len(chunk)
                     fruitless = 0

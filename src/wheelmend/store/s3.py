@@ -13,6 +13,7 @@ from urllib3.exceptions import HTTPError
 
 from wheelmend.errors import AccessError, StoreError
 from wheelmend.progress import Advance, Reporter
+from wheelmend.stalls import waiting_for
 from wheelmend.store import s3_parts
 from wheelmend.store.address import BucketAddress
 from wheelmend.store.base import Document, Features, Listing, MissingError, Pending, Revision, Store
@@ -148,7 +149,7 @@ class Bucket(Store):
             limits.require_within(
                 limits.MAX_MEMBER_IN_MEMORY, revision.size, f"The size of {self.url(key)}"
             )
-            with suppress(BotoCoreError, HTTPError):
+            with suppress(BotoCoreError, HTTPError), waiting_for(self.url(key)):
                 return Document(body.read(), revision)
         return Document(self.open(revision).read(0, revision.size), revision)
 

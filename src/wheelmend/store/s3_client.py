@@ -13,6 +13,7 @@ from botocore.loaders import Loader
 
 from wheelmend import __version__
 from wheelmend.errors import AccessError, ConflictError, StoreError, UsageError, WheelmendError
+from wheelmend.stalls import waiting_for
 from wheelmend.store.address import BucketAddress
 from wheelmend.store.base import MissingError, changed_by_someone_else
 from wheelmend.threads import REQUESTS_AT_ONCE
@@ -107,7 +108,8 @@ def _delay_before_retry(response: Any, attempts: int, operation: Any, **_: Any) 
 def explained(address: BucketAddress, where: str) -> Iterator[None]:
     """Turns boto3's failures at the file `where` into errors with a cause and a remedy."""
     try:
-        yield
+        with waiting_for(where):
+            yield
     except exceptions.ClientError as error:
         raise _from_answer(error, address, where) from None
     except exceptions.ParamValidationError:

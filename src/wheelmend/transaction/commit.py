@@ -6,9 +6,10 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from wheelmend import stopping
 from wheelmend.errors import ConflictError, StoreError, WheelmendError
 from wheelmend.index.expectation import Expectation
-from wheelmend.index.reconcile import Reconciled, reconcile
+from wheelmend.index.reconcile import Reconciled, reconcile, salvage_for
 from wheelmend.index.snapshot import Observer
 from wheelmend.site.site import Site
 from wheelmend.threads import in_parallel
@@ -35,27 +36,40 @@ def commit(ledger: Ledger, run: Run, patch: Patcher) -> tuple[Run, Reconciled]:
         return _finish(ledger, run), reconcile(site, expected)
 
     wheels = [Swapper(ledger, run, change, receipt, patch) for change, receipt in staged if receipt]
-    try:
-        pages = None
-        for attempt in range(_ATTEMPTS):
-            _check(site, wheels, expected if run.began_commit else ())
-            if attempt == 0:  # Read beforehand, large pages do not keep users waiting.
-                with suppress(StoreError):
-                    pages = Observer(site, expected).pages(site.stores)
-            run = ledger.update(run, _committing)
-            in_parallel(Swapper.go_live, wheels)
-            if not (waiting := [wheel for wheel in wheels if wheel.waiting]):
-                break
-        else:
-            raise StoreError(
-                f"{waiting[0].change.key} did not go live in {_ATTEMPTS} attempts.",
-                "Run the same command again: it carries on where it stopped.",
-            )
-        reconciled = reconcile(site, expected, pages)
-    except BaseException as error:
-        stopped = isinstance(error, ConflictError) and any(wheel.waiting for wheel in wheels)
-        _salvage(ledger, run, expected, conflict=stopped)
-        raise
+    salvage = salvage_for(site, expected)
+
+    def go_live(wheel: Swapper) -> None:
+        with salvage.swapping(wheel.change.key):
+            wheel.go_live()
+
+    def when_stopped() -> None:
+        if run.began_commit:
+            salvage.run()
+            _warn_partly_live(site, run)
+
+    with stopping.last_duty(when_stopped):
+        try:
+            pages = None
+            for attempt in range(_ATTEMPTS):
+                _check(site, wheels, expected if run.began_commit else ())
+                if attempt == 0:  # Read beforehand, large pages do not keep users waiting.
+                    with suppress(StoreError):
+                        pages = Observer(site, expected).pages(site.stores)
+                run = ledger.update(run, _committing)
+                in_parallel(go_live, wheels)
+                if not (waiting := [wheel for wheel in wheels if wheel.waiting]):
+                    break
+            else:
+                raise StoreError(
+                    f"{waiting[0].change.key} did not go live in {_ATTEMPTS} attempts.",
+                    "Run the same command again: it carries on where it stopped.",
+                )
+            reconciled = reconcile(site, expected, pages)
+        except Exception as error:
+            stopping.raise_if_cancelled()
+            stopped = isinstance(error, ConflictError) and any(wheel.waiting for wheel in wheels)
+            _after_failure(ledger, run, expected, conflict=stopped)
+            raise
     return _finish(ledger, run), reconciled
 
 
@@ -81,7 +95,14 @@ def _check(site: Site, wheels: Sequence[Swapper], partly_live: Sequence[Expectat
 def _finish(ledger: Ledger, run: Run) -> Run:
     if run.state.is_open:
         mark_undone(ledger, run.undoes, {change.key for change in run.changes})
-    return ledger.close(run, State.COMMITTED)
+    run = ledger.close(run, State.COMMITTED)
+    if run.state != State.COMMITTED:
+        raise ConflictError(
+            f"Run {run.id} is {run.state}: another command ended it while it went live.",
+            "The index is in line with what is live now. Find out who did that, before you run "
+            "this command again.",
+        )
+    return run
 
 
 def mark_undone(ledger: Ledger, run_id: str | None, keys: set[str]) -> None:
@@ -101,15 +122,18 @@ def _with_restored(keys: set[str], is_undone: bool, run: Run) -> Run:
     return replace(run, state=state, restored=tuple(sorted(restored)), ended_as=ended_as)
 
 
-def _salvage(ledger: Ledger, run: Run, expected: list[Expectation], conflict: bool) -> None:
+def _warn_partly_live(site: Site, run: Run) -> None:
+    site.reporter.warn(f"Run {run.id} may be partly live. `wheelmend rollback {run.id}` undoes it.")
+
+
+def _after_failure(ledger: Ledger, run: Run, expected: list[Expectation], conflict: bool) -> None:
     """After a failure, the index must still describe whatever is live."""
-    warn = ledger.site.reporter.warn
     if run.began_commit:
         try:
             reconcile(ledger.site, expected)
         except WheelmendError as error:
-            warn(f"The index may be stale. {error.cause}")
-        warn(f"Run {run.id} may be partly live. `wheelmend rollback {run.id}` undoes it.")
+            ledger.site.reporter.warn(f"The index may be stale. {error.cause}")
+        _warn_partly_live(ledger.site, run)
     if conflict:
         with suppress(StoreError):  # The conflict is the news; a rerun meets it again.
             ledger.close(run, State.CONFLICTED)

@@ -1,9 +1,10 @@
 """Hashes the start of a file in the background, while Python reads its directory and plans."""
 
 import hashlib
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import ExitStack
 
+from wheelmend.threads import Pool
 from wheelmend.wheel.limits import MIB
 from wheelmend.wheel.source import Digest, Piece, Source
 
@@ -21,7 +22,7 @@ class HeadStart(ExitStack):
         self._lead = min(source.size, lead)
         self._skipped = 0
         self._digest: Digest | None = None
-        self._pool = ThreadPoolExecutor(2)  # One reads while the other hashes.
+        self._pool = Pool(2)  # One reads while the other hashes.
         self.callback(self._pool.shutdown, cancel_futures=True)
         self._checkpoints: list[Future[Digest]] = [self._pool.submit(hashlib.sha256)]
         for stop in range(step, self._lead + 1, step):

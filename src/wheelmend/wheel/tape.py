@@ -3,10 +3,11 @@
 import hashlib
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import ExitStack
 
 from wheelmend.progress import Advance
+from wheelmend.threads import Pool
 from wheelmend.wheel.head_start import HeadStart
 from wheelmend.wheel.limits import MIB
 from wheelmend.wheel.segments import Segment, Segments, Spool
@@ -22,7 +23,7 @@ class _Lane:
 
     def __init__(self, sink: Sink, stack: ExitStack) -> None:
         self._sink = sink
-        self._thread = stack.enter_context(ThreadPoolExecutor(1))
+        self._thread = stack.enter_context(Pool(1))
         self._queued: deque[Future[None]] = deque()
 
     def _consume(self, pieces: list[Piece]) -> None:
