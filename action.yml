@@ -7,7 +7,7 @@ branding:
 # An empty input leaves the command's own default. docs/action.md is held to this file by a test.
 inputs:
   command:
-    description: repackage, plan, stage, commit, refresh, verify, runs, rollback, abort, prune, audit, diff, status or wait-for-indexer.
+    description: repackage, plan, stage, commit, refresh, verify, runs, rollback, abort, prune, audit, diff, status, doctor or wait-for-indexer.
     required: true
   package:
     description: List of projects, each as NAME or NAME==VERSION. The site's default if empty.

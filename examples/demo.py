@@ -28,6 +28,13 @@ def import_works(release, target):
     return imported.returncode == 0
 
 
+def wheelmend(release, *args):
+    command = ["wheelmend", *args, "--public-url", release.public_url]
+    print(f"$ {shlex.join(command)}", flush=True)
+    environment = os.environ | release.environment()
+    return subprocess.run([sys.executable, "-m", *command], env=environment).returncode
+
+
 def main():
     isolate_environment()
     here = sys.version_info.minor
@@ -43,19 +50,21 @@ def main():
         filler = {"torch/lib/kernels.dat": File(os.urandom(20 << 20), stored=True)}
         print("\n".join(release.publish_broken(("rocm7.1", "rocm7.2"), pythons, filler)))
 
+        say("First, doctor rehearses on the stores")
+        doctor = wheelmend(release, "doctor", "--channel", "test")
+        if not server.is_minio:
+            print("Those failures are real: moto ignores conditions and MD5s. MinIO does not.")
+        is_as_expected = doctor == (0 if server.is_minio else 8)
+
         say("Before: the import fails")
         worked_before = import_works(release, Path(scratch, "before"))
 
         say("The fix")
-        command = ["wheelmend", "repackage", "--public-url", release.public_url]
-        print(f"$ {shlex.join(command)}", flush=True)
-        fix = subprocess.run(
-            [sys.executable, "-m", *command], env=os.environ | release.environment()
-        )
+        fix = wheelmend(release, "repackage")
 
         say("After: the same commands")
         works_after = import_works(release, Path(scratch, "after"))
-    return 0 if fix.returncode == 0 and works_after and not worked_before else 1
+    return 0 if is_as_expected and fix == 0 and works_after and not worked_before else 1
 
 
 if __name__ == "__main__":

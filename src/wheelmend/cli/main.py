@@ -29,6 +29,7 @@ COMMANDS = {
     "abort": "give up a run and drop its open uploads",
     "prune": "delete the backups of old runs",
     "site": "check a site file, and show its stores and channels",
+    "doctor": "rehearse on the real stores all that a run relies on",
     "recipes": "list and explain recipes",
     "audit": "find faults in wheels before users do",
     "diff": "compare two wheels",

@@ -19,7 +19,7 @@ from wheelmend.wheel.directory import TAIL
 from wheelmend.wheel.source import sha256_of
 
 _GRACE_SECONDS = 10
-_LONGEST_DEFAULT_WAIT = 900
+LONGEST_DEFAULT_WAIT = 900
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class PublicCheck:
         """Without `wait`, waits for as long as a stale page may be cached."""
         started, pause = time.monotonic(), 1.0
         while stale := self.stale():
-            allowed = min(self._max_age + _GRACE_SECONDS, _LONGEST_DEFAULT_WAIT)
+            allowed = min(self._max_age + _GRACE_SECONDS, LONGEST_DEFAULT_WAIT)
             left = (allowed if wait is None else wait) - (time.monotonic() - started)
             if left <= 0:
                 break

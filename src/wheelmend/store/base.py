@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from wheelmend.errors import ConflictError, StoreError
+from wheelmend.errors import AccessError, ConflictError, StoreError
 from wheelmend.progress import Advance, Reporter
 from wheelmend.store.parts import PartDigests
 from wheelmend.store.traits import Traits, access_only
@@ -17,6 +17,10 @@ from wheelmend.wheel.splice import Spliced
 
 class MissingError(StoreError):
     """There is no such file, or no such pending file."""
+
+
+class DeniedError(AccessError):
+    """The store knows the credentials, but does not allow them this request."""
 
 
 def changed_by_someone_else(where: str) -> ConflictError:
@@ -176,6 +180,10 @@ class Store(ABC):
     @abstractmethod
     def default_access(self) -> Traits:
         """Who may read a new file that has no neighbour to take that from."""
+
+    def head_as_served(self, key: str) -> Revision | None:
+        """What the store answers for a key. A mirror may answer from the primary."""
+        return self.head(key)
 
     def with_access_and_tags(self, revision: Revision, reporter: Reporter) -> Revision:
         """Completes the traits with what `head` does not tell."""

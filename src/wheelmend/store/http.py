@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -46,11 +46,13 @@ def _session() -> requests.Session:
     return session
 
 
-def _get(url: str, byte_range: str = "") -> requests.Response:
+def _get(url: str, byte_range: str = "", method: str = "GET") -> requests.Response:
     headers = {"Range": f"bytes={byte_range}", "Accept-Encoding": "identity"} if byte_range else {}
     try:
         with waiting_for(shown(url)):
-            response = _session().get(url, headers=headers, timeout=_TIMEOUTS, stream=True)
+            response = _session().request(
+                method, url, headers=headers, timeout=_TIMEOUTS, stream=True
+            )
     except (requests.RequestException, ValueError) as error:  # The latter for a malformed host.
         raise StoreError(
             f"Can't reach {shown(url)} ({type(error).__name__}).",
@@ -118,6 +120,12 @@ def _odd_answer(url: str, asked: str, response: requests.Response) -> StoreError
         f"{response.status_code} with {f'the range {served[:80]!r}' if served else 'no range'}.",
         "Try again later; or download the file yourself, and pass its path.",
     )
+
+
+def headers_of(url: str) -> Mapping[str, str]:
+    """By a HEAD, which leaves the file in no cache. Raises NoMatchError if it is absent."""
+    with _get(url, method="HEAD") as response:
+        return response.headers
 
 
 class _HttpFile(RangedSource):

@@ -15,7 +15,7 @@ from wheelmend import __version__
 from wheelmend.errors import AccessError, ConflictError, StoreError, UsageError, WheelmendError
 from wheelmend.stalls import waiting_for
 from wheelmend.store.address import BucketAddress
-from wheelmend.store.base import MissingError, changed_by_someone_else
+from wheelmend.store.base import DeniedError, MissingError, changed_by_someone_else
 from wheelmend.threads import REQUESTS_AT_ONCE
 
 if TYPE_CHECKING:
@@ -141,7 +141,7 @@ def _from_answer(
         )
         return AccessError(f"{label} rejects the credentials ({code}).", f"Check {variables}.")
     if status == 403:
-        return AccessError(
+        return DeniedError(
             f"Access denied: {call}.",
             "Grant it to these credentials; examples/iam-policy.json lists all that is needed.",
         )

@@ -1,0 +1,53 @@
+"""`wheelmend doctor`."""
+
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from dataclasses import asdict
+
+from wheelmend.cli import site_options
+from wheelmend.cli.options import named
+from wheelmend.cli.view import Annotation, Block, Output, Table
+from wheelmend.errors import StoreError
+from wheelmend.operations.doctor.results import Status
+from wheelmend.operations.doctor.run import doctor
+from wheelmend.progress import Reporter
+from wheelmend.spelling import words
+
+_SEVERITIES = {Status.FAILED: "error", Status.WARNING: "warning"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--channel",
+        type=named,
+        nargs="+",
+        action="extend",
+        default=[],
+        help="the channels whose folders are probed; default: all",
+    )
+    site_options.add_site(parser)
+
+
+def run(args: Namespace, reporter: Reporter) -> Output:
+    site = site_options.site_from(args, reporter)
+    names = dict.fromkeys(name.lower() for name in words(args.channel)) or site.channels
+    probes = doctor(site, [site.channel(name) for name in names])
+
+    rows = [[each.store, each.name, each.status, each.message] for each in probes]
+    tally = Counter(each.status for each in probes)
+    blocks: list[Block] = [
+        Table(["store", "probe", "status", "what it means"], rows),
+        ", ".join(f"{tally[status]} {status}" for status in Status) + ".",
+    ]
+    annotations = [
+        Annotation(_SEVERITIES[each.status], f"{each.name} on {each.store}", each.message)
+        for each in probes
+        if each.status in _SEVERITIES
+    ]
+    error = None
+    if failed := [f"{p.name} on {p.store}" for p in probes if p.status == Status.FAILED]:
+        error = StoreError(
+            f"{len(failed)} probe(s) failed: {', '.join(failed)}.",
+            "Do what their messages say, then run doctor again.",
+        )
+    return Output("Doctor", blocks, {"probes": list(map(asdict, probes))}, error, annotations)

@@ -1,0 +1,1 @@
+"""`doctor`: rehearses on the real stores all that a run relies on."""
