@@ -4,7 +4,7 @@ PYTEST := $(BIN)/python -m tests.support.confine $(BIN)/pytest
 READY := .venv/ready
 export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test test-moto lint lock bench sweep test-large image image-offline
+.PHONY: demo test test-moto test-floors lint lock bench sweep test-large image image-offline
 
 demo: $(READY)
 	$(BIN)/python -m examples.demo
@@ -16,6 +16,16 @@ test: lint
 test-moto: export WHEELMEND_TEST_SERVER = moto
 test-moto: demo
 	$(PYTEST) -n 4 --dist worksteal -m 'storage and not minio' $(ARGS)
+
+# The tests, with each direct dependency at the lowest version that pyproject.toml allows.
+FLOORS := build/floors
+test-floors: $(READY)
+	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python $(FLOORS)
+	$(BIN)/uv pip compile pyproject.toml --no-header --no-annotate --no-deps --resolution lowest-direct \
+	  --python $(FLOORS) --output-file $(FLOORS)/floors.txt
+	$(BIN)/uv pip install --quiet --python $(FLOORS) --constraint $(FLOORS)/floors.txt --group dev --editable .
+	PATH="$(CURDIR)/$(FLOORS)/bin:$$PATH" $(FLOORS)/bin/python -m tests.support.confine \
+	  $(CURDIR)/$(FLOORS)/bin/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -34,7 +34,7 @@ inputs:
   build-tag:
     description: Reissue beside the original under this build tag, so that lock files keep working.
   overwrite-release:
-    description: true replaces wheels on an immutable channel, which breaks users' lock files.
+    description: true replaces wheels on an immutable channel, which breaks users' lock files. It also hides them from uv --exclude-newer with an earlier date, even after a rollback.
   accept-sha256:
     description: List of hashes to trust although the published checksum differs.
   smoke:

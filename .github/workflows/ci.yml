@@ -26,7 +26,26 @@ jobs:
           python-version: "3.11"
       - name: Let the tests make a network namespace
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Check out PyTorch's indexer
+        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          repository: pytorch/test-infra
+          ref: 61a77570f45416dc425c17d4a648376541a84732
+          sparse-checkout: s3_management
+          path: build/test-infra
+          persist-credentials: false
+      # Beforehand, since the tests reach only loopback.
+      - name: Give it an environment with its own pins
+        working-directory: build/test-infra
+        run: |
+          python -m venv venv
+          venv/bin/pip download --quiet --dest wheels -r s3_management/requirements.txt
+          venv/bin/pip install --quiet --no-index --find-links wheels -r s3_management/requirements.txt
       - run: .ci/run
+        env:
+          WHEELMEND_TEST_INFRA: ${{ github.workspace }}/build/test-infra
+          WHEELMEND_TEST_INFRA_WHEELS: ${{ github.workspace }}/build/test-infra/wheels
+          WHEELMEND_TEST_INFRA_PYTHON: ${{ github.workspace }}/build/test-infra/venv/bin/python
 
   self-test:
     name: Use the action

@@ -30,7 +30,7 @@ on:
         description: Reissue beside the original under this build tag, so that lock files keep working.
         type: string
       overwrite-release: &overwrite-release
-        description: Replace wheels on the release channel, which breaks users' lock files.
+        description: Replace wheels on the release channel, which breaks users' lock files. It also hides them from uv --exclude-newer with an earlier date, even after a rollback.
         type: boolean
         default: false
       accept-sha256: &accept-sha256

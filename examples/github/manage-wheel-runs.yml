@@ -39,8 +39,12 @@ jobs:
       id-token: write # for the AWS role
       issues: write # for the comment
       pull-requests: write # for the comment
-    # The R2 secrets belong to the environment, and reach a called workflow only this way.
-    secrets: inherit # zizmor: ignore[secrets-inherit]
+    # By name, since `secrets: inherit` passes nothing to another organisation. The values are
+    # those of the environment below.
+    secrets:
+      R2_ACCOUNT_ID: ${{ secrets.R2_ACCOUNT_ID }}
+      R2_ACCESS_KEY_ID: ${{ secrets.R2_ACCESS_KEY_ID }}
+      R2_SECRET_ACCESS_KEY: ${{ secrets.R2_SECRET_ACCESS_KEY }}
     with:
       command: ${{ inputs.command }}
       dry-run: ${{ inputs.dry-run }}

@@ -10,8 +10,10 @@ import yaml
 
 from tests.support.github_step import ACTION, ROOT
 from tests.support.proxy import error
+from tests.support.web import QuietHandler, serving
 from tests.support.wheels import File
 from wheelmend.github import inputs
+from wheelmend.site.load import BUILTIN
 
 REFERENCE = (ROOT / "docs/action.md").read_text()
 STORE_INPUTS = {"bucket", "r2-bucket", "no-r2", "public-url"}
@@ -19,7 +21,7 @@ STORE_INPUTS |= {f"{r2}backup-{part}" for r2 in ("", "r2-") for part in ("bucket
 TAKEN = {
     name: inputs.arguments_by_input(inputs.parser_for(name)) for name in inputs.ACTION_COMMANDS
 }
-each_workflow = pytest.mark.parametrize("name", ["repackage.yml", "runs.yml"])
+each_workflow = pytest.mark.parametrize("name", ["doctor.yml", "repackage.yml", "runs.yml"])
 
 
 def workflow(name):
@@ -118,14 +120,29 @@ def test_an_example_grants_exactly_what_the_workflow_asks_for(path):
     [caller] = yaml.safe_load(path.read_text())["jobs"].values()
     called = workflow(re.search(r"([\w.]+)@", caller["uses"])[1])
     assert caller["with"].keys() <= called["on"]["workflow_call"]["inputs"].keys()
+    declared = called["on"]["workflow_call"]["secrets"]
+    assert caller["secrets"] == {name: f"${{{{ secrets.{name} }}}}" for name in declared}
     asked = {each for job in called["jobs"].values() for each in job.get("permissions", {}).items()}
     assert set(caller["permissions"].items()) == asked
+
+
+def test_the_trust_policy_has_both_subjects_of_the_examples_environment():
+    [statement] = json.loads((ROOT / "examples/oidc-trust-policy.json").read_text())["Statement"]
+    subjects = statement["Condition"]["StringEquals"]["token.actions.githubusercontent.com:sub"]
+    for path in ROOT.glob("examples/github/*"):
+        [caller] = yaml.safe_load(path.read_text())["jobs"].values()
+        assert subjects == [
+            f"repo:{repository}:environment:{caller['with']['environment']}"
+            for repository in ("pytorch/test-infra", "pytorch@OWNER_ID/test-infra@REPOSITORY_ID")
+        ]
 
 
 def permissions_for(request):
     """The IAM actions that S3 checks for a request, each with the key that it is checked on."""
     name = {
         "ListObjects": "ListBucket",
+        "ListObjectVersions": "ListBucketVersions",
+        "ListMultipartUploads": "ListBucketMultipartUploads",
         "HeadObject": "GetObject",
         "ListParts": "ListMultipartUploadParts",
         "CreateMultipartUpload": "PutObject",
@@ -133,7 +150,7 @@ def permissions_for(request):
         "UploadPartCopy": "PutObject",
         "CompleteMultipartUpload": "PutObject",
     }.get(request.operation, request.operation)
-    yield name, request.key
+    yield name + "Version" * ("versionId" in request.query), request.key
     if source := request.headers.get("x-amz-copy-source"):
         yield "GetObject", source.lstrip("/").partition("/")[2]
     for header, name in (("x-amz-acl", "PutObjectAcl"), ("x-amz-tagging", "PutObjectTagging")):
@@ -141,8 +158,30 @@ def permissions_for(request):
             yield name, request.key
 
 
+@pytest.fixture
+def purges(release, tmp_path, monkeypatch):
+    """Gives the built-in site a CloudFront, and collects the IAM actions that it is asked for."""
+    asked = set()
+
+    class CloudFront(QuietHandler):
+        def do_GET(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            assert "/distribution/E1/invalidation" in self.path
+            asked.add(f"{'Get' if self.command == 'GET' else 'Create'}Invalidation")
+            self.answer(200, b"<Invalidation><Id>I1</Id><Status>Completed</Status></Invalidation>")
+
+        do_POST = do_GET
+
+    with serving(CloudFront) as url:
+        cdn = f'[[cdns]]\nkind = "cloudfront"\nid = "E1"\nendpoint = "{url}"\n'
+        (tmp_path / "site.toml").write_text(BUILTIN.read_text() + cdn)
+        monkeypatch.setenv("WHEELMEND_CONFIG", str(tmp_path / "site.toml"))
+        monkeypatch.setenv("WHEELMEND_R2_BUCKET", release.buckets["r2"])
+        yield asked
+
+
 @pytest.mark.minio
-def test_the_iam_policy_allows_all_that_is_asked_and_no_more(release, mend, wire):
+def test_the_iam_policy_allows_all_that_is_asked_and_no_more(release, mend, wire, purges):
     release.publish_broken(more={"big": File(os.urandom(9 << 20), stored=True)}, Tagging="a=b")
     # MinIO keeps no ACLs, so only a refusal to read one makes wheelmend write one.
     wire.once(lambda each: each.operation == "GetObjectAcl", lambda *_: error(403, "AccessDenied"))
@@ -150,10 +189,16 @@ def test_the_iam_policy_allows_all_that_is_asked_and_no_more(release, mend, wire
     for flags in ([], ["--build-tag=1"]):
         mend("rollback", mend("repackage", *flags).json["run"])
     mend("prune", "--older-than=0")
+    release.client.put_bucket_versioning(
+        Bucket=release.buckets["s3"], VersioningConfiguration={"Status": "Enabled"}
+    )
+    mend("doctor", "--channel=test,release", "--no-r2")
 
+    policy = (ROOT / "examples/iam-policy.json").read_text()
+    assert set(re.findall(r'"cloudfront:(\w+)', policy)) == purges
     granted = [
         (action.removeprefix("s3:"), statement["Resource"].partition("/")[2])
-        for statement in json.loads((ROOT / "examples/iam-policy.json").read_text())["Statement"]
+        for statement in json.loads(policy)["Statement"]
         for action in re.findall(r"s3:\w+", str(statement["Action"]))
     ]
     used = set()

@@ -267,6 +267,22 @@ def test_a_site_file_gives_every_job_the_stores_and_the_defaults(act, release, g
     assert release.snapshot() == before
 
 
+def test_the_example_doctor_passes_and_tells_of_a_secret_that_is_not_passed(act, release, site):
+    release.publish_broken()
+    before = [release.keys(store) for store in STORES]
+    caller = yaml.safe_load(example("wheel-doctor.yml"))
+    job, caller["on"] = caller["jobs"]["doctor"], caller.pop(True)
+    job["with"] |= site | {"r2-bucket": release.buckets["r2"]}
+
+    run = act.dispatch(yaml.safe_dump(caller), {"channel": "test"})
+    assert "| r2 | conditional-complete | ok |" in run.of("doctor")[0]["summary"]
+
+    del job["secrets"]["R2_SECRET_ACCESS_KEY"]
+    run = act.dispatch(yaml.safe_dump(caller), {"channel": "test"}, succeeds=False)
+    assert re.search(r"secrets \| failed .*KEY` not set.* by name", run.of("doctor")[0]["summary"])
+    assert [release.keys(store) for store in STORES] == before
+
+
 def test_the_self_test_of_ci(act):
     job = yaml.safe_load((ROOT / ".github/workflows/ci.yml").read_text())["jobs"]["self-test"]
     shutil.copytree(ROOT / "tests", act.caller / "tests")

@@ -61,7 +61,9 @@ class Request:
         if "uploadId" in self.query:
             names = {"GET": "ListParts", "POST": "CompleteMultipartUpload"}
             return names.get(self.method, "AbortMultipartUpload")
-        named = {"uploads": "CreateMultipartUpload", "list-type": "ListObjects"}
+        if "uploads" in self.query:
+            return "CreateMultipartUpload" if self.is_write else "ListMultipartUploads"
+        named = {"list-type": "ListObjects", "versions": "ListObjectVersions"}
         named |= {"acl": "GetObjectAcl", "tagging": "GetObjectTagging"}
         plain = f"{self.method.capitalize()}Object"
         return next((name for word, name in named.items() if word in self.query), plain)

@@ -180,7 +180,8 @@ def add_request(parser: ArgumentParser) -> None:
     add(
         "--overwrite-release",
         action="store_true",
-        help="replace wheels on an immutable channel, which breaks users' lock files",
+        help="replace wheels on an immutable channel, which breaks users' lock files, and hides "
+        "the wheels from `uv --exclude-newer` with an earlier date, even after a rollback",
     )
     add(
         "--accept-sha256",

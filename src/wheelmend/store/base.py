@@ -181,10 +181,6 @@ class Store(ABC):
     def default_access(self) -> Traits:
         """Who may read a new file that has no neighbour to take that from."""
 
-    def head_as_served(self, key: str) -> Revision | None:
-        """What the store answers for a key. A mirror may answer from the primary."""
-        return self.head(key)
-
     def with_access_and_tags(self, revision: Revision, reporter: Reporter) -> Revision:
         """Completes the traits with what `head` does not tell."""
         return revision
