@@ -25,8 +25,8 @@ _PASS_BY_NAME = (
 )
 
 
-def in_background(work: Callable[[], object]) -> "Future[object]":
-    """On a thread that the process does not wait for, since a store may never answer."""
+def detached(work: Callable[[], object]) -> "Future[object]":
+    """Runs on a thread that the process never waits for, since a store may not answer."""
     future = Future[object]()
 
     def run() -> None:
@@ -102,7 +102,7 @@ class Rehearsal:
 
     def probe_places(self) -> None:
         """All at once."""
-        for future in [in_background(partial(self._probe, place)) for place in self.places]:
+        for future in [detached(partial(self._probe, place)) for place in self.places]:
             future.result()
         if self.store and self.store.features.parts:
             self._probe_large_copy()

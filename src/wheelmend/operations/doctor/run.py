@@ -1,22 +1,23 @@
 """Runs the rehearsals of all stores at once, within a minute, and cleans up however they end."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import partial
 
+from wheelmend import stopping
 from wheelmend.errors import StoreError
 from wheelmend.operations.doctor import names, public_probes
-from wheelmend.operations.doctor.rehearsal import Rehearsal, in_background
+from wheelmend.operations.doctor.place import Place
+from wheelmend.operations.doctor.rehearsal import Rehearsal, detached
 from wheelmend.operations.doctor.results import Concern, Probe, Status
 from wheelmend.site.channel import Channel
 from wheelmend.site.site import Site
 
 SECONDS_TO_PROBE = 42.0
 SECONDS_TO_CLEAN = 12.0
-# A cancelled job has seven seconds for these two.
 _SECONDS_FOR_LAST_REQUESTS = 2.0
-_SECONDS_TO_CLEAN_IF_INTERRUPTED = 4.0
+_SECONDS_TO_REPORT = 1.5
 
 
 class _Doctor:
@@ -27,41 +28,38 @@ class _Doctor:
         self._further_folders: list[str] = []
         self._stores = [Rehearsal(site, each, self._folders, self._stop) for each in site.settings]
         self._work: dict[Future[object], Rehearsal] = {}
-        self._interruption: KeyboardInterrupt | None = None
+        self._cleaning: dict[Place, Future[object]] = {}
+        self._stalled: list[Place] | None = None
 
     def run(self) -> list[Probe]:
         try:
             self._start()
-            wait(self._work, SECONDS_TO_PROBE)
-        except KeyboardInterrupt as error:
-            self._interruption = error
-        self._stop.set()
-        for store in (store for future, store in self._work.items() if not future.done()):
-            cause = f"The probes did not end within {SECONDS_TO_PROBE:.0f} s, so some are missing."
-            remedy = "Check the network, the store's endpoint and the public URL."
-            store.results.add_error("time", StoreError(cause, remedy))
-        self._clean_up()
-
-        probes = [probe for store in self._stores for probe in store.results.probes()]
-        if self._interruption:
-            for probe in probes:
+            for future in wait(self._work, SECONDS_TO_PROBE).not_done:
+                self._work[future].results.add_error("time", _too_late())
+            self._clean_up(lambda: SECONDS_TO_CLEAN)
+        except KeyboardInterrupt:
+            self._clean_up(lambda: stopping.seconds_left(but_for=_SECONDS_TO_REPORT))
+            for probe in self._probes():
                 if probe.name == "clean-up" and probe.status != Status.OK:
                     self._site.reporter.warn(probe.message)
-            raise self._interruption
-        for future in filter(Future.done, self._work):
+            raise
+        for future in filter(Future.done, [*self._work, *self._cleaning.values()]):
             future.result()  # Raises what no probe expected.
-        return probes
+        return self._probes()
+
+    def _probes(self) -> list[Probe]:
+        return [probe for store in self._stores for probe in store.results.probes()]
 
     def _start(self) -> None:
         primary, *mirrors = self._stores
-        self._work[in_background(self._probe_primary)] = primary
+        self._work[detached(self._probe_primary)] = primary
         purge = partial(public_probes.purge, self._site, primary.results)
-        self._work[in_background(purge)] = primary
+        self._work[detached(purge)] = primary
         for mirror in mirrors:
             if self._site.flags.no_r2:
                 mirror.results.skip("connection", "--no-r2 leaves the mirrors alone")
             else:
-                self._work[in_background(partial(self._probe_mirror, mirror))] = mirror
+                self._work[detached(partial(self._probe_mirror, mirror))] = mirror
 
     def _probe_primary(self) -> None:
         site, primary = self._site, self._stores[0]
@@ -90,35 +88,38 @@ class _Doctor:
         mirror.probe_further(self._further_folders)
         mirror.probe_reading_through(self._stores[0])
 
-    def _wait(self, futures: Collection[Future[object]], seconds: float) -> None:
-        """A first signal shortens the wait, and a second one ends the clean-up."""
-        if not self._interruption:
-            try:
-                wait(futures, seconds)
-                return
-            except KeyboardInterrupt as error:
-                self._interruption = error
-        wait(futures, min(seconds, _SECONDS_TO_CLEAN_IF_INTERRUPTED))
-
-    def _clean_up(self) -> None:
-        self._wait(self._work, _SECONDS_FOR_LAST_REQUESTS)
+    def _clean_up(self, seconds: Callable[[], float]) -> None:
+        """If a signal cuts it short, it can be called again, and carries on."""
+        self._stop.set()
+        if self._stalled is None:
+            wait(self._work, _SECONDS_FOR_LAST_REQUESTS)
+            self._stalled = [p for store in self._stores for p in store.places if p.is_writing]
         places = [(store, place) for store in self._stores for place in store.places]
-        stalled = [place for _, place in places if place.is_writing]
-        cleaning = [in_background(partial(store.clean, place)) for store, place in places]
-        self._wait(cleaning, SECONDS_TO_CLEAN)
-        for future, (store, place) in zip(cleaning, places, strict=True):
-            if future.done():
-                future.result()
-            if place in stalled or not future.done():
-                concern = Concern(
-                    "The store did not answer in time, so files or uploads may be left at "
-                    f"{place.label}{place.stem}*.",
-                    f"A doctor that starts {names.ABANDONED_AFTER} s after this one removes them.",
-                )
-                store.results.add_error("clean-up", concern)
+        for store, place in places:
+            if place not in self._cleaning:
+                self._cleaning[place] = detached(partial(store.clean, place))
+        wait(self._cleaning.values(), seconds())
+        for store, place in places:
+            if place in self._stalled or not self._cleaning[place].done():
+                store.results.add_error("clean-up", _may_be_left(place))
         for store in self._stores:
             if store.new_folders:
                 store.new_folders.remove()
+
+
+def _too_late() -> StoreError:
+    return StoreError(
+        f"The probes did not end within {SECONDS_TO_PROBE:.0f} s, so some are missing.",
+        "Check the network, the store's endpoint and the public URL.",
+    )
+
+
+def _may_be_left(place: Place) -> Concern:
+    return Concern(
+        "The store did not answer in time, so files or uploads may be left at "
+        f"{place.label}{place.stem}*.",
+        f"A doctor that starts {names.ABANDONED_AFTER} s after this one removes them.",
+    )
 
 
 def doctor(site: Site, channels: list[Channel]) -> list[Probe]:
