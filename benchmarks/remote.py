@@ -4,14 +4,20 @@ import re
 import statistics
 import time
 from contextlib import contextmanager
+from functools import partial
+from urllib.parse import quote
 
 from benchmarks.measure import measure, median, rival, wheelmend
 from tests.support.large import require_free_gigabytes
 from tests.support.proxy import Wire
 from tests.support.release import STORES, Release
 from tests.support.s3 import s3_server
+from tests.support.wheels import torch_name
 
 CAPPED_BYTES_PER_SECOND = 25e6
+MANY_LINKS = 20_000
+VARIANTS = ["rocm7.1", "rocm7.2"]
+PYTHONS = [f"cp3{minor}-cp3{minor}" for minor in range(10, 15)] + ["cp314-cp314t"]
 
 
 class Published:
@@ -110,24 +116,71 @@ def capped(results, inputs, scratch, options):
     results.check("stage 555 MB: peak memory", ours.peak_mb, "MB", at_most=300)
 
 
-def _commit_window(variants, pythons):
+def _pad_pages(release, count):
+    """Gives each page that many links to nightlies of the same release, in manage_v2's form."""
+    digest = f"sha256={'0' * 64}"
+    attributes = f'data-dist-info-metadata="{digest}" data-core-metadata="{digest}"'
+    names = (torch_name(version=f"2.13.0.dev{20000000 + number}") for number in range(count))
+    padding = "".join(
+        f'    <a href="/whl/test/rocm7.2/{quote(name)}#{digest}" {attributes}>{name}</a><br/>\n'
+        for name in names
+    ).encode()
+    pages = release.pages().items()
+    release.write_index(
+        {k: page.replace(b"  </body>", padding + b"  </body>") for k, page in pages}
+    )
+
+
+def _commit_window(variants, pythons, links=0, delay=0.05):
     with on_minio() as (release, wire):
         release.publish_broken(variants, pythons)
+        _pad_pages(release, links)
         environment, flags = release.environment(wire.urls), ("--bucket", release.buckets["s3"])
         measure(wheelmend("stage", *flags), environment)
         wire.requests.clear()
-        wire.delay = 0.05
+        wire.delay = delay
         measure(wheelmend("commit", *flags), environment)
-        release.assert_agreement()
+        if links:
+            _assert_linked(release)
+        else:
+            release.assert_agreement()
         swaps = [r.arrived for r in wire.writes() if r.operation == "CompleteMultipartUpload"]
         return max(r.answered for r in wire.writes() if r.key.endswith(".html")) - min(swaps)
 
 
+def _assert_linked(release):
+    for key, bare in release.pages().items():
+        assert set(bare.splitlines()) <= set(release.get(key).splitlines())
+
+
 def commit(results, inputs, scratch, options):
-    pythons = [f"cp3{minor}-cp3{minor}" for minor in range(10, 15)] + ["cp314-cp314t"]
     one, twelve = (
         statistics.median(_commit_window(*shape) for _ in range(3))
-        for shape in ((["rocm7.2"], pythons[:1]), (["rocm7.1", "rocm7.2"], pythons))
+        for shape in ((VARIANTS[1:], PYTHONS[:1]), (VARIANTS, PYTHONS))
     )
     results.note("commit window: seconds", f"one wheel {one:.2f}, twelve {twelve:.2f}")
     results.check("commit: twelve against one", twelve / one, "×", at_most=4)
+
+
+def _reissue_cpu_seconds(links):
+    with on_minio() as (release, _):
+        release.publish_broken(VARIANTS, [*PYTHONS, *(f"{each}d" for each in PYTHONS)])
+        _pad_pages(release, links)
+        command = wheelmend("repackage", "--bucket", release.buckets["s3"], "--build-tag", "1")
+        usage = measure(command, release.environment())
+        assert len(release.wheel_keys()) == 48
+        _assert_linked(release)
+        return usage.cpu_seconds
+
+
+def pages(results, inputs, scratch, options):
+    def compare(what, measured):
+        rounds = [(measured(0), measured(MANY_LINKS)) for _ in range(3)]
+        bare, large = map(statistics.median, zip(*rounds, strict=True))
+        results.note(f"{what}: seconds", f"bare pages {bare:.2f}, {MANY_LINKS:,} links {large:.2f}")
+        results.check(f"{what}: against bare pages", large / bare, "×", at_most=3)
+
+    compare("CPU for 24 reissues", _reissue_cpu_seconds)
+    for delay in (0.05, 0):
+        what = f"commit window of 12, {1000 * delay:.0f} ms a request"
+        compare(what, partial(_commit_window, VARIANTS, PYTHONS, delay=delay))

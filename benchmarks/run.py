@@ -18,7 +18,7 @@ from tests.support.programs import isolate_environment
 from tests.support.s3 import HAS_MINIO
 
 LOCAL = (local.small, local.big, local.members, local.audit)
-REMOTE = (remote.capped, remote.commit, remote.stage, remote.faulty)
+REMOTE = (remote.capped, remote.commit, remote.pages, remote.stage, remote.faulty)
 SECTIONS = {section.__name__: section for section in (*LOCAL, *REMOTE)}
 
 
