@@ -43,6 +43,10 @@ inputs:
     description: true reads the live wheels in full to check their hashes.
   cdn-wait:
     description: Seconds to wait for caches at the public URL. The pages' max-age plus 10 if empty.
+  sidecar-watch:
+    description: Seconds to go on putting back sidecars that something deletes. 0 if empty.
+  refresh:
+    description: true makes verify refresh first, and put back a sidecar that is deleted during the check.
   output-dir:
     description: Write the fixed wheels here, and upload nothing.
   work-dir:

@@ -124,6 +124,9 @@ on:
       cdn-wait:
         description: Seconds to wait for caches at the public URL. The pages' max-age plus 10 if empty.
         type: string
+      sidecar-watch:
+        description: Seconds to go on putting back deleted sidecars. If empty, 300 on PyTorch's bucket, which outlasts its lambda's retries, and elsewhere 0.
+        type: string
       indexer-wait:
         description: The most seconds to wait for the hourly indexer. 1800 if empty.
         type: string
@@ -133,6 +136,8 @@ on:
       R2_ACCESS_KEY_ID:
         required: false
       R2_SECRET_ACCESS_KEY:
+        required: false
+      CLOUDFLARE_API_TOKEN:
         required: false
     outputs:
       run:
@@ -340,6 +345,7 @@ jobs:
       R2_ACCOUNT_ID: ${{ !inputs.no-r2 && secrets.R2_ACCOUNT_ID || '' }}
       R2_ACCESS_KEY_ID: ${{ !inputs.no-r2 && secrets.R2_ACCESS_KEY_ID || '' }}
       R2_SECRET_ACCESS_KEY: ${{ !inputs.no-r2 && secrets.R2_SECRET_ACCESS_KEY || '' }}
+      CLOUDFLARE_API_TOKEN: ${{ secrets.CLOUDFLARE_API_TOKEN }}
     outputs:
       wheels: ${{ steps.commit.outputs.wheels }}
     steps:
@@ -374,17 +380,21 @@ jobs:
         with:
           command: commit
           run: ${{ needs.plan.outputs.run }}
+          sidecar-watch: ${{ needs.plan.outputs.indexer-prefix == '' && inputs.sidecar-watch || '' }}
           comment-on: ${{ inputs.comment-on }}
           comment-key: ${{ env.COMMENT_KEY }}
           summary: false
-      - name: Wait for the hourly indexer
+      # Also after a failed purge, which fails the commit although the wheels are live.
+      - name: Wait for the hourly indexer, and watch the sidecars
         id: wait
-        if: needs.plan.outputs.indexer-prefix != ''
+        if: ${{ !cancelled() && steps.commit.outputs.committed-at != '' && needs.plan.outputs.indexer-prefix != '' }}
         uses: ./.wheelmend
         with:
           command: wait-for-indexer
           committed-at: ${{ steps.commit.outputs.committed-at }}
           indexer-wait: ${{ inputs.indexer-wait }}
+          run: ${{ needs.plan.outputs.run }}
+          sidecar-watch: ${{ inputs.sidecar-watch || '300' }}
           summary: false
       - name: Renew the credentials
         if: inputs.aws-role != ''
@@ -408,18 +418,19 @@ jobs:
 
       # The wheels are live, so these three run even if a step since the commit has failed.
       - name: Renew the credentials again
-        if: ${{ !cancelled() && steps.commit.outcome == 'success' && inputs.aws-role != '' }}
+        if: ${{ !cancelled() && steps.commit.outputs.committed-at != '' && inputs.aws-role != '' }}
         uses: aws-actions/configure-aws-credentials@e6de054238d6b7531b4efff3b6587d9aade6a06c # v6.2.3
         with: *role
       - name: Refresh stale links
-        if: ${{ !cancelled() && steps.commit.outcome == 'success' }}
+        if: ${{ !cancelled() && steps.commit.outputs.committed-at != '' }}
         uses: ./.wheelmend
         with: *refresh
       - name: Verify
-        if: ${{ !cancelled() && steps.commit.outcome == 'success' }}
+        if: ${{ !cancelled() && steps.commit.outputs.committed-at != '' }}
         uses: ./.wheelmend
         with:
           command: verify
+          refresh: true
           run: ${{ needs.plan.outputs.run }}
           cdn-wait: ${{ inputs.cdn-wait }}
           comment-on: ${{ inputs.comment-on }}

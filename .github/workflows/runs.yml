@@ -69,6 +69,9 @@ on:
       cdn-wait: &cdn-wait
         description: Seconds to wait for caches at the public URL. The pages' max-age plus 10 if empty.
         type: string
+      sidecar-watch: &sidecar-watch
+        description: Seconds to go on putting back deleted sidecars. If empty, 300 on PyTorch's bucket, which outlasts its lambda's retries, and elsewhere 0.
+        type: string
       indexer-wait: &indexer-wait
         description: The most seconds to wait for the hourly indexer. 1800 if empty.
         type: string
@@ -97,6 +100,7 @@ on:
       r2-backup-bucket: *r2-backup-bucket
       r2-backup-prefix: *r2-backup-prefix
       cdn-wait: *cdn-wait
+      sidecar-watch: *sidecar-watch
       indexer-wait: *indexer-wait
     secrets:
       R2_ACCOUNT_ID:
@@ -104,6 +108,8 @@ on:
       R2_ACCESS_KEY_ID:
         required: false
       R2_SECRET_ACCESS_KEY:
+        required: false
+      CLOUDFLARE_API_TOKEN:
         required: false
     outputs:
       run:
@@ -149,6 +155,7 @@ jobs:
       R2_ACCOUNT_ID: ${{ secrets.R2_ACCOUNT_ID }}
       R2_ACCESS_KEY_ID: ${{ secrets.R2_ACCESS_KEY_ID }}
       R2_SECRET_ACCESS_KEY: ${{ secrets.R2_SECRET_ACCESS_KEY }}
+      CLOUDFLARE_API_TOKEN: ${{ secrets.CLOUDFLARE_API_TOKEN }}
     outputs:
       run: ${{ steps.command.outputs.run }}
       result: ${{ steps.command.outputs.result }}
@@ -186,8 +193,17 @@ jobs:
           comment-on: ${{ inputs.comment-on }}
           comment-key: ${{ env.COMMENT_KEY }}
 
+      - name: Watch the sidecars, on a site with no indexer to wait for
+        if: ${{ !cancelled() && steps.command.outputs.committed-at != '' && steps.command.outputs.indexer-prefix == '' && inputs.sidecar-watch != '' }}
+        uses: ./.wheelmend
+        with:
+          command: refresh
+          run: ${{ steps.command.outputs.run }}
+          sidecar-watch: ${{ inputs.sidecar-watch }}
+          summary: false
+
       # After a rollback too, the hourly indexer can write the wrong hashes back.
-      - name: Wait for the hourly indexer
+      - name: Wait for the hourly indexer, and watch the sidecars
         id: wait
         if: ${{ !cancelled() && steps.command.outputs.committed-at != '' && steps.command.outputs.indexer-prefix != '' }}
         uses: ./.wheelmend
@@ -195,6 +211,8 @@ jobs:
           command: wait-for-indexer
           committed-at: ${{ steps.command.outputs.committed-at }}
           indexer-wait: ${{ inputs.indexer-wait }}
+          run: ${{ steps.command.outputs.run }}
+          sidecar-watch: ${{ inputs.sidecar-watch || '300' }}
           summary: false
       - name: Renew the credentials
         if: ${{ !cancelled() && steps.wait.outcome == 'success' && inputs.aws-role != '' }}
@@ -212,6 +230,7 @@ jobs:
         uses: ./.wheelmend
         with:
           command: verify
+          refresh: true
           run: ${{ steps.command.outputs.run }}
           cdn-wait: ${{ inputs.cdn-wait }}
           comment-on: ${{ inputs.comment-on }}

@@ -1,5 +1,6 @@
 # For .github/workflows/ of pytorch/test-infra.
 # Placeholders: OWNER is where wheelmend lives, and the forty zeros are the commit to pin.
+# READ_ONLY_ROLE may list and get whl/*, and is trusted outside any environment.
 name: Repackage published wheels
 
 on:
@@ -86,5 +87,7 @@ jobs:
       # The role for promotions. It needs all of examples/iam-policy.json.
       aws-role: arn:aws:iam::749337293305:role/gha_workflow_promote_wheels
       environment: promote-env
+      # Without it, a dry run downloads the wheels through the CDN, and so fills that with old bytes.
+      dry-run-role: arn:aws:iam::749337293305:role/READ_ONLY_ROLE
       # For an approval between staging and going live, add approval-environment.
       test-infra-ref: ${{ github.sha }}

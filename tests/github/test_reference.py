@@ -38,9 +38,8 @@ def table(heading):
 def commands_taking(name):
     taking = [command for command in TAKEN if name in TAKEN[command]]
     if name in STORE_INPUTS | {"work-dir"}:
-        assert set(TAKEN) - set(taking) == {inputs.WAIT}
-        return "all but wait-for-indexer"
-    return ", ".join(taking) or "all"
+        assert set(taking) == set(TAKEN)
+    return "all" if len(taking) in (0, len(TAKEN)) else ", ".join(taking)
 
 
 def test_every_flag_is_an_input_and_every_input_is_read():

@@ -76,7 +76,9 @@ def pytorch():
 
 
 def example(name):
-    return (ROOT / "examples/github" / name).read_text()
+    """With a short watch over the sidecars."""
+    text = (ROOT / "examples/github" / name).read_text()
+    return text.replace("    with:\n", '    with:\n      sidecar-watch: "1"\n')
 
 
 def assert_imports(release, target):

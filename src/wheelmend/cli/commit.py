@@ -13,12 +13,11 @@ from wheelmend.progress import Reporter
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_run(parser)
     options.add_request(parser)
+    options.add_sidecar_watch(parser)
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
     site = site_options.site_from(args, reporter)
-    return render(
-        "Committed",
-        steps.commit(site, options.run_from(args) or Repackage(options.request_from(args, site))),
-        site,
-    )
+    what = options.run_from(args) or Repackage(options.request_from(args, site))
+    checks = steps.Checks(sidecar_watch=args.sidecar_watch)
+    return render("Committed", steps.commit(site, what, checks), site)

@@ -224,6 +224,16 @@ def add_verification(parser: ArgumentParser) -> None:
     )
 
 
+def add_sidecar_watch(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--sidecar-watch",
+        type=count,
+        default=0,
+        metavar="SECONDS",
+        help="go on putting back sidecars that something deletes, for this long; default: 0",
+    )
+
+
 def add_smoke(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--smoke",

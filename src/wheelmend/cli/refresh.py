@@ -6,19 +6,19 @@ from wheelmend.cli import options, site_options
 from wheelmend.cli.report import render
 from wheelmend.cli.view import Output
 from wheelmend.operations import upkeep
+from wheelmend.operations.aftercare import Checks
 from wheelmend.progress import Reporter
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_run(parser)
     options.add_selection(parser)
+    options.add_sidecar_watch(parser)
     site_options.add_site(parser)
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
     site = site_options.site_from(args, reporter)
-    return render(
-        "Refreshed",
-        upkeep.refresh(site, options.run_from(args) or options.selections_from(args, site)),
-        site,
-    )
+    subject = options.run_from(args) or options.selections_from(args, site)
+    checks = Checks(sidecar_watch=args.sidecar_watch)
+    return render("Refreshed", upkeep.refresh(site, subject, checks), site)

@@ -13,6 +13,7 @@ from wheelmend.progress import Reporter
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_request(parser)
     options.add_verification(parser)
+    options.add_sidecar_watch(parser)
     options.add_smoke(parser)
     add = parser.add_argument
     add("--output-dir", type=user_path, help="write the fixed wheels here; upload nothing")
@@ -32,5 +33,5 @@ def run(args: Namespace, reporter: Reporter) -> Output:
 
     if args.dry_run:
         return render("Dry run", dry_run.dry_run(site, request), site)
-    checks = steps.Checks(args.smoke, args.rehash, args.cdn_wait)
+    checks = steps.Checks(args.smoke, args.rehash, args.cdn_wait, args.sidecar_watch)
     return render("Repackaged", steps.carry_out(site, Repackage(request), checks), site)

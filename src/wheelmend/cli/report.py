@@ -6,11 +6,12 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from wheelmend.cli.view import Block, Code, Hash, Output, Table
-from wheelmend.errors import VerificationError
+from wheelmend.errors import StoreError, VerificationError, WheelmendError
 from wheelmend.operations.results import Report, WheelResult
 from wheelmend.site.site import Site
 
 if TYPE_CHECKING:
+    from wheelmend.index.purge import Purge
     from wheelmend.index.verify import Verification
 
 
@@ -72,6 +73,35 @@ def _verification_blocks(verification: "Verification") -> list[Block]:
     return blocks
 
 
+def _purge_blocks(purge: "Purge") -> list[Block]:
+    blocks: list[Block] = [f"Purged {len(purge.purged)} URLs."] if purge.purged else []
+    if purge.failures:
+        blocks += [*purge.failures, Code("These URLs were not purged", "\n".join(purge.pending))]
+    elif purge.pending:
+        blocks.append(f"Up to {len(purge.pending)} URLs will be purged.")
+    if purge.manual:
+        caption = "The site names no CDN for these URLs: once live, they are stale in any cache"
+        blocks.append(Code(caption, "\n".join(purge.manual)))
+    return blocks
+
+
+def _failure(report: Report) -> WheelmendError | None:
+    if report.purge and report.purge.failures:
+        return StoreError(
+            f"The stores are up to date, but the CDN purge failed: {report.purge.failures[0]}",
+            "Installs can fail until it is done. Run the same command again to retry it.",
+        )
+    if not (report.verification and (mismatches := report.verification.mismatches)):
+        return None
+    purge = " A stale public URL needs a CDN purge." if report.verification.purge else ""
+    return VerificationError(
+        f"Verification found {len(mismatches)} mismatch(es), the first at "
+        f"{mismatches[0].where}: {mismatches[0].problem}.",
+        "`wheelmend refresh` mends sidecars and links. `wheelmend check --fix` also fills "
+        "mirrors and drops dead links, and changes no wheel." + purge,
+    )
+
+
 def render(title: str, report: Report, site: Site) -> Output:
     tally = Counter(wheel.status or "checked" for wheel in report.wheels)
     summary = ", ".join(f"{number} {status}" for status, number in tally.items())
@@ -83,17 +113,10 @@ def render(title: str, report: Report, site: Site) -> Output:
     ]
     if report.refreshed:
         blocks.append(f"Wrote {len(report.refreshed)} sidecars and index pages.")
-    error = None
+    if report.purge:
+        blocks += _purge_blocks(report.purge)
     if verification := report.verification:
         blocks += _verification_blocks(verification)
-        if mismatches := verification.mismatches:
-            error = VerificationError(
-                f"Verification found {len(mismatches)} mismatch(es), the first at "
-                f"{mismatches[0].where}: {mismatches[0].problem}.",
-                "`wheelmend refresh` mends sidecars and links. `wheelmend check --fix` also fills "
-                "mirrors and drops dead links, and changes no wheel. A stale public URL needs a "
-                "CDN purge.",
-            )
     if undo := undo_command(report, site):
         blocks.append(Code("To undo this run", undo))
     data = {
@@ -102,6 +125,7 @@ def render(title: str, report: Report, site: Site) -> Output:
         "state": report.state,
         "refreshed": report.refreshed,
         "verification": verification and asdict(verification),
+        "purge": report.purge and asdict(report.purge),
         "undo": undo,
     }
-    return Output(title, blocks, data, error, report=report, site=site)
+    return Output(title, blocks, data, _failure(report), report=report, site=site)

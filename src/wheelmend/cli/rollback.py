@@ -23,11 +23,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--dry-run", action="store_true", help="say what would be restored; write nothing")
     options.add_verification(parser)
+    options.add_sidecar_watch(parser)
     site_options.add_site(parser)
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
     site = site_options.site_from(args, reporter)
-    checks = steps.Checks(rehash=args.rehash, cdn_wait=args.cdn_wait)
+    checks = steps.Checks(
+        rehash=args.rehash, cdn_wait=args.cdn_wait, sidecar_watch=args.sidecar_watch
+    )
     report = rollback(site, args.run, words(args.wheel), checks, dry_run=args.dry_run)
     return render("Rollback, dry run" if args.dry_run else "Rollback", report, site)

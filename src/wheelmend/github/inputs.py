@@ -75,7 +75,12 @@ def _values(name: str, action: Action) -> list[str]:
 def _require_honoured(command: str, given: list[str], taken: dict[str, Action]) -> None:
     asked = [name for name in given if core.get_input(name).lower() != "false"]
     if "dry-run" not in taken and boolean("dry-run"):
-        if command not in _READ_ONLY or boolean("save"):
+        if (
+            command not in _READ_ONLY
+            or boolean("save")
+            or boolean("refresh")
+            or (command == WAIT and "run" in given)
+        ):
             raise UsageError(
                 f"The command {command} would write, and has no dry run.",
                 "Use the command repackage with dry-run: true, or take dry-run out.",

@@ -1,7 +1,7 @@
 """Follows the public index as pip does, and compares what it serves with the primary store."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from urllib.parse import urljoin
 
@@ -40,13 +40,13 @@ class PublicCheck:
         self._fresh: set[str] = set()
         self._max_age = 0
 
-    def until_fresh(self, wait: int | None) -> list[Mismatch]:
+    def until_fresh(self, wait: int | None, is_outdated: Callable[[], bool]) -> list[Mismatch]:
         """Without `wait`, waits for as long as a stale page may be cached."""
         started, pause = time.monotonic(), 1.0
         while stale := self.stale():
             allowed = min(self._max_age + _GRACE_SECONDS, LONGEST_DEFAULT_WAIT)
             left = (allowed if wait is None else wait) - (time.monotonic() - started)
-            if left <= 0:
+            if left <= 0 or is_outdated():
                 break
             self._site.reporter.note(f"{stale[0].where} is stale; waiting up to {left:.0f} s.")
             time.sleep(min(pause, left))

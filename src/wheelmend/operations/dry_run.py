@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from wheelmend.operations import steps
-from wheelmend.operations.local import fix_one
+from wheelmend.operations.local import fix_one, warn_of_warming
 from wheelmend.operations.repackage import Repackage
 from wheelmend.operations.request import Request
 from wheelmend.operations.results import Report, WheelResult
@@ -15,6 +15,8 @@ def dry_run(site: Site, request: Request) -> Report:
     """Writes nothing."""
     operation = Repackage(request)
     report = steps.plan(site, operation)
+    changing = (each for each in report.wheels if each.status == Status.WOULD_FIX)
+    warn_of_warming(site, (operation.inputs[each.location.key] for each in changing))
 
     def hashed(planned: WheelResult) -> WheelResult:
         if planned.status != Status.WOULD_FIX:

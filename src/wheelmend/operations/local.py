@@ -1,13 +1,15 @@
 """Fixing without publishing: `--output-dir` and `--dry-run`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from wheelmend.disk import require_room, whole_file
 from wheelmend.errors import UsageError
 from wheelmend.index.catalog import FoundWheel
+from wheelmend.index.cdn import public_roots
 from wheelmend.index.find import find_wheels
+from wheelmend.index.outside import is_url
 from wheelmend.index.placing import place_renamed
 from wheelmend.index.published import require_published_hash
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
@@ -25,11 +27,29 @@ def fix_locally(site: Site, request: Request, output_dir: Path | None) -> Report
     """Without `output_dir`, computes the changes and the new hashes and writes nothing."""
     results: list[WheelResult] = []
     wheels = request.candidates(site, find_wheels(site, request.selections))
+    warn_of_warming(site, wheels)
     for found in wheels:
         results.append(fix_one(site, request, found, output_dir, results))
     outcomes = [(each.location, done.status) for each, done in zip(wheels, results, strict=True)]
     warn_of_idle_recipes(site.reporter, request.recipes, outcomes)
     return Report(tuple(results))
+
+
+def warn_of_warming(site: Site, wheels: Iterable[FoundWheel]) -> None:
+    """Before these wheels are read whole."""
+
+    def is_public(wheel: FoundWheel) -> bool:
+        if not wheel.outside:
+            return wheel.revision is None
+        roots = public_roots(site) if is_url(wheel.outside) else ()
+        return any(wheel.outside.startswith(f"{root}/") for root in roots)
+
+    if any(map(is_public, wheels)):
+        site.reporter.warn(
+            "The wheels are read whole from the site's public address, which warms any CDN there "
+            "with their old bytes: it will serve those after a commit, until it is purged. "
+            "Credentials that can read the store avoid this, and `wheelmend plan` reads far less."
+        )
 
 
 def fix_one(

@@ -7,6 +7,7 @@ from wheelmend.site.channel import Location
 from wheelmend.wheel.status import Status
 
 if TYPE_CHECKING:
+    from wheelmend.index.purge import Purge
     from wheelmend.index.verify import Verification
 
 
@@ -42,3 +43,4 @@ class Report:
     """The sidecars and pages that were written."""
     verification: "Verification | None" = None
     can_undo: bool = False
+    purge: "Purge | None" = None

@@ -1,14 +1,16 @@
 """The steps of a run, as the commands and the action call them. Any operation can take them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from urllib.parse import unquote
 
 from wheelmend.errors import NoMatchError, WheelmendError
-from wheelmend.index.expectation import Expectation
-from wheelmend.index.reconcile import Reconciled, reconcile
-from wheelmend.index.verify import verify
+from wheelmend.index.cdn import cdns_of
+from wheelmend.index.purge import foresee, purge
+from wheelmend.index.reconcile import reconcile
 from wheelmend.operations import describe
+from wheelmend.operations.aftercare import Checks as Checks
+from wheelmend.operations.aftercare import Written, look_after
 from wheelmend.operations.operation import Operation
 from wheelmend.operations.patching import patcher
 from wheelmend.operations.planning import begin, plan_to_publish, preview
@@ -16,23 +18,16 @@ from wheelmend.operations.results import Report
 from wheelmend.site.site import Site
 from wheelmend.transaction import commit as committing
 from wheelmend.transaction import stage as staging
-from wheelmend.transaction.changes import Change
+from wheelmend.transaction.changes import Change, keys_to_write
 from wheelmend.transaction.ledger import Ledger
-from wheelmend.transaction.records import Run, expectations
-
-
-@dataclass(frozen=True)
-class Checks:
-    """How hard a command looks before and after its wheels go live."""
-
-    smoke: bool = False
-    rehash: bool = False
-    cdn_wait: int | None = None
+from wheelmend.transaction.records import Run, State, expectations
+from wheelmend.transaction.unpurged import Unpurged
 
 
 def plan_report(site: Site, changes: Sequence[Change]) -> Report:
     """Of changes that belong to no run."""
-    return Report(tuple(describe.planned(change, site.settings[0].name) for change in changes))
+    wheels = tuple(describe.planned(change, site.settings[0].name) for change in changes)
+    return Report(wheels, purge=foresee(site, keys_to_write(changes)))
 
 
 def plan(site: Site, operation: Operation, *, save: bool = False) -> Report:
@@ -42,6 +37,7 @@ def plan(site: Site, operation: Operation, *, save: bool = False) -> Report:
         ledger = Ledger(site)
         run = _run_for(ledger, operation)
         report = describe.report_of(run, ledger.staged(run))
+        report = replace(report, purge=foresee(site, keys_to_write(run.changes)))
     else:
         report = plan_report(site, preview(site, operation))
     diffs = operation.diffs
@@ -60,23 +56,28 @@ def stage(
         run = _run_for(ledger, what)
     changes = chosen_changes(run, wheels)
     staging.stage(ledger, run, changes, patcher(ledger, run, smoke), patch_again=smoke)
-    return describe.report_of(run, [(each, ledger.receipt(run, each)) for each in changes])
+    report = describe.report_of(run, [(each, ledger.receipt(run, each)) for each in changes])
+    return replace(report, purge=foresee(site, keys_to_write(changes)))
 
 
-def commit(site: Site, what: str | Operation) -> Report:
+def commit(site: Site, what: str | Operation, checks: Checks) -> Report:
     """Makes a staged run live: the one with this id, or the open one of this operation."""
-    ledger = Ledger(site)
+    return look_after(site, _commit_staged(Ledger(site), what), checks, verifying=False)
+
+
+def _commit_staged(ledger: Ledger, what: str | Operation) -> Written:
+    site = ledger.site
     if isinstance(what, str):
-        return _commit(ledger, ledger.load(what, to_publish=True))[0]
+        return _commit(ledger, ledger.load(what, to_publish=True))
     if run := ledger.open_run(what.fingerprints(site)):
-        return _commit(ledger, run)[0]
+        return _commit(ledger, run)
     changes = plan_to_publish(site, what)
     if any(change.needs_run for change in changes):
         raise WheelmendError(
             "No staged run has these flags and recipes.",
             "Run `wheelmend stage` with them first, or name the run with --run.",
         )
-    return _refresh_only(site, changes)[0]
+    return _refresh_only(ledger, what, changes)
 
 
 def carry_out(site: Site, operation: Operation, checks: Checks) -> Report:
@@ -87,22 +88,21 @@ def carry_out(site: Site, operation: Operation, checks: Checks) -> Report:
     if earlier and earlier.began_commit:  # Users wait for it, and a new plan might be refused.
         site.reporter.note(f"Carrying on with run {earlier.id}.")
         finished, earlier = _commit(ledger, earlier), None
+        purge(site, finished.stale_keys, wait=False)
     changes = plan_to_publish(site, operation)
     if earlier or any(change.needs_run for change in changes):
         if finished:
             site.reporter.warn(
-                f"Run {finished[0].run_id} was interrupted, and is now finished. What came later "
-                "gets a run of its own."
+                f"Run {finished.report.run_id} was interrupted, and is now finished. What "
+                "came later gets a run of its own."
             )
+        _require_purge_secrets(site, operation.undoes is None, changes)
         run = begin(ledger, operation, changes, earlier)
         patch = patcher(ledger, run, checks.smoke)
         staging.stage(ledger, run, run.changes, patch, patch_again=checks.smoke)
         finished = _commit(ledger, run)
-    report, expected, index = finished or _refresh_only(site, changes)
-    if not expected:
-        return report
-    found = verify(site, expected, index.snapshot, rehash=checks.rehash, cdn_wait=checks.cdn_wait)
-    return replace(report, verification=found)
+    written = finished or _refresh_only(ledger, operation, changes)
+    return look_after(site, written, checks, verifying=True)
 
 
 def chosen_changes(run: Run, wheels: Sequence[str]) -> list[Change]:
@@ -132,16 +132,33 @@ def _run_for(ledger: Ledger, operation: Operation) -> Run:
     return begin(ledger, operation, plan_to_publish(ledger.site, operation), earlier)
 
 
-_Live = tuple[Report, list[Expectation], Reconciled]
+def _commit(ledger: Ledger, before: Run) -> Written:
+    site = ledger.site
+    _require_purge_secrets(site, before.undoes is None and not before.began_commit, before.changes)
+    run, index = committing.commit(ledger, before, patcher(ledger, before))
+    staged, earlier = ledger.staged(run), ledger.ended_unpurged([run.id.rpartition("-")[2]])
+    earlier = [each for each in earlier if each.id != run.id]
+    unpurged = Unpurged(ledger, [run, *earlier], [change.key for change in run.changes])
+    stale = unpurged.keys - set(run.unpurged) | {key for each in earlier for key in each.unpurged}
+    if before.state == State.COMMITTING:  # Nobody knows how far the earlier attempt came.
+        stale |= keys_to_write(run.changes)
+    elif before.state == State.PLANNED:
+        swapped = (change for change, receipt in staged if receipt and receipt.writes)
+        stale |= {change.key for change in swapped}
+    else:
+        stale |= set(run.unpurged)
+    report = describe.report_of(run, staged, index)
+    return Written(report, expectations(staged), index, unpurged, frozenset(stale))
 
 
-def _commit(ledger: Ledger, run: Run) -> _Live:
-    run, index = committing.commit(ledger, run, patcher(ledger, run))
-    staged = ledger.staged(run)
-    return describe.report_of(run, staged, index), expectations(staged), index
+def _require_purge_secrets(site: Site, may_refuse: bool, changes: Sequence[Change]) -> None:
+    """Only before a new run goes live: an undo, or one that is half done, must not be held up."""
+    for cdn in cdns_of(site) if may_refuse and keys_to_write(changes) else ():
+        cdn.require_secrets()
 
 
-def _refresh_only(site: Site, changes: Sequence[Change]) -> _Live:
-    expected = expectations([(change, None) for change in changes])
-    index = reconcile(site, expected)
-    return replace(plan_report(site, changes), refreshed=index.urls), expected, index
+def _refresh_only(ledger: Ledger, operation: Operation, changes: Sequence[Change]) -> Written:
+    site, expected = ledger.site, expectations([(change, None) for change in changes])
+    index, earlier = reconcile(site, expected), ledger.ended_unpurged(operation.fingerprints(site))
+    unpurged = Unpurged(ledger, earlier, [change.key for change in changes])
+    return Written(plan_report(site, changes), expected, index, unpurged, frozenset(unpurged.keys))

@@ -1,5 +1,6 @@
 """`refresh` and `verify`: of a run's wheels, or of a selection."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from wheelmend.index import verify as verifying
@@ -7,24 +8,29 @@ from wheelmend.index.catalog import StoreCatalog
 from wheelmend.index.expectation import Expectation
 from wheelmend.index.find import match
 from wheelmend.index.placing import pages_for
+from wheelmend.index.purge import Purge, foresee
 from wheelmend.index.reconcile import Reconciled, reconcile
 from wheelmend.index.selection import Selections
+from wheelmend.index.sidecar_watch import disturbed
 from wheelmend.index.snapshot import Observer
 from wheelmend.operations import describe
+from wheelmend.operations.aftercare import Checks, Written, look_after
 from wheelmend.operations.results import Report
 from wheelmend.site.site import Site
 from wheelmend.threads import in_parallel
+from wheelmend.transaction.changes import keys_to_write
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import expectations
+from wheelmend.transaction.unpurged import Unpurged
 
 
 class _Subject:
     def __init__(self, site: Site, run_or_selection: str | Selections) -> None:
-        self._run = None
+        self._site, self.run = site, None
         if isinstance(run_or_selection, str):
             ledger = Ledger(site)
-            self._run = ledger.load(run_or_selection)
-            self._staged = ledger.staged(self._run)
+            self.run = ledger.load(run_or_selection)
+            self._staged = ledger.staged(self.run)
             self.expected = expectations(self._staged)
             return
         catalog = StoreCatalog(site)
@@ -35,26 +41,48 @@ class _Subject:
         )
 
     def report(self, index: Reconciled) -> Report:
-        if self._run:
-            return describe.report_of(self._run, self._staged, index)
+        if self.run:
+            # A workflow's last summary comes from here, and has to list these too.
+            keys = keys_to_write(self.run.changes if self.run.began_commit else ())
+            by_hand = Purge(manual=foresee(self._site, keys).manual)
+            return replace(describe.report_of(self.run, self._staged, index), purge=by_hand)
         wheels = (describe.observed(each.location, index.snapshot) for each in self.expected)
         return Report(tuple(wheels), refreshed=index.urls)
 
 
-def refresh(site: Site, run_or_selection: str | Selections) -> Report:
-    """Brings sidecars and links in line with the live wheels."""
-    subject = _Subject(site, run_or_selection)
-    return subject.report(reconcile(site, subject.expected))
-
-
-def verify(
+def refresh(
     site: Site,
     run_or_selection: str | Selections,
-    rehash: bool = False,
-    cdn_wait: int | None = None,
+    checks: Checks,
+    *,
+    verifying: bool = False,
+    is_busy: Callable[[], bool] = lambda: False,
 ) -> Report:
+    """Brings sidecars and links in line with the live wheels, and purges what that changes."""
+    subject = _Subject(site, run_or_selection)
+    # A run that is going live right now clears its own keys, once it has written them.
+    runs = [subject.run] if subject.run and not subject.run.state.is_open else []
+    unpurged = Unpurged(Ledger(site), runs, [each.location.key for each in subject.expected])
+    index = reconcile(site, subject.expected)
+    report, stale = subject.report(index), frozenset(unpurged.keys)
+    written = Written(report, subject.expected, index, unpurged, stale)
+    return look_after(site, written, checks, verifying=verifying, is_busy=is_busy)
+
+
+def verify(site: Site, run_or_selection: str | Selections, checks: Checks) -> Report:
     """Names each mismatch, and writes nothing."""
     subject = _Subject(site, run_or_selection)
-    snapshot = Observer(site, subject.expected).snapshot(site.stores)
-    found = verifying.verify(site, subject.expected, snapshot, rehash=rehash, cdn_wait=cdn_wait)
+    expected, observer = subject.expected, Observer(site, subject.expected)
+    snapshot = observer.snapshot(site.stores)
+    found = verifying.verify(
+        site, expected, snapshot, rehash=checks.rehash, cdn_wait=checks.cdn_wait
+    )
+    if found.purge and disturbed(site, expected, snapshot):  # Then no cache is to blame.
+        snapshot = observer.snapshot(site.stores)
+        found = verifying.verify(site, expected, snapshot, rehash=checks.rehash, cdn_wait=0)
+    if subject.run and subject.run.unpurged and site.file.cdns:
+        site.reporter.warn(
+            f"The CDN purge of run {subject.run.id} is not done, so other edges may serve old "
+            f"files. `wheelmend refresh --run {subject.run.id}` does it."
+        )
     return replace(subject.report(Reconciled((), snapshot)), verification=found)

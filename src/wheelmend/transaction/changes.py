@@ -1,5 +1,6 @@
 """What an operation asks of the transaction: a list of changes, each to one key in every store."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 from msgspec import Struct, field
@@ -140,6 +141,17 @@ class Change(Struct, frozen=True):
         return self.needs_staging or self.status == Status.WOULD_FIX
 
     @property
+    def keys_to_write(self) -> tuple[str, ...]:
+        """All that it may write. Its sidecar and its pages are left alone if they are right."""
+        if not self.needs_run:
+            return ()
+        files = (self.key, self.location.sidecar_key) if self.needs_staging else ()
+        has_links = self.entries_before and not self.owns_links
+        return *files, *(
+            self.entries_before if has_links else self.pages.keys if self.pages else ()
+        )
+
+    @property
     def old_sha256(self) -> str | None:
         """The published hash of the wheel that it starts from."""
         if isinstance(self.content, Patched | CopyOf | External):
@@ -154,3 +166,8 @@ class Change(Struct, frozen=True):
             (self.content, self.needs_staging, corrupt, self.index_before) if self.needs_run else ()
         )
         return self.location, self.status, self.etag, self.pages and self.pages.own, *work
+
+
+def keys_to_write(changes: Iterable[Change]) -> frozenset[str]:
+    """All that these changes may write."""
+    return frozenset(key for change in changes for key in change.keys_to_write)

@@ -1,6 +1,7 @@
 """Makes a staged run live."""
 
 from collections.abc import Sequence
+from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
 
@@ -9,17 +10,20 @@ from msgspec.structs import replace
 from wheelmend import stopping
 from wheelmend.errors import ConflictError, StoreError, WheelmendError
 from wheelmend.index.expectation import Expectation
+from wheelmend.index.purge import purge
 from wheelmend.index.reconcile import Reconciled, reconcile, salvage_for
 from wheelmend.index.snapshot import Observer
 from wheelmend.site.site import Site
-from wheelmend.threads import in_parallel
+from wheelmend.threads import in_background, in_parallel
 from wheelmend.transaction.building import Patcher
+from wheelmend.transaction.changes import keys_to_write
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Run, State, expectations
 from wheelmend.transaction.stage import require_not_given_up
 from wheelmend.transaction.swapping import Swapper
 
 _ATTEMPTS = 4
+_SECONDS_TO_REPORT = 2
 
 
 def commit(ledger: Ledger, run: Run, patch: Patcher) -> tuple[Run, Reconciled]:
@@ -45,7 +49,7 @@ def commit(ledger: Ledger, run: Run, patch: Patcher) -> tuple[Run, Reconciled]:
     def when_stopped() -> None:
         if run.began_commit:
             salvage.run()
-            _warn_partly_live(site, run)
+            _leave_partly_live(site, run)
 
     with stopping.last_duty(when_stopped):
         try:
@@ -55,7 +59,7 @@ def commit(ledger: Ledger, run: Run, patch: Patcher) -> tuple[Run, Reconciled]:
                 if attempt == 0:  # Read beforehand, large pages do not keep users waiting.
                     with suppress(StoreError):
                         pages = Observer(site, expected).pages(site.stores)
-                run = ledger.update(run, _committing)
+                run = ledger.update(run, partial(_committing, bool(site.file.cdns)))
                 in_parallel(go_live, wheels)
                 if not (waiting := [wheel for wheel in wheels if wheel.waiting]):
                     break
@@ -73,10 +77,11 @@ def commit(ledger: Ledger, run: Run, patch: Patcher) -> tuple[Run, Reconciled]:
     return _finish(ledger, run), reconciled
 
 
-def _committing(run: Run) -> Run:
+def _committing(has_cdns: bool, run: Run) -> Run:
     if require_not_given_up(run).state != State.PLANNED:
         return run
-    return replace(run, state=State.COMMITTING, began_commit=True)
+    unpurged = tuple(sorted(keys_to_write(run.changes))) if has_cdns else ()
+    return replace(run, state=State.COMMITTING, began_commit=True, unpurged=unpurged)
 
 
 def _check(site: Site, wheels: Sequence[Swapper], partly_live: Sequence[Expectation]) -> None:
@@ -122,8 +127,12 @@ def _with_restored(keys: set[str], is_undone: bool, run: Run) -> Run:
     return replace(run, state=state, restored=tuple(sorted(restored)), ended_as=ended_as)
 
 
-def _warn_partly_live(site: Site, run: Run) -> None:
+def _leave_partly_live(site: Site, run: Run) -> None:
     site.reporter.warn(f"Run {run.id} may be partly live. `wheelmend rollback {run.id}` undoes it.")
+    if run.unpurged:  # Only begun. The keys stay in the record, for the rerun.
+        begun = in_background(lambda: purge(site, run.unpurged, wait=False))
+        is_stopping = stopping.requested.is_set()
+        wait([begun], stopping.seconds_left(but_for=_SECONDS_TO_REPORT) if is_stopping else None)
 
 
 def _after_failure(ledger: Ledger, run: Run, expected: list[Expectation], conflict: bool) -> None:
@@ -133,7 +142,7 @@ def _after_failure(ledger: Ledger, run: Run, expected: list[Expectation], confli
             reconcile(ledger.site, expected)
         except WheelmendError as error:
             ledger.site.reporter.warn(f"The index may be stale. {error.cause}")
-        _warn_partly_live(ledger.site, run)
+        _leave_partly_live(ledger.site, run)
     if conflict:
         with suppress(StoreError):  # The conflict is the news; a rerun meets it again.
             ledger.close(run, State.CONFLICTED)

@@ -107,6 +107,12 @@ class Ledger:
             self.require_reach(newest, to_publish=True) if newest and newest.state.is_open else None
         )
 
+    def ended_unpurged(self, fingerprints: Sequence[str]) -> list[Run]:
+        """The ended runs of the same command whose purge is not done."""
+        ids = self.ids() if self.site.file.cdns else ()
+        runs = in_parallel(self.find, [each for each in ids if each.endswith(tuple(fingerprints))])
+        return [r for r in runs if r and r.unpurged and not r.state.is_open and self.owns(r)]
+
     def owns(self, run: Run) -> bool:
         """Several sites can share one vault, and with it this ledger."""
         return run.stores[run.primary] == self._where(self.site.settings[0])

@@ -63,6 +63,8 @@ class Run(Struct, frozen=True):
     ended_as: State = State.COMMITTED
     """The state that it returns to if its rollback is rolled back."""
     pruned: bool = False
+    unpurged: tuple[str, ...] = ()
+    """The keys that it wrote, or may have, and that the site's CDNs have yet to drop."""
 
     def __post_init__(self) -> None:
         if not datetime.fromisoformat(self.created).tzinfo:
@@ -113,6 +115,10 @@ class Receipt(Struct, frozen=True):
     """Whether its Requires-Python may differ from that of the wheel it replaces or is made from."""
     mended: tuple[str, ...] = ()
     """The faults in the ZIP structure that the splice mended, in words."""
+
+    @property
+    def writes(self) -> bool:
+        return any(swap.writes for swap in self.swaps.values())
 
 
 class PendingNote(Struct, frozen=True):

@@ -1,0 +1,105 @@
+"""What follows the writes: the CDN purge, the watch over the sidecars, and the verification."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from wheelmend.index.expectation import Expectation
+from wheelmend.index.purge import Purge, purge
+from wheelmend.index.reconcile import Reconciled
+from wheelmend.index.sidecar_watch import POLL_SECONDS, SidecarWatch
+from wheelmend.index.verify import Verification, verify
+from wheelmend.operations.results import Report
+from wheelmend.site.site import Site
+from wheelmend.transaction.unpurged import Unpurged
+
+_MOST_CHECKS = 6
+
+
+@dataclass(frozen=True)
+class Checks:
+    """How hard a command looks before and after its wheels go live."""
+
+    smoke: bool = False
+    rehash: bool = False
+    cdn_wait: int | None = None
+    sidecar_watch: int = 0
+    """For how many seconds after its writes the command goes on putting sidecars back."""
+
+
+@dataclass(frozen=True)
+class Written:
+    """What a command has just made live."""
+
+    report: Report
+    expected: Sequence[Expectation]
+    index: Reconciled
+    unpurged: Unpurged
+    stale_keys: frozenset[str] = frozenset()
+    """What caches may hold an old form of, besides the keys in `index`."""
+
+
+def look_after(
+    site: Site,
+    written: Written,
+    checks: Checks,
+    *,
+    verifying: bool,
+    is_busy: Callable[[], bool] = lambda: False,
+) -> Report:
+    """Sidecars are put back throughout, and the watch lasts at least while `is_busy` says so."""
+    deadline = time.monotonic() + checks.sidecar_watch
+    if not written.expected:
+        return written.report
+    with SidecarWatch(site, written.expected, written.index) as watch:
+        carer = _Carer(site, written, watch)
+        carer.purge({*written.stale_keys, *(key for _, key in written.index.written)})
+        if (left := deadline - time.monotonic()) > 0:
+            site.reporter.note(f"Watching the sidecars for {left:.0f} s.")
+        while time.monotonic() < deadline or is_busy():
+            time.sleep(POLL_SECONDS)
+            carer.purge(watch.take_changed_keys())
+        verification = carer.verify(checks) if verifying else None
+        if not verifying:
+            watch.look()
+    carer.purge(watch.take_changed_keys())
+    return replace(
+        written.report, refreshed=watch.index.urls, purge=carer.result, verification=verification
+    )
+
+
+class _Carer:
+    def __init__(self, site: Site, written: Written, watch: SidecarWatch) -> None:
+        self._site, self._expected, self._watch = site, written.expected, watch
+        self._unpurged, self._failed = written.unpurged, set[str]()
+        self.result = Purge(manual=written.report.purge.manual if written.report.purge else ())
+
+    def purge(self, keys: set[str]) -> None:
+        """Also tries again what failed earlier in this command."""
+        if keys:
+            keys = keys | self._failed
+            self._unpurged.become(self._unpurged.keys | keys)
+            self.result = self.result.followed_by(purge(self._site, keys))
+            self._failed = keys if self.result.failures else set()
+            self._unpurged.become(self._failed)
+
+    def verify(self, checks: Checks) -> Verification:
+        """A check during which a sidecar was disturbed says nothing, and is repeated."""
+        for _ in range(_MOST_CHECKS):
+            index = self._watch.index
+            self.purge(self._watch.take_changed_keys())
+            found = self._verify_once(index, checks)
+            self._watch.look()
+            if self._watch.index is index:
+                break
+        return found
+
+    def _verify_once(self, index: Reconciled, checks: Checks) -> Verification:
+        return verify(
+            self._site,
+            self._expected,
+            index.snapshot,
+            rehash=checks.rehash,
+            cdn_wait=0 if self.result.failures else checks.cdn_wait,
+            is_outdated=lambda: self._watch.index is not index,
+        )
