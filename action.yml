@@ -48,7 +48,7 @@ inputs:
   refresh:
     description: true makes verify refresh first, and put back a sidecar that is deleted during the check.
   output-dir:
-    description: Write the fixed wheels here, and upload nothing.
+    description: Write the fixed wheels to this folder or s3://BUCKET/PREFIX, and publish nothing.
   work-dir:
     description: Scratch space.
   save:
@@ -61,6 +61,8 @@ inputs:
     description: Delete the backups of ended runs that began this many days ago or more.
   waive:
     description: List of findings to accept, each CHECK or CHECK:GLOB.
+  for-pypi:
+    description: true also reports what PyPI would refuse.
   save-recipe:
     description: A folder for one recipe file a wheel, with every cure that the audit knows.
   old:

@@ -551,5 +551,5 @@ def test_one_printed_recipe_serves_all_findings_of_a_check(tmp_path):
 
 def test_the_manual_lists_exactly_the_checks():
     manual = (Path(__file__).parents[2] / "docs/audit.md").read_text()
-    section = manual.partition("### Checks")[2].partition("\n#")[0]
+    section = manual.partition("### Checks")[2].partition("\n### Suggested")[0]
     assert re.findall(r"(?m)^\| `([a-z-]+)` \|", section) == list(Check)

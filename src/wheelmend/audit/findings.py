@@ -47,6 +47,13 @@ class Check(StrEnum):
     MATRIX_HOLE = "matrix-hole"
     REQUIREMENTS_DIFFER = "requirements-differ"
     MODULES_DIFFER = "modules-differ"
+    PYPI_LOCAL_LABEL = "pypi-local-label"
+    PYPI_PLATFORM_TAG = "pypi-platform-tag"
+    PYPI_FILE_NAME = "pypi-file-name"
+    PYPI_SIZE = "pypi-size"
+    PYPI_CLASSIFIER = "pypi-classifier"
+    PYPI_DIRECT_URL = "pypi-direct-url"
+    PYPI_METADATA = "pypi-metadata"
 
 
 FixTable = Mapping[str, str | bool | tuple[str, ...]]

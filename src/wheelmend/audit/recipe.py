@@ -27,6 +27,7 @@ _ORDER = (
     "clear-execstack",
     "set-mode",
     "patch-text",
+    "edit-metadata",
     "remove-requirement",
     "add-requirement",
     "move-file",
@@ -133,11 +134,13 @@ def _scope(wheel: WheelName, variant: str) -> dict[str, str]:
 
 
 def _merged(fixes: Iterable[FixTable]) -> list[FixTable]:
-    """Each fix once and in a working order, with one `retag` and one search path a file."""
+    """Each fix once and in a working order, with one `retag`, `relabel` and search path."""
     merged: dict[object, FixTable] = {}
     for fix in fixes:
         if fix["kind"] == "retag":
             merged["retag"] = {**merged.get("retag", {}), **fix}
+        elif fix["kind"] == "relabel":  # One that drops the label also sets METADATA right.
+            merged["relabel"] = fix if "local" in fix else merged.get("relabel", fix)
         elif fix["kind"] == "set-rpath":
             both = f"{merged.get(('rpath', fix['path']), fix)['rpath']}:{fix['rpath']}"
             entries = dict.fromkeys(filter(None, both.split(":")))

@@ -15,6 +15,7 @@ from wheelmend.audit import (
     linking,
     macos,
     platform,
+    pypi,
     requirements,
     undefined,
     windows,
@@ -39,7 +40,8 @@ from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.source import Source
 from wheelmend.wheel.wheel import Wheel
 
-CHECKS: tuple[Callable[[Subject], Iterator[Finding]], ...] = (
+_Check = Callable[[Subject], Iterator[Finding]]
+CHECKS: tuple[_Check, ...] = (
     integrity.corrupt_members,
     integrity.record,
     integrity.zip_structure,
@@ -122,13 +124,16 @@ def audit(
     waivers: Sequence[Waiver],
     work_dir: Path | None,
     reporter: Reporter,
+    *,
+    for_pypi: bool = False,
 ) -> Audit:
     """Audits the wheels one by one, and those of a release against each other."""
     result = Audit([], [], [])
+    checks = (*CHECKS, pypi.refusals) if for_pypi else CHECKS
     by_wheel: dict[tuple[WheelName, str], list[Finding]] = defaultdict(list)
     releases: dict[tuple[str, str], list[Sibling]] = defaultdict(list)
     for target in targets:
-        findings, sibling, coverage = _audit_one(target, work_dir, reporter)
+        findings, sibling, coverage = _audit_one(target, checks, work_dir, reporter)
         by_wheel[target.name, target.variant] += findings
         releases[target.name.project, target.name.parsed_version.public].append(sibling)
         result.coverage.append(coverage)
@@ -160,7 +165,7 @@ def _gravity(finding: Finding) -> int:
 
 
 def _audit_one(
-    target: Target, work_dir: Path | None, reporter: Reporter
+    target: Target, checks: Sequence[_Check], work_dir: Path | None, reporter: Reporter
 ) -> tuple[list[Finding], Sibling, Coverage]:
     sibling = Sibling(target.name, target.variant, None)
     try:
@@ -172,7 +177,7 @@ def _audit_one(
     subject = Subject(wheel, declared, members)
     findings: list[Finding] = []
     past_limits: dict[Finding, None] = {}
-    for check in CHECKS:
+    for check in checks:
         try:
             findings += check(subject)
         except LimitError as error:

@@ -47,6 +47,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="DIR",
         help="write one recipe file a wheel into this folder, with every known cure",
     )
+    add("--for-pypi", action="store_true", help="also report what PyPI would refuse")
     options.add_selection(parser)
     options.add_recipes(parser, default="none; only its `waive` key counts here")
     site_options.add_site(parser)
@@ -70,7 +71,10 @@ def run(args: Namespace, reporter: Reporter) -> Output:
         named = map(variant_as_typed, wanted_variants(site, selection))
         variants = tuple(dict.fromkeys(spelled.get(each, each) for each in named))
         matrix = Matrix(runs_on, variants, selection.pythons)
-    return _audited(targets, matrix, waivers, args.save_recipe, site.work_dir, reporter)
+    folder = None if args.save_recipe is None else _prepared(args.save_recipe)
+    result = audit(targets, matrix, waivers, site.work_dir, reporter, for_pypi=args.for_pypi)
+    saved = save_recipes(targets, result, folder, site.work_dir, reporter) if folder else None
+    return _render(targets, result, saved)
 
 
 def _waivers(args: Namespace) -> list[Waiver]:
@@ -79,20 +83,6 @@ def _waivers(args: Namespace) -> list[Waiver]:
         info = recipe.info
         waivers += parse_waivers(info.waive, f'Recipe {info.name}, "waive"', info.applies_to)
     return waivers
-
-
-def _audited(
-    targets: list[Target],
-    matrix: Matrix,
-    waivers: list[Waiver],
-    recipe_folder: str | None,
-    work_dir: Path | None,
-    reporter: Reporter,
-) -> Output:
-    folder = None if recipe_folder is None else _prepared(recipe_folder)
-    result = audit(targets, matrix, waivers, work_dir, reporter)
-    saved = save_recipes(targets, result, folder, work_dir, reporter) if folder else None
-    return _render(targets, result, saved)
 
 
 def _prepared(text: str) -> Path:

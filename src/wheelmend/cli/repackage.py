@@ -5,8 +5,7 @@ from argparse import ArgumentParser, Namespace
 from wheelmend.cli import options, site_options
 from wheelmend.cli.report import render
 from wheelmend.cli.view import Output
-from wheelmend.disk import user_path
-from wheelmend.operations.local import fix_locally
+from wheelmend.operations.local import fix_locally, output_dir_as_typed
 from wheelmend.progress import Reporter
 
 
@@ -16,15 +15,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_sidecar_watch(parser)
     options.add_smoke(parser)
     add = parser.add_argument
-    add("--output-dir", type=user_path, help="write the fixed wheels here; upload nothing")
+    add("--output-dir", help="write the wheels to this folder or s3://BUCKET/PREFIX; publish none")
     add("--dry-run", action="store_true", help="compute changes and new hashes; write nothing")
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
     site = site_options.site_from(args, reporter)
     request = options.request_from(args, site)
-    if args.output_dir:
-        report = fix_locally(site, request, None if args.dry_run else args.output_dir)
+    if args.output_dir is not None:
+        output_dir = output_dir_as_typed(site, args.output_dir)
+        report = fix_locally(site, request, output_dir, dry_run=args.dry_run)
         return render("Dry run" if args.dry_run else "Fixed locally", report, site)
 
     # Only here, so that a local fix starts quickly.

@@ -1,10 +1,11 @@
 """Fixing without publishing: `--output-dir` and `--dry-run`."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from pathlib import Path
+from functools import partial
 
-from wheelmend.disk import require_room, whole_file
+from wheelmend.disk import user_path
 from wheelmend.errors import UsageError
 from wheelmend.index.catalog import FoundWheel
 from wheelmend.index.cdn import public_roots
@@ -12,24 +13,47 @@ from wheelmend.index.find import find_wheels
 from wheelmend.index.outside import is_url
 from wheelmend.index.placing import place_renamed
 from wheelmend.index.published import require_published_hash
+from wheelmend.operations.output import OutputDir, in_the_way
+from wheelmend.operations.output_folder import OutputFolder
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
 from wheelmend.operations.request import Request
 from wheelmend.operations.results import Report, WheelResult
+from wheelmend.site.patterns import is_plain_key
 from wheelmend.site.site import Site
+from wheelmend.store.address import BucketAddress
 from wheelmend.wheel.head_start import HeadStart
 from wheelmend.wheel.source import LocalFile
-from wheelmend.wheel.splice import describe_mended, splice
+from wheelmend.wheel.splice import Spliced, describe_mended, splice
 from wheelmend.wheel.status import Status
+from wheelmend.wheel.tape import Sink
 from wheelmend.wheel.wheel import Wheel
 
 
-def fix_locally(site: Site, request: Request, output_dir: Path | None) -> Report:
-    """Without `output_dir`, computes the changes and the new hashes and writes nothing."""
-    results: list[WheelResult] = []
+def output_dir_as_typed(site: Site, text: str) -> OutputDir:
+    """A folder, or `s3://BUCKET/PREFIX`. Raises UsageError for anything else that is like a URL."""
+    if not re.match(r"(?i)s3:|[a-z][a-z0-9+.-]*:/", text.strip()):
+        return OutputFolder(user_path(text), site.reporter)
+    url = re.fullmatch(r"(?i)s3://([\w.-]+)(/.*)?", text.strip())
+    prefix = (url[2] or "").strip("/") if url else ""
+    if not url or (prefix and not is_plain_key(prefix)):
+        raise UsageError(  # It does not repeat the URL, which may hold a password.
+            "--output-dir is a URL, but not of the form s3://BUCKET/PREFIX.",
+            "Give such a URL, or the path of a folder. The address of an S3 server goes in "
+            "AWS_ENDPOINT_URL.",
+        )
+    from wheelmend.operations.output_bucket import OutputBucket
+
+    return OutputBucket(site, BucketAddress("s3", url[1], prefix and f"{prefix}/", "--output-dir"))
+
+
+def fix_locally(site: Site, request: Request, output_dir: OutputDir, *, dry_run: bool) -> Report:
+    """A dry run computes the changes and the new hashes, finds collisions, and writes nothing."""
     wheels = request.candidates(site, find_wheels(site, request.selections))
     warn_of_warming(site, wheels)
-    for found in wheels:
-        results.append(fix_one(site, request, found, output_dir, results))
+    # One wheel is checked as it is written, which saves a pass.
+    if dry_run or len(wheels) > 1:
+        _require_no_collision(site, request, wheels, output_dir)
+    results = [fix_one(site, request, each, None if dry_run else output_dir) for each in wheels]
     outcomes = [(each.location, done.status) for each, done in zip(wheels, results, strict=True)]
     warn_of_idle_recipes(site.reporter, request.recipes, outcomes)
     return Report(tuple(results))
@@ -53,13 +77,10 @@ def warn_of_warming(site: Site, wheels: Iterable[FoundWheel]) -> None:
 
 
 def fix_one(
-    site: Site,
-    request: Request,
-    found: FoundWheel,
-    output_dir: Path | None = None,
-    earlier: Sequence[WheelResult] = (),
+    site: Site, request: Request, found: FoundWheel, output_dir: OutputDir | None = None
 ) -> WheelResult:
-    source = found.open()
+    """Without `output_dir`, it only computes the changes and the new hash."""
+    source, output = found.open(), None
     with ExitStack() as stack:
         is_local = isinstance(source, LocalFile)
         head_start = stack.enter_context(HeadStart(source)) if is_local else None
@@ -69,19 +90,17 @@ def fix_one(
             return WheelResult(
                 found.location, mended.status, (), mended.reason, found.sha256, found.sha256
             )
-        output = output_dir and _output_for(wheel, found, output_dir, earlier)
+        if output_dir and not _is_in_place(wheel, output_dir):
+            output = output_dir.url(str(wheel.name))
         if request.smoke:
             from wheelmend.smoke import smoke_test
 
             smoke_test(wheel, request.recipes, site.reporter)
-        sinks = []
-        if output:
-            output.parent.mkdir(parents=True, exist_ok=True)
-            require_room(output.parent, source.size, output.name, "--output-dir")
-            sinks.append(stack.enter_context(whole_file(output, source.size)).write)
-        spliced = splice(wheel, sinks, site.reporter, head_start)
-        accepted = request.accepted_sha256
-        require_published_hash(source.label, found.sha256, spliced.old_sha256, accepted)
+        make = partial(_checked_splice, site, request, found, wheel, head_start)
+        if output_dir and output:
+            spliced = output_dir.write(str(wheel.name), source.size, make)
+        else:
+            spliced = make(())
     channel = site.channel(found.location.channel)
     location = place_renamed(None, channel, found.location, wheel.name)
     return WheelResult(
@@ -92,25 +111,66 @@ def fix_one(
         spliced.old_sha256,
         spliced.sha256,
         renamed_from=found.location.filename if location != found.location else None,
-        output=str(output) if output else None,
+        output=output,
         diffs=() if output_dir else mended.diffs,
     )
 
 
-def _output_for(
-    wheel: Wheel, found: FoundWheel, folder: Path, earlier: Sequence[WheelResult]
-) -> Path | None:
-    """None where the wheel needs no fix and already lies there."""
-    output = folder / str(wheel.name)
-    if any(result.output == str(output) for result in earlier):
-        raise UsageError(
-            f"Two of the selected wheels would both be written to {output}.",
-            "Select one variant at a time, each with an --output-dir of its own.",
-        )
-    is_input = output.exists() and Path(found.outside).resolve() == output.resolve()
+def _checked_splice(
+    site: Site,
+    request: Request,
+    found: FoundWheel,
+    wheel: Wheel,
+    head_start: HeadStart | None,
+    sinks: Sequence[Sink],
+) -> Spliced:
+    spliced, label = splice(wheel, sinks, site.reporter, head_start), wheel.archive.source.label
+    require_published_hash(label, found.sha256, spliced.old_sha256, request.accepted_sha256)
+    return spliced
+
+
+def _is_in_place(wheel: Wheel, output_dir: OutputDir) -> bool:
+    """Whether the wheel needs no fix and already lies there. An input is never overwritten."""
+    is_input = output_dir.is_input(str(wheel.name), wheel.archive.source)
     if is_input and wheel.edited:
         raise UsageError(
-            f"The fixed wheel would overwrite its own input, {output}.",
+            f"The fixed wheel would overwrite its own input, {output_dir.url(str(wheel.name))}.",
             "Choose another --output-dir.",
         )
-    return None if is_input else output
+    return is_input
+
+
+def _require_no_collision(
+    site: Site, request: Request, wheels: Sequence[FoundWheel], output_dir: OutputDir
+) -> None:
+    """Reads each wheel's directory, and the whole wheel only where its output's name is taken."""
+    claims: dict[str, FoundWheel] = {}
+    obstacles = []
+    for found in wheels:
+        mended = request.mend(site, found, found.open())
+        if mended.status == Status.NOT_APPLICABLE:
+            continue
+        filename = str(mended.wheel.name)
+        # Installers, PyPI and some file systems take names that differ in case for the same.
+        first = claims.setdefault(filename.lower(), found)
+        if first is not found and not (found.sha256 and found.sha256 == first.sha256):
+            raise UsageError(
+                f"Two of the selected wheels would both be written to {output_dir.url(filename)}: "
+                f"{_origin(first)} and {_origin(found)}.",
+                "Select one variant for each platform, as --selection FILE can, or give each "
+                "variant an --output-dir of its own.",
+            )
+        if _is_in_place(mended.wheel, output_dir):
+            continue
+        occupant = output_dir.occupant(filename)
+        if occupant is None or (found.sha256 and found.sha256 == occupant.input_sha256):
+            continue
+        if not occupant.gives_way_to(_checked_splice(site, request, found, mended.wheel, None, ())):
+            obstacles.append(occupant)
+    if obstacles:
+        raise in_the_way(obstacles)
+
+
+def _origin(wheel: FoundWheel) -> str:
+    """A URL's query and password are left out."""
+    return re.sub(r"(?<=://)[^/]*@|\?.*", "", wheel.outside) or wheel.location.key

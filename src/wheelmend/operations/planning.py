@@ -10,6 +10,7 @@ from wheelmend.index.find import catalog_for_reading
 from wheelmend.index.placing import pages_for
 from wheelmend.operations import guards
 from wheelmend.operations.audience import warn_of_other_copies
+from wheelmend.operations.labels import warn_of_stray_labels
 from wheelmend.operations.operation import Operation
 from wheelmend.operations.patching import saved
 from wheelmend.site.site import Site
@@ -50,6 +51,8 @@ def _plan(catalog: Catalog, operation: Operation, *, is_preview: bool) -> list[C
 
     changes = list(map(with_reach, operation.plan(catalog)))
     guards.require_distinct(changes)
+    if not operation.undoes:
+        warn_of_stray_labels(catalog.site, changes)
     if operation.warns_of_copies:  # A plan keeps to a few requests a wheel.
         warn_of_other_copies(catalog, changes, everywhere=not is_preview)
     return changes

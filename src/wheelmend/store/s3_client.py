@@ -52,7 +52,7 @@ def connect(address: BucketAddress) -> "S3Client":
             raise AccessError(
                 "There are no AWS credentials.",
                 "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE. "
-                "plan, --dry-run and --output-dir can do without, through --public-url.",
+                "plan, --dry-run and a local --output-dir can do without, through --public-url.",
             )
         client: S3Client = session.client(
             "s3",
