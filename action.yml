@@ -49,12 +49,14 @@ inputs:
     description: true makes verify refresh first, and put back a sidecar that is deleted during the check.
   output-dir:
     description: Write the fixed wheels to this folder or s3://BUCKET/PREFIX, and publish nothing.
+  verbose:
+    description: true logs each request, with its timing.
   work-dir:
     description: Scratch space.
   save:
     description: true records the plan as a run, for other jobs to carry on.
   run:
-    description: The id of a recorded run.
+    description: A recorded run's id, a unique part of it, or the word last.
   limit:
     description: How many runs to list, or 0 for all. 50 if empty.
   older-than:

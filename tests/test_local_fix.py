@@ -280,5 +280,5 @@ def test_a_dry_run_has_the_hash_and_writes_nothing(broken, out):
 def test_the_closing_table_has_wheel_change_and_hashes(broken, out):
     wheel = broken()
     table = wheelmend("repackage", "--wheel", wheel, "--output-dir", out).stdout
-    for text in (NAME, f"add {BARE}", sha256(wheel), sha256(out / NAME)):
+    for text in (NAME, f"add {BARE}", f"{sha256(wheel)[:12]} → {sha256(out / NAME)[:12]}\n"):
         assert text in table

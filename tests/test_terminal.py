@@ -10,7 +10,8 @@ from tests.support.libraries import broken_torch_files
 from tests.support.programs import start_wheelmend
 from tests.support.wheels import build_wheel, sha256, torch_name
 from wheelmend.cli import terminal
-from wheelmend.cli.main import COMMANDS, command_parser
+from wheelmend.cli.main import command_parser
+from wheelmend.cli.overview import COMMANDS
 from wheelmend.errors import ExitStatus
 
 
@@ -31,7 +32,7 @@ def test_a_terminal_gets_a_bar_and_short_hashes(tmp_path):
     os.close(screen)
     assert process.wait() == 0
     assert re.search(r"splice torch.*━.*kB", shown.decode())
-    assert re.search(rf" {sha256(wheel)[:12]} ", shown.decode())
+    assert re.search(rf" {sha256(wheel)[:12]} → ", shown.decode())
 
 
 def test_a_log_gets_plain_lines_with_rate_and_time_left(monkeypatch, capsys):

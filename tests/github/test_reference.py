@@ -37,7 +37,7 @@ def table(heading):
 
 def commands_taking(name):
     taking = [command for command in TAKEN if name in TAKEN[command]]
-    if name in STORE_INPUTS | {"work-dir"}:
+    if name in STORE_INPUTS | {"verbose", "work-dir"}:
         assert set(taking) == set(TAKEN)
     return "all" if len(taking) in (0, len(TAKEN)) else ", ".join(taking)
 

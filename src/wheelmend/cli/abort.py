@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from wheelmend.cli import site_options
+from wheelmend.cli import options, site_options
 from wheelmend.cli.report import render
 from wheelmend.cli.view import Output
 from wheelmend.operations import runs
@@ -10,7 +10,7 @@ from wheelmend.progress import Reporter
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="the run to give up")
+    parser.add_argument("run", metavar="RUN", help=options.RUN_HELP)
     parser.add_argument("--dry-run", action="store_true", help="show the run; write nothing")
     site_options.add_site(parser)
 

@@ -5,36 +5,21 @@ import errno
 import json
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from typing import NoReturn
 
 from wheelmend import __version__
+from wheelmend.cli.overview import COMMANDS, examples_of, overview
 from wheelmend.cli.process import failed, supervise
 from wheelmend.cli.streams import ForgivingStream, forgiving_output
-from wheelmend.cli.terminal import show, terminal_reporter
-from wheelmend.cli.view import Output, printable
+from wheelmend.cli.terminal import fitted, show, terminal_reporter
+from wheelmend.cli.verbose import logging_to
+from wheelmend.cli.view import Output
 from wheelmend.errors import InterruptError, UsageError, WheelmendError, from_os_error
 from wheelmend.progress import Reporter
+from wheelmend.spelling import suggest
 
-# Each is a module of this package with `add_arguments` and `run`, imported only when it is used.
-COMMANDS = {
-    "repackage": "plan, stage, commit and verify in one go; or fix into --output-dir",
-    "plan": "say what would change, from a few ranged reads",
-    "stage": "back up and prepare the new wheels; users see nothing yet",
-    "commit": "make a staged run live, and refresh sidecars and index links",
-    "refresh": "bring sidecars and index links in line with the live wheels",
-    "verify": "check that wheels, sidecars and pages agree everywhere",
-    "runs": "list the runs, newest first",
-    "rollback": "bring back what a run replaced",
-    "abort": "give up a run and drop its open uploads",
-    "prune": "delete the backups of old runs",
-    "site": "check a site file, and show its stores and channels",
-    "doctor": "rehearse on the real stores all that a run relies on",
-    "recipes": "list and explain recipes",
-    "audit": "find faults in wheels before users do",
-    "diff": "compare two wheels",
-    "status": "tell which recipes a release still needs",
-}
 _NOBODY_READS = (errno.EPIPE, errno.ECONNRESET)
 
 
@@ -44,21 +29,43 @@ class Parser(argparse.ArgumentParser):
 
 
 def command_parser(command: str) -> argparse.ArgumentParser:
-    parser = Parser(f"wheelmend {command}", description=COMMANDS[command], allow_abbrev=False)
+    summary = COMMANDS[command].summary
+    parser = Parser(
+        f"wheelmend {command}",
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog=examples_of(command),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
     module = import_module(f"wheelmend.cli.{command}")
     module.add_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    parser.set_defaults(execute=module.run)
+    parser.add_argument("--verbose", action="store_true", help="log each request, with its timing")
+
+    def run(args: argparse.Namespace, reporter: Reporter) -> Output:
+        with logging_to(reporter) if args.verbose else nullcontext():
+            output: Output = module.run(args, reporter)
+        return output
+
+    parser.set_defaults(execute=run)
     return parser
 
 
-def _top_parser() -> argparse.ArgumentParser:
-    parser = Parser("wheelmend", description="Fix published wheels in place.", allow_abbrev=False)
+def _show_help_or_refuse(word: str) -> None:
+    if not word.startswith("-"):
+        raise UsageError(f"There is no command {word!r}.", suggest(word, COMMANDS))
+    parser = Parser(
+        "wheelmend",
+        usage="wheelmend COMMAND [FLAGS]",
+        description=overview(),
+        epilog=f"{examples_of('audit', 'repackage', 'rollback')}\n\n"
+        "`wheelmend COMMAND --help` has the flags of one command.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
     parser.add_argument("--version", action="version", version=f"wheelmend {__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for command, summary in COMMANDS.items():
-        commands.add_parser(command, help=summary)
-    return parser
+    parser.parse_args([word])
+    parser.error("the command must come first")
 
 
 def execute(argv: Sequence[str], reporter: Reporter) -> Output:
@@ -66,7 +73,7 @@ def execute(argv: Sequence[str], reporter: Reporter) -> Output:
 
     def parse_and_run() -> Output:
         if not argv or argv[0] not in COMMANDS:
-            _top_parser().parse_args(argv[:1] or ["--help"])
+            _show_help_or_refuse(argv[0] if argv else "--help")
         args = command_parser(argv[0]).parse_args(argv[1:])
         output: Output = args.execute(args, reporter)
         return output
@@ -112,7 +119,7 @@ def _print_result(output: Output, as_json: bool, stdout: ForgivingStream) -> int
             )
         )
     for error in errors:
-        print(printable(f"error: {error.cause}\n{error.remedy}"), file=sys.stderr)
+        print(fitted(f"error: {error.cause}\n{error.remedy}", sys.stderr), file=sys.stderr)
     return errors[0].exit_status if errors else 0
 
 

@@ -16,6 +16,7 @@ from wheelmend.operations.request import Request
 from wheelmend.site.site import Site
 from wheelmend.spelling import words
 
+RUN_HELP = "a run's id, a unique part of it, or `last`"
 _SETTLED_BY_RUN = (
     *("package", "version", "rocm", "python", "channel", "wheel"),
     *("platform", "exclude", "selection"),
@@ -244,7 +245,7 @@ def add_smoke(parser: ArgumentParser) -> None:
 
 def add_run(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--run", type=str.strip, metavar="RUN", help="a run's id, in place of a selection"
+        "--run", type=str.strip, metavar="RUN", help=f"{RUN_HELP}, in place of a selection"
     )
 
 

@@ -1,11 +1,11 @@
 """Renders the report of a plan, a run or a verification."""
 
 import shlex
-from collections import Counter
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from wheelmend.cli.view import Block, Code, Hash, Output, Table
+from wheelmend.cli.view import Block, Code, Output, Table
+from wheelmend.cli.wheels_view import tally, wheel_blocks
 from wheelmend.errors import StoreError, VerificationError, WheelmendError
 from wheelmend.operations.results import Report, WheelResult
 from wheelmend.site.site import Site
@@ -29,25 +29,6 @@ def _wheel_json(wheel: WheelResult) -> dict[str, Any]:
     location = wheel.location
     names = {"filename": location.filename, "key": location.key, "variant": location.variant}
     return names | {"python": location.name.interpreter} | details
-
-
-def _wheel_table(wheels: tuple[WheelResult, ...]) -> Table:
-    with_stores = any(wheel.stores for wheel in wheels)
-    rows = []
-    for wheel in wheels:
-        states = [f"{store.upper()}: {state}" for store, state in wheel.stores.items()]
-        rows.append(
-            [
-                wheel.output or wheel.location.filename,
-                "\n".join([wheel.status, *states] if wheel.status else states),
-                "\n".join(wheel.changes) or wheel.reason,
-                Hash(wheel.old_sha256 or "-"),
-                Hash(wheel.sha256 or "-"),
-            ]
-        )
-    return Table(
-        ["wheel", "state" if with_stores else "status", "change", "old hash", "new hash"], rows
-    )
 
 
 def _diff_blocks(wheels: tuple[WheelResult, ...]) -> list[Block]:
@@ -102,14 +83,14 @@ def _failure(report: Report) -> WheelmendError | None:
     )
 
 
-def render(title: str, report: Report, site: Site) -> Output:
-    tally = Counter(wheel.status or "checked" for wheel in report.wheels)
-    summary = ", ".join(f"{number} {status}" for status, number in tally.items())
+def render(title: str, report: Report, site: Site, operation: str = "repackage") -> Output:
+    """`operation` gives the verbs for a report that belongs to no run."""
+    operation = report.operation or operation
     run = f" Run {report.run_id} is {report.state}." if report.run_id else ""
     blocks: list[Block] = [
-        _wheel_table(report.wheels),
+        *wheel_blocks(report.wheels, operation),
         *_diff_blocks(report.wheels),
-        f"{summary or 'No wheels'}.{run}",
+        f"{tally(report.wheels, operation)}.{run}",
     ]
     if report.refreshed:
         blocks.append(f"Wrote {len(report.refreshed)} sidecars and index pages.")

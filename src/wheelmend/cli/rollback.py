@@ -13,7 +13,7 @@ from wheelmend.spelling import words
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", metavar="RUN", help="the run to undo, as `wheelmend runs` lists it")
+    add("run", metavar="RUN", help=options.RUN_HELP)
     add(
         "--wheel",
         type=options.named,
@@ -33,4 +33,4 @@ def run(args: Namespace, reporter: Reporter) -> Output:
         rehash=args.rehash, cdn_wait=args.cdn_wait, sidecar_watch=args.sidecar_watch
     )
     report = rollback(site, args.run, words(args.wheel), checks, dry_run=args.dry_run)
-    return render("Rollback, dry run" if args.dry_run else "Rollback", report, site)
+    return render("Rollback, dry run" if args.dry_run else "Rollback", report, site, "rollback")

@@ -58,7 +58,7 @@ _FLAGS: dict[str, tuple[Callable[[str], Any], str, str]] = {
 
 
 def add_site(parser: ArgumentParser) -> None:
-    about = "These override the site file. Each has a variable, such as WHEELMEND_R2_BUCKET."
+    about = "These override the site file.\nEach has a variable, such as WHEELMEND_R2_BUCKET."
     add = parser.add_argument_group("site and stores", about).add_argument
     for flag, (parse, metavar, summary) in _FLAGS.items():
         if parse is _switch:

@@ -1,21 +1,25 @@
 """Progress on standard error, results on standard output."""
 
+import re
+import shutil
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import zip_longest
+from itertools import pairwise
 from typing import TYPE_CHECKING, TextIO
 
-from wheelmend.cli.view import Code, Hash, Output, Table, printable
+from wheelmend.cli.layout import table_lines, wrapped
+from wheelmend.cli.view import Code, Output, Table, printable
 from wheelmend.progress import Advance, Reporter
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 10
-_SHORT_HASH = 12
+_LOG_WIDTH = 120
+_BAR_AND_FIGURES = 34
 
 
 class LineReporter(Reporter):
@@ -27,7 +31,7 @@ class LineReporter(Reporter):
 
     def note(self, message: str) -> None:
         with self._lock:
-            print(printable(message), file=sys.stderr, flush=True)
+            print(fitted(message, sys.stderr), file=sys.stderr, flush=True)
 
     def warn(self, message: str) -> None:
         with self._lock:
@@ -75,12 +79,12 @@ class BarReporter(LineReporter):
     def _new_progress() -> "Progress":
         from rich import console, progress, table
 
-        label = table.Column(ratio=3, no_wrap=True, overflow="ellipsis")
+        label = table.Column(no_wrap=True)
         return progress.Progress(
             progress.TextColumn("{task.description}", markup=False, table_column=label),
             progress.BarColumn(None, table_column=table.Column(ratio=1)),
             progress.DownloadColumn(),
-            progress.TransferSpeedColumn(),
+            *[progress.TransferSpeedColumn()] * ((width_of(sys.stderr) or 0) >= _LOG_WIDTH),
             progress.TimeRemainingColumn(compact=True),
             console=console.Console(stderr=True),
             transient=True,
@@ -92,7 +96,9 @@ class BarReporter(LineReporter):
     def task(self, description: str, total_bytes: int) -> Iterator[Advance]:
         with self._lock:
             bars = self._progress = self._progress or self._new_progress()
-            task = bars.add_task(printable(description), total=total_bytes)
+            task = bars.add_task(
+                _label(description, width_of(sys.stderr) or _LOG_WIDTH), total=total_bytes
+            )
             bars.start()
         try:
             yield lambda byte_count: bars.advance(task, byte_count)
@@ -103,40 +109,39 @@ class BarReporter(LineReporter):
                     bars.stop()
 
 
+def _label(description: str, width: int) -> str:
+    """A wheel's name is cut at its start, since Python and platform tell one bar from the next."""
+    verb, _, name = printable(description).rpartition(" ")
+    name = re.sub(r"-(\w+)-(?=\1)", "-", name.rpartition("/")[2]).partition(".whl")[0]
+    room = max(min(width - _BAR_AND_FIGURES, 76) - len(verb) - 1, 10)
+    return f"{verb} {name if len(name) <= room else '…' + name[1 - room :]}"
+
+
 def terminal_reporter() -> Reporter:
     return BarReporter() if sys.stderr.isatty() else LineReporter()
 
 
+def width_of(file: TextIO) -> int | None:
+    """None for a file or a pipe."""
+    return max(shutil.get_terminal_size().columns, 20) if file.isatty() else None
+
+
+def fitted(text: str, file: TextIO) -> str:
+    """On a terminal, with line breaks between words. In a log, a sentence stays one line."""
+    width = width_of(file)
+    return "\n".join(wrapped(text, width, "  ")) if width else printable(text)
+
+
 def show(output: Output, file: TextIO) -> None:
+    """Tables and code stand apart from the sentences around them."""
+    lines: list[str] = []
     for block in output.blocks:
         if isinstance(block, Table):
-            (_draw_table if file.isatty() else _print_table)(block, file)
+            lines += ["", *table_lines(block, width_of(file) or _LOG_WIDTH), ""]
         elif isinstance(block, Code):
-            print(printable(f"{block.caption}:\n{block.text.rstrip()}"), file=file)
-        else:
-            print(printable(block), file=file)
-
-
-def _print_table(block: Table, file: TextIO) -> None:
-    """For a log, where whole names and hashes matter more than the width."""
-    lines = [
-        line
-        for row in (block.columns, *block.rows)
-        for line in zip_longest(*(printable(cell).split("\n") for cell in row), fillvalue="")
-    ]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    padded = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
-    print("", *padded, "", sep="\n", file=file)
-
-
-def _draw_table(block: Table, file: TextIO) -> None:
-    from rich import box, console, table, text
-
-    grid = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for index, title in enumerate(block.columns):
-        holds_hashes = any(isinstance(row[index], Hash) for row in block.rows)
-        grid.add_column(title, overflow="fold", no_wrap=holds_hashes)
-    for row in block.rows:
-        cells = (cell[:_SHORT_HASH] if isinstance(cell, Hash) else cell for cell in row)
-        grid.add_row(*(text.Text(printable(cell)) for cell in cells))
-    console.Console(file=file).print(grid)
+            lines += ["", fitted(f"{block.caption}:", file), printable(block.text.rstrip()), ""]
+        elif isinstance(block, str):
+            lines += ["", fitted(block, file), ""] if "\n" in block else [fitted(block, file)]
+    kept = (line for before, line in pairwise(["", *lines]) if line or before)
+    if text := "\n".join(kept).rstrip("\n"):
+        print(text, file=file)

@@ -15,15 +15,36 @@ if TYPE_CHECKING:
 
 
 class Hash(str):
-    """A cell that a narrow screen may shorten."""
+    """A cell that is shown shortened. JSON has it whole."""
 
     __slots__ = ()
+
+    @property
+    def short(self) -> str:
+        return self[:12]
 
 
 @dataclass(frozen=True)
 class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
+    is_grid: bool = False
+    """Whether the first column names the rows, and all the others are alike."""
+
+    def without_empty_columns(self) -> "Table":
+        used = [
+            i for i in range(len(self.columns)) if not self.rows or any(r[i] for r in self.rows)
+        ]
+        columns, *rows = ([row[i] for i in used or [0]] for row in (self.columns, *self.rows))
+        return Table(columns, rows, self.is_grid)
+
+
+@dataclass(frozen=True)
+class Details:
+    """A table that a job summary has folded away. A terminal leaves it to --json."""
+
+    caption: str
+    table: Table
 
 
 @dataclass(frozen=True)
@@ -43,7 +64,7 @@ class Annotation:
     message: str
 
 
-Block = str | Table | Code
+Block = str | Table | Code | Details
 
 
 @dataclass(frozen=True)

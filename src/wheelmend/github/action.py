@@ -20,6 +20,7 @@ from wheelmend.github.api import ApiError
 from wheelmend.github.comment import TrackingComment
 from wheelmend.github.log import ActionLog, InertStream, mask_secrets, redacted
 from wheelmend.github.outputs import outputs_of
+from wheelmend.operations.starter import workflow_run
 
 # Each a little under GitHub's limit: 1 MiB, 65,536 characters, and 1 MB of UTF-16 for a job.
 SUMMARY_LIMIT = 1_000_000
@@ -115,9 +116,7 @@ def _exit_status(output: Output) -> int:
 
 
 def _link_to_run() -> str:
-    names = ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID")
-    server, repository, run = (os.environ.get(name) for name in names)
-    return f"\n\n[Workflow run]({server}/{repository}/actions/runs/{run})" if run else ""
+    return f"\n\n[Workflow run]({url})" if (url := workflow_run()) else ""
 
 
 def main() -> int:

@@ -5,7 +5,8 @@ from argparse import Action, ArgumentParser
 
 from actions_toolkit import core
 
-from wheelmend.cli.main import COMMANDS, Parser, command_parser
+from wheelmend.cli.main import Parser, command_parser
+from wheelmend.cli.overview import COMMANDS
 from wheelmend.errors import UsageError
 from wheelmend.github import indexer
 from wheelmend.spelling import suggest, words

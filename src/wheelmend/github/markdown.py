@@ -1,11 +1,12 @@
 """Renders blocks as GitHub Markdown in which every string stays text, within a size limit."""
 
+import html
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from wheelmend.cli.view import Block, Code, Hash, Table, printable
+from wheelmend.cli.view import Block, Code, Details, Hash, Table, printable
 
 _LONGEST_TEXT = 4000
 _SMALLEST_SHARE = 600
@@ -31,7 +32,7 @@ def _word(match: re.Match[str]) -> str:
 
 def escape(text: str) -> str:
     if isinstance(text, Hash) and text.isalnum():
-        return f"`{text}`"
+        return f"`{text.short}`"
     text = printable(text).strip()
     if len(text) > _LONGEST_TEXT:
         text = f"{text[:_LONGEST_TEXT]} (cut)"
@@ -60,7 +61,12 @@ def _row(cells: Sequence[str]) -> str:
 
 
 def _part(block: Block) -> _Part:
+    if isinstance(block, Details):
+        table = _part(block.table)
+        head = f"<details><summary>{html.escape(block.caption)}</summary>\n\n{table.head}"
+        return _Part(head, table.lines, "\n</details>\n")
     if isinstance(block, Table):
+        block = block.without_empty_columns()
         rule = "|" + " --- |" * len(block.columns) + "\n"
         return _Part(_row(block.columns) + rule, list(map(_row, block.rows)))
     if isinstance(block, Code):

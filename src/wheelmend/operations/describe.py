@@ -86,7 +86,14 @@ def report_of(run: Run, staged: Sequence[Staged], index: Reconciled | None = Non
     wheels = tuple(_in_run(run, *each, index.snapshot if index else None) for each in staged)
     can_undo = any(change.needs_run for change in run.changes) and not run.pruned
     can_undo = can_undo and (run.state.is_open or run.began_commit)
-    return Report(wheels, run.id, run.state, index.urls if index else (), can_undo=can_undo)
+    return Report(
+        wheels,
+        run.id,
+        run.state,
+        index.urls if index else (),
+        can_undo=can_undo,
+        operation=run.operation,
+    )
 
 
 def observed(location: Location, snapshot: Snapshot) -> WheelResult:

@@ -8,7 +8,7 @@ from wheelmend.errors import UsageError
 from wheelmend.index.catalog import Catalog, StoreCatalog
 from wheelmend.index.find import catalog_for_reading
 from wheelmend.index.placing import pages_for
-from wheelmend.operations import guards
+from wheelmend.operations import guards, starter
 from wheelmend.operations.audience import warn_of_other_copies
 from wheelmend.operations.labels import warn_of_stray_labels
 from wheelmend.operations.operation import Operation
@@ -82,6 +82,8 @@ def begin(
         ledger.draft(operation.fingerprints(site)[0], changes),
         operation=operation.name,
         command=operation.command(),
+        started_by=starter.user(),
+        workflow_run=starter.workflow_run(),
         recipes=tuple(map(saved, operation.recipes)),
         build_tag=operation.build_tag,
         accepted_sha256=operation.accepted_sha256,

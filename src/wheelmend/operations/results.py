@@ -43,4 +43,6 @@ class Report:
     """The sidecars and pages that were written."""
     verification: "Verification | None" = None
     can_undo: bool = False
+    operation: str = ""
+    """The name of the run's operation."""
     purge: "Purge | None" = None

@@ -20,7 +20,7 @@ from wheelmend.transaction import format1
 from wheelmend.transaction.backup import later_change
 from wheelmend.transaction.changes import Absent, Backup, Change
 from wheelmend.transaction.commit import mark_undone
-from wheelmend.transaction.ledger import Ledger
+from wheelmend.transaction.ledger import LAST, Ledger
 from wheelmend.transaction.records import Receipt, Run, State
 from wheelmend.wheel.status import Status
 
@@ -31,6 +31,10 @@ def rollback(
     """Of the whole run, or of these wheels. A run of which nothing went live is given up."""
     ledger = Ledger(site)
     undone = ledger.load(run_id)
+    if run_id.strip().lower() == LAST and undone.undoes and undone.state.is_open:
+        # `rollback last` was interrupted, and the same command again must finish it.
+        site.reporter.note(f"That rollback is not finished, so this one undoes {undone.undoes}.")
+        undone = ledger.load(undone.undoes)
     chosen = steps.chosen_changes(undone, wheels)
     if not dry_run:
         if undone.state == State.COMMITTING:  # A refusal must leave it able to finish.

@@ -31,6 +31,13 @@ def list_runs(site: Site, limit: int | None = None) -> list[Run]:
     return list(filter(None, in_parallel(readable, ledger.ids()[:limit])))
 
 
+def one_run(site: Site, name: str) -> tuple[Run, Report]:
+    """From its records alone, so it needs no mirror."""
+    ledger = Ledger(site)
+    run = ledger.named(name)
+    return run, describe.report_of(run, ledger.staged(run))
+
+
 def abort(site: Site, run_id: str, *, dry_run: bool = False) -> Report:
     """Ends a run and discards its pending files. What has gone live stays live."""
     ledger = Ledger(site)

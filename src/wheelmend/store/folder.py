@@ -7,6 +7,7 @@ that lock: one that writes between our check and our rename is not noticed.
 import errno
 import hashlib
 import json
+import logging
 import os
 import re
 import shutil
@@ -42,6 +43,7 @@ from wheelmend.wheel import limits
 from wheelmend.wheel.source import LocalFile
 from wheelmend.wheel.splice import Spliced
 
+_log = logging.getLogger(__name__)
 _LOCK_SECONDS = 600
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 _one_thread = threading.Lock()  # Threads queue here, since the lock on the file is polled.
@@ -189,6 +191,7 @@ class Folder(Store):
                 if etag_of(self.head(key)) != etag_of(replacing):
                     raise changed_by_someone_else(self.url(key))
                 yield self._root / key
+                _log.debug("Changed %s", self.url(key))
             finally:
                 lock.release()
 

@@ -1,5 +1,6 @@
 """Anonymous reads over HTTP: index pages, and wheels by range."""
 
+import logging
 import re
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,7 @@ from wheelmend.threads import REQUESTS_AT_ONCE
 from wheelmend.wheel import limits
 from wheelmend.wheel.source import LocalFile, Source
 
+_log = logging.getLogger(__name__)
 _TIMEOUTS = (10, 60)
 _CONTENT_RANGE = re.compile(r"bytes[ =](\d{1,18})-(\d{1,18})/(\d{1,18}|\*)", re.IGNORECASE)
 _TRIES_FOR_A_RANGE = 3
@@ -58,7 +60,10 @@ def _get(url: str, byte_range: str = "", method: str = "GET") -> requests.Respon
             f"Can't reach {shown(url)} ({type(error).__name__}).",
             "Check the URL and the network, then try again.",
         ) from None
-    status = response.status_code
+    status, milliseconds = response.status_code, 1000 * response.elapsed.total_seconds()
+    _log.debug(
+        "%s %s: %s in %.0f ms", method, f"{shown(url)} {byte_range}".strip(), status, milliseconds
+    )
     if status in (200, 206):
         return response
     response.close()

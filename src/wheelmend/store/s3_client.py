@@ -1,6 +1,8 @@
 """A boto3 client that retries as S3 and R2 need, and its failures in wheelmend's terms."""
 
+import logging
 import random
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -21,6 +23,7 @@ from wheelmend.threads import REQUESTS_AT_ONCE
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
+_log = logging.getLogger(__name__)
 _SERVICE_MODELS = Loader()  # Shared, since parsing them is most of what a client costs.
 _ATTEMPTS = 6
 _ANSWER_WITH_AN_ETAG = ("GetObject", "HeadObject", "PutObject", "UploadPart")
@@ -78,7 +81,28 @@ def connect(address: BucketAddress) -> "S3Client":
             f"The {label} endpoint is not a URL.", f"Set {variable} to https://HOST, or unset it."
         ) from None
     client.meta.events.register("needs-retry.s3", _delay_before_retry)  # type: ignore[arg-type]
+    if _log.isEnabledFor(logging.DEBUG):
+        _log_requests(client.meta.events, address.name)
     return client
+
+
+def _log_requests(events: Any, store: str) -> None:
+    """Names only the call and the key: the endpoint can hold an account id."""
+
+    def before(params: Any, model: Any, context: Any, **_: Any) -> None:
+        key = params.get("Key") or params.get("Prefix", "")
+        part = f" {params.get('Range') or params.get('PartNumber') or ''}".rstrip()
+        context["logged"] = f"{model.name} {store}://{params.get('Bucket')}/{key}{part}"
+        context["began"] = time.monotonic()
+
+    def after(context: Any, http_response: Any = None, **_: Any) -> None:
+        answer = http_response.status_code if http_response else "no answer"
+        milliseconds = 1000 * (time.monotonic() - context["began"])
+        _log.debug("%s: %s in %.0f ms", context["logged"], answer, milliseconds)
+
+    events.register("before-parameter-build.s3", before)
+    events.register("after-call.s3", after)
+    events.register("after-call-error.s3", after)
 
 
 def is_aws() -> bool:

@@ -21,6 +21,7 @@ from wheelmend.transaction.changes import Change
 from wheelmend.transaction.codec import Record
 from wheelmend.transaction.records import PendingNote, Receipt, Run, Staged, State
 
+LAST = "last"
 _RUN_ID = re.compile(r"\d{8}T\d{6}\.\d{3}Z-[0-9a-f]{8}")
 _JSON: Traits = {"ContentType": "application/json"}
 _UPDATE_TRIES = 5
@@ -69,18 +70,37 @@ class Ledger:
         found = self._read(Run, f"runs/{run_id}/run.json")
         return found[0] if found else None
 
-    def load(self, run_id: str, *, to_publish: bool = False) -> Run:
-        """Also checks that this site has the stores that the run had."""
-        run_id = run_id.strip()
-        run_id = run_id[:20].upper() + run_id[20:].lower()
-        run = self.find(run_id) if _RUN_ID.fullmatch(run_id) else None
+    def named(self, name: str) -> Run:
+        """By its id, by a part that no other id has, or as `last`."""
+        part = name.strip().lower()
+        whole = part[:20].upper() + part[20:]
+        if _RUN_ID.fullmatch(whole):
+            run = self.find(whole)
+        elif part == LAST:
+            run = next(
+                (each for each in map(self.find, self.ids()) if each and self.owns(each)), None
+            )
+        else:
+            fitting = [run_id for run_id in self.ids() if part and part in run_id.lower()]
+            if len(fitting) > 1:
+                raise UsageError(
+                    f"{name!r} is part of {len(fitting)} ids, such as {' and '.join(fitting[:2])}.",
+                    "Give more of the id. Runs of the same command differ only in their time.",
+                )
+            run = self.find(fitting[0]) if fitting else None
         if run is None:
             raise NoMatchError(
-                f"There is no run {run_id!r} in {self._vault.url('runs/')}.",
+                f"There is no run {name.strip()!r} in {self._vault.url('runs/')}.",
                 "`wheelmend runs` lists them. Pass the --config, --bucket and --backup-* flags "
                 "of that run.",
             )
-        return self.require_reach(run, to_publish=to_publish)
+        if run.id != whole:
+            self.site.reporter.note(f"{name.strip()} is run {run.id}, a {run.operation} run.")
+        return run
+
+    def load(self, name: str, *, to_publish: bool = False) -> Run:
+        """Also checks that this site has the stores that the run had."""
+        return self.require_reach(self.named(name), to_publish=to_publish)
 
     def require_reach(self, run: Run, *, to_publish: bool = False) -> Run:
         """So that no edit of the site file, and no flag, can point a run at another store."""

@@ -52,6 +52,9 @@ class Run(Struct, frozen=True):
     operation: str = "repackage"
     command: dict[str, Any] = field(default_factory=dict)
     """What was asked for. The id ends in a hash of it, by which a rerun finds the run."""
+    started_by: str = ""
+    workflow_run: str = ""
+    """The URL of the GitHub workflow run that began it."""
     state: State = State.PLANNED
     recipes: tuple[SavedRecipe, ...] = ()
     build_tag: str = ""

@@ -1,0 +1,70 @@
+"""The commands, grouped by job, each with an example. A test runs the examples in this order."""
+
+from typing import NamedTuple
+
+
+class Command(NamedTuple):
+    """A module of this package with `add_arguments` and `run`, imported only when it is used."""
+
+    summary: str
+    examples: tuple[str, ...]
+    """Command lines, without the word `wheelmend`."""
+
+
+def _command(summary: str, *examples: str) -> Command:
+    return Command(summary, examples)
+
+
+GROUPS = {
+    "Set up": {
+        "site": _command("check a site file, and show what it says", "site"),
+        "doctor": _command("rehearse a run on the real stores", "doctor --channel test"),
+        "recipes": _command("list and explain recipes", "recipes rocm-bare-names"),
+    },
+    "Find faults": {
+        "audit": _command("find faults in wheels", "audit dist/*.whl --save-recipe recipes"),
+        "status": _command("tell which recipes a release still needs", "status --version 2.13.0"),
+    },
+    "Fix wheels": {
+        "plan": _command("say what a fix would change", "plan --version 2.13.0 --variant all"),
+        "repackage": _command(
+            "fix wheels on the site, or into a folder",
+            "repackage --wheel dist/*.whl --recipe rocm-bare-names --output-dir fixed",
+            "repackage --version 2.13.0 --variant rocm7.2 --dry-run",
+            "repackage --version 2.13.0 --variant rocm7.2",
+        ),
+        "diff": _command("compare two wheels", "diff dist/*.whl fixed/*.whl"),
+    },
+    "Take a run one step at a time": {
+        "stage": _command(
+            "back up and prepare wheels; users see nothing yet",
+            "stage --version 2.13.0 --variant rocm7.1",
+        ),
+        "commit": _command("make a staged run live", "commit --run last"),
+        "refresh": _command("make links and sidecars match the live wheels", "refresh --run last"),
+        "verify": _command("check that users get what a run wrote", "verify --run last --rehash"),
+    },
+    "Look back and undo": {
+        "runs": _command("list the runs, or show one in full", "runs", "runs last"),
+        "rollback": _command("undo a run", "rollback last --dry-run", "rollback last"),
+        "abort": _command(
+            "give up a run that is not finished", "plan --variant rocm7.1 --save", "abort last"
+        ),
+        "prune": _command("delete the backups of old runs", "prune --older-than 30 --dry-run"),
+    },
+}
+COMMANDS = {name: command for group in GROUPS.values() for name, command in group.items()}
+
+
+def overview() -> str:
+    """For `wheelmend --help`."""
+    lines = ["Fix published wheels in place, provably and reversibly."]
+    for job, group in GROUPS.items():
+        lines += ["", f"{job}:", *(f"  {name:<11}{each.summary}" for name, each in group.items())]
+    return "\n".join(lines)
+
+
+def examples_of(*names: str) -> str:
+    """For the end of a help text."""
+    lines = (f"  wheelmend {line}" for name in names for line in COMMANDS[name].examples)
+    return "\n".join(["examples:", *lines])

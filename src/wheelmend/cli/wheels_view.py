@@ -1,0 +1,146 @@
+"""Shows the wheels of a report: what they share once, and a release as a variant × Python grid."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from wheelmend.cli.view import Block, Details, Hash, Table
+from wheelmend.operations.results import WheelResult
+from wheelmend.wheel.status import Status
+from wheelmend.wheel.variant import TOP_LEVEL
+
+_DONE_TO_DO_AND_NEEDLESS = {
+    "rollback": ("rolled back", "to roll back", "as it was"),
+    "promote": ("promoted", "to promote", "already there"),
+    "withdraw": ("withdrawn", "to withdraw", "already withdrawn"),
+    "check": ("mended", "to mend", "unchanged"),
+}
+
+
+def outcome(wheel: WheelResult, operation: str) -> str:
+    """The wheel's status in the operation's own verb."""
+    if wheel.status is None:
+        return "differs" if {"differs", "missing"} & set(wheel.stores.values()) else "live"
+    if "rolled back" in wheel.stores.values():
+        return "undone"
+    statuses = (Status.FIXED, Status.WOULD_FIX, Status.ALREADY_FIXED)
+    verbs = dict(zip(statuses, _DONE_TO_DO_AND_NEEDLESS.get(operation, statuses), strict=True))
+    return verbs.get(wheel.status, wheel.status)
+
+
+def tally(wheels: Sequence[WheelResult], operation: str) -> str:
+    """Such as `4 fixed, 2 already-fixed`."""
+    counts = Counter(outcome(wheel, operation) for wheel in wheels)
+    return ", ".join(f"{number} {verb}" for verb, number in counts.items()) or "No wheels"
+
+
+def wheel_blocks(wheels: Sequence[WheelResult], operation: str) -> Iterator[Block]:
+    """One part for each release."""
+    releases: dict[tuple[str, str], list[WheelResult]] = {}
+    for wheel in wheels:
+        name = wheel.location.name
+        releases.setdefault((name.project, name.parsed_version.public), []).append(wheel)
+    for (project, version), members in releases.items():
+        if len(members) == 1:
+            yield _one_wheel(members[0], operation)
+        else:
+            yield from _Grid(members).blocks(f"{project} {version}", operation)
+    if wheels:
+        rows = [
+            [each.output or each.location.key, each.old_sha256 or "", each.sha256 or ""]
+            for each in wheels
+        ]
+        yield Details("Keys and whole hashes", Table(["wheel", "old SHA-256", "new SHA-256"], rows))
+
+
+def _facts(wheel: WheelResult) -> list[str]:
+    states = set(wheel.stores.values())
+    stores = ", ".join(f"{name.upper()} {state}" for name, state in wheel.stores.items())
+    if len(states) == 1 and len(wheel.stores) > 1:
+        stores = f"{states.pop()} ({', '.join(map(str.upper, wheel.stores))})"
+    facts = [f"change: {change}" for change in wheel.changes]
+    facts += [f"reason: {wheel.reason}"] * bool(wheel.reason and not wheel.changes)
+    return facts + [f"stores: {stores}"] * bool(stores)
+
+
+def _one_wheel(wheel: WheelResult, operation: str) -> str:
+    hashes = dict.fromkeys(Hash(each).short for each in (wheel.old_sha256, wheel.sha256) if each)
+    lines = [f"status: {outcome(wheel, operation)}", *_facts(wheel)]
+    lines += [f"sha256: {' → '.join(hashes)}"] * bool(hashes)
+    return "\n".join([wheel.output or wheel.location.key, *lines])
+
+
+def _natural(text: str) -> list[str]:
+    return [part.zfill(9) if part.isdigit() else part for part in re.split(r"(\d+)", text)]
+
+
+class _Grid:
+    def __init__(self, wheels: list[WheelResult]) -> None:
+        self._wheels = wheels
+        # A row is named by the variant, and by whatever else it takes to tell two wheels apart.
+        self._naming: list[Callable[[WheelResult], str]] = [_variant]
+        for more in (_platform, _build, _label, _filename):
+            differs = len(set(map(more, wheels))) > 1
+            if differs and (more is _platform or len(set(map(self._cell, wheels))) < len(wheels)):
+                self._naming.append(more)
+
+    def _cell(self, wheel: WheelResult) -> tuple[str, str]:
+        row = " ".join(filter(None, (part(wheel) for part in self._naming)))
+        return row, wheel.location.name.interpreter
+
+    def _which(self, some: list[WheelResult]) -> str:
+        chosen, all_in = dict[str, list[str]](), Counter(self._cell(w)[0] for w in self._wheels)
+        for row, python in map(self._cell, some):
+            chosen.setdefault(row, []).append(python)
+        return "; ".join(
+            row if len(pythons) == all_in[row] else f"{row} {', '.join(pythons)}"
+            for row, pythons in chosen.items()
+        )
+
+    def blocks(self, release: str, operation: str) -> Iterator[Block]:
+        wheels, first = self._wheels, self._wheels[0]
+        shared = [part(first) for part in (_platform, _build) if len(set(map(part, wheels))) == 1]
+        where = f"on the {first.location.channel} channel"
+        if folder := next((w.output.rpartition("/")[0] for w in wheels if w.output), None):
+            where = f"in {folder}"
+        heading = ", ".join(filter(None, [f"{release} {where}", *shared]))
+        holders: dict[str, list[WheelResult]] = {}
+        for wheel in wheels:
+            for fact in dict.fromkeys(_facts(wheel)):
+                holders.setdefault(fact, []).append(wheel)
+        yield "\n".join([heading, *(f for f, some in holders.items() if len(some) == len(wheels))])
+
+        cells = {
+            self._cell(w): f"{outcome(w, operation)}\n{Hash(w.sha256 or '').short}".strip()
+            for w in wheels
+        }
+        rows, pythons = (sorted(set(each), key=_natural) for each in zip(*cells, strict=True))
+        body = [[row, *(cells.get((row, python), "-") for python in pythons)] for row in rows]
+        yield Table(["Python", *pythons], body, is_grid=True)
+
+        by_subset: dict[str, list[str]] = {}
+        for fact, some in holders.items():
+            if len(some) < len(wheels):
+                by_subset.setdefault(self._which(some), []).append(fact)
+        yield from ("\n".join([f"Only {which}", *facts]) for which, facts in by_subset.items())
+
+
+def _variant(wheel: WheelResult) -> str:
+    return "top level" if wheel.location.variant == TOP_LEVEL else wheel.location.variant
+
+
+def _platform(wheel: WheelResult) -> str:
+    """Of several tags for one system, the first will do."""
+    return wheel.location.name.platform.partition(".")[0]
+
+
+def _build(wheel: WheelResult) -> str:
+    return f"build {wheel.location.name.build}" if wheel.location.name.build else ""
+
+
+def _label(wheel: WheelResult) -> str:
+    return wheel.location.name.version
+
+
+def _filename(wheel: WheelResult) -> str:
+    return wheel.location.filename

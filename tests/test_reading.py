@@ -1,0 +1,123 @@
+"""Results can be read at a glance, in a terminal and in a log, and help tells the truth."""
+
+import glob
+import re
+import shlex
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.libraries import broken_torch_files
+from tests.support.programs import wheelmend
+from tests.support.proxy import error
+from tests.support.publishing import NAME, VARIANTS, is_swap
+from tests.support.s3 import KEY_ID, SECRET
+from tests.support.wheels import build_wheel
+from wheelmend.cli.layout import table_lines
+from wheelmend.cli.overview import COMMANDS
+from wheelmend.cli.view import Table
+
+PYTHONS = [f"cp3{minor}-cp3{minor}" for minor in range(9, 15)] + ["cp314-cp314t"]
+folders = pytest.mark.parametrize("store_kind", ["folders"])
+
+
+def shown(release, *args):
+    return wheelmend(*args, *release.flags).stdout
+
+
+@folders
+def test_a_release_is_a_grid_with_what_it_shares_said_once(release):
+    release.publish_broken(VARIANTS, PYTHONS)
+    shown(release, "repackage", "--variant", "7.1", "--python", "3.9", "3.10")
+    text = shown(release, "repackage")
+    assert text.count("add torch/lib/libnuma.so") == text.count("manylinux") == 1
+    assert re.search(r"Python +3\.9 +3\.10 +3\.11 +3\.12 +3\.13 +3\.14 +3\.14t\n", text)
+    assert re.search(r"rocm7\.1 +already-fixed +already-fixed( +fixed){5}\n", text)
+    assert "Only rocm7.1 3.10, 3.9\nreason:" in text or "Only rocm7.1 3.9, 3.10\nreason:" in text
+    assert not re.search(r"[0-9a-f]{13}", text)
+    grid = text[text.index("Python") : text.index("Only")]
+    assert max(map(len, grid.splitlines())) <= 120
+
+    undone = shown(release, "rollback", "last")
+    assert "12 rolled back" in undone
+    assert "fixed" not in undone
+
+
+words = st.text("abc/", min_size=1, max_size=70)
+cells = st.lists(words, max_size=6).map(" ".join)
+
+
+@given(st.lists(st.tuples(cells, cells, cells), min_size=1), st.sampled_from([80, 120]))
+def test_a_table_fits_and_breaks_no_word(rows, width):
+    lines = table_lines(Table(["one", "two", "three"], rows), width)
+    assert max(map(len, lines)) <= width
+    expected = sorted(word for row in rows for cell in row for word in cell.split())
+    assert sorted(w for w in " ".join(lines).split() if set(w) <= set("abc/")) == expected
+
+
+def test_an_empty_column_is_dropped():
+    assert table_lines(Table(["a", "b", "c"], [["1", "", "3"]]), 80) == ["a  c", "-  -", "1  3"]
+
+
+@folders
+def test_runs_tells_what_each_run_was_and_takes_a_part_of_an_id(release, mend, monkeypatch):
+    release.publish_broken(VARIANTS)
+    workflow = {
+        "SERVER_URL": "http://127.0.0.1:9",
+        "REPOSITORY": "a/b",
+        "RUN_ID": "7",
+        "ACTOR": "ci",
+    }
+    for name, value in workflow.items():
+        monkeypatch.setenv(f"GITHUB_{name}", value)
+    first, second = (mend("repackage", "--variant", each).json["run"] for each in VARIANTS)
+    listing = " ".join(shown(release, "runs").split())
+    for text in (first, "repackage", "torch 2.13.0 (rocm7.1)", "rocm-bare-names", " ci ", "runs/7"):
+        assert text in listing
+
+    [run] = mend("runs", first[-8:].upper()).json["runs"]
+    assert (run["id"], run["started_by"], run["recipes"]) == (first, "ci", ["rocm-bare-names"])
+    assert [wheel["variant"] for wheel in run["details"]] == ["rocm7.1"]
+    assert mend("verify", "--run", "LAST").json["run"] == second
+    assert "is part of 2 ids" in mend("rollback", first[:4], expect=2).stderr
+    assert "There is no run" in mend("runs", "zz", expect=3).stderr
+
+
+def test_rollback_last_is_finished_by_the_same_command(release, mend, wire):
+    release.publish_broken()
+    before = release.snapshot()
+    mend("repackage")
+    wire.once(lambda request: is_swap(request, "r2"), lambda *_: error(403, "AccessDenied"))
+    mend("rollback", "last", expect=8)
+    mend("rollback", "last")
+    assert release.snapshot() == before
+    assert [run["state"] for run in mend("runs").json["runs"]] == ["committed", "rolled-back"]
+
+
+def test_verbose_logs_each_request_and_no_secret(release, mend, wire):
+    release.publish_broken()
+    log = mend("repackage", "--verbose").stderr
+    requests = re.findall(r"(?m)^ *[\d.]+ s  (\w+) (s3|r2)://.*: \d{3} in \d+ ms$", log)
+    assert len(requests) == len(wire.requests)
+    assert f"GET {release.public_url}/whl/test/torch/: 200" in log
+    assert not any(secret in log for secret in (KEY_ID, SECRET, "Signature", wire.urls["r2"]))
+    assert " ms" not in mend("repackage").stderr
+
+
+@pytest.mark.minio
+def test_every_example_in_the_help_works(release, monkeypatch, tmp_path):
+    release.publish_broken(VARIANTS)
+    build_wheel(tmp_path / "dist", NAME, broken_torch_files())
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("WHEELMEND_BUCKET", release.buckets["s3"])
+    monkeypatch.setenv("WHEELMEND_PUBLIC_URL", release.public_url)
+    for name, command in COMMANDS.items():
+        assert any(line.split()[0] == name for line in command.examples)
+        for line in command.examples:
+            expanded = [path for word in shlex.split(line) for path in glob.glob(word) or [word]]  # noqa: PTH207
+            wheelmend(*expanded, expect=4 if name == "audit" else 0)
+
+
+def test_a_misspelt_command_gets_the_nearest():
+    assert 'Did you mean "rollback"' in wheelmend("rolback", expect=2).stderr
