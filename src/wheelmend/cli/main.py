@@ -40,12 +40,18 @@ def command_parser(command: str) -> argparse.ArgumentParser:
     module = import_module(f"wheelmend.cli.{command}")
     module.add_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    return with_runner(parser, module.run)
+
+
+def with_runner(
+    parser: argparse.ArgumentParser, command: Callable[[argparse.Namespace, Reporter], Output]
+) -> argparse.ArgumentParser:
+    """The parsed arguments get an `execute`, which runs the command and honours --verbose."""
     parser.add_argument("--verbose", action="store_true", help="log each request, with its timing")
 
     def run(args: argparse.Namespace, reporter: Reporter) -> Output:
         with logging_to(reporter) if args.verbose else nullcontext():
-            output: Output = module.run(args, reporter)
-        return output
+            return command(args, reporter)
 
     parser.set_defaults(execute=run)
     return parser

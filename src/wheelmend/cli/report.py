@@ -4,7 +4,7 @@ import shlex
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from wheelmend.cli.view import Block, Code, Output, Table
+from wheelmend.cli.view import Block, Code, Details, Output, Table
 from wheelmend.cli.wheels_view import tally, wheel_blocks
 from wheelmend.errors import StoreError, VerificationError, WheelmendError
 from wheelmend.operations.results import Report, WheelResult
@@ -13,6 +13,8 @@ from wheelmend.site.site import Site
 if TYPE_CHECKING:
     from wheelmend.index.purge import Purge
     from wheelmend.index.verify import Verification
+
+_UNPURGED = "The site names no CDN. Once the run is live, purge these URLs from any cache"
 
 
 def undo_command(report: Report, site: Site) -> str | None:
@@ -54,15 +56,18 @@ def _verification_blocks(verification: "Verification") -> list[Block]:
     return blocks
 
 
-def _purge_blocks(purge: "Purge") -> list[Block]:
+def _purge_blocks(purge: "Purge", listed: bool) -> list[Block]:
     blocks: list[Block] = [f"Purged {len(purge.purged)} URLs."] if purge.purged else []
     if purge.failures:
         blocks += [*purge.failures, Code("These URLs were not purged", "\n".join(purge.pending))]
     elif purge.pending:
         blocks.append(f"Up to {len(purge.pending)} URLs will be purged.")
-    if purge.manual:
-        caption = "The site names no CDN for these URLs: once live, they are stale in any cache"
-        blocks.append(Code(caption, "\n".join(purge.manual)))
+    if purge.manual and not listed:
+        blocks.append(
+            f"The site names no CDN, so {len(purge.manual)} URLs may be stale in a cache. "
+            "--json lists them."
+        )
+        blocks.append(Details("The URLs to purge", Code(_UNPURGED, "\n".join(purge.manual))))
     return blocks
 
 
@@ -87,7 +92,11 @@ def render(title: str, report: Report, site: Site, operation: str = "repackage")
     """`operation` gives the verbs for a report that belongs to no run."""
     operation = report.operation or operation
     run = f" Run {report.run_id} is {report.state}." if report.run_id else ""
+    is_plan = report.state in (None, "planned") and not (report.refreshed or report.verification)
+    manual = report.purge.manual if report.purge and is_plan else ()
     blocks: list[Block] = [
+        # First, so that the long list does not push the plan off the screen.
+        *([Code(_UNPURGED, "\n".join(manual))] if manual else []),
         *wheel_blocks(report.wheels, operation),
         *_diff_blocks(report.wheels),
         f"{tally(report.wheels, operation)}.{run}",
@@ -95,7 +104,7 @@ def render(title: str, report: Report, site: Site, operation: str = "repackage")
     if report.refreshed:
         blocks.append(f"Wrote {len(report.refreshed)} sidecars and index pages.")
     if report.purge:
-        blocks += _purge_blocks(report.purge)
+        blocks += _purge_blocks(report.purge, is_plan)
     if verification := report.verification:
         blocks += _verification_blocks(verification)
     if undo := undo_command(report, site):

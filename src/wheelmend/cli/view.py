@@ -41,10 +41,10 @@ class Table:
 
 @dataclass(frozen=True)
 class Details:
-    """A table that a job summary has folded away. A terminal leaves it to --json."""
+    """What a job summary has folded away. A terminal leaves it to --json."""
 
     caption: str
-    table: Table
+    content: Table | Code
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from argparse import Action, ArgumentParser
 
 from actions_toolkit import core
 
-from wheelmend.cli.main import Parser, command_parser
+from wheelmend.cli.main import Parser, command_parser, with_runner
 from wheelmend.cli.overview import COMMANDS
 from wheelmend.errors import UsageError
 from wheelmend.github import indexer
@@ -46,8 +46,7 @@ def parser_for(command: str) -> ArgumentParser:
         return command_parser(command)
     parser = Parser(WAIT)
     indexer.add_arguments(parser)
-    parser.set_defaults(execute=indexer.run)
-    return parser
+    return with_runner(parser, indexer.run)
 
 
 def arguments_by_input(parser: ArgumentParser) -> dict[str, Action]:

@@ -62,9 +62,9 @@ def _row(cells: Sequence[str]) -> str:
 
 def _part(block: Block) -> _Part:
     if isinstance(block, Details):
-        table = _part(block.table)
-        head = f"<details><summary>{html.escape(block.caption)}</summary>\n\n{table.head}"
-        return _Part(head, table.lines, "\n</details>\n")
+        inner = _part(block.content)
+        head = f"<details><summary>{html.escape(block.caption)}</summary>\n\n{inner.head}"
+        return _Part(head, inner.lines, f"{inner.tail}\n</details>\n")
     if isinstance(block, Table):
         block = block.without_empty_columns()
         rule = "|" + " --- |" * len(block.columns) + "\n"
