@@ -86,8 +86,13 @@ class PublicCheck:
                 _, faults = corrected(link.entry, wheel, copy, page)
                 problems += [f"the link to {filename} {fault}" for _, fault in faults]
                 target = urljoin(urljoin(url, page.base), link.entry.url)
-                files[target] = copy
-                if link.entry.metadata_hashes and copy.sidecar:
+                # A mirror would fetch what it lacks from the primary, and keep it.
+                store = link.destination.store if link.destination else primary
+                reads_through = store in snapshot.reading_through
+                own = snapshot.copies[wheel.location.key][store] if reads_through else copy
+                if own.wheel:
+                    files[target] = copy
+                if link.entry.metadata_hashes and copy.sidecar and own.sidecar:
                     files[f"{target}.metadata"] = copy
         if problems:
             self._max_age = max(self._max_age, max_age)

@@ -5,12 +5,14 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from wheelmend.errors import NoMatchError, WheelmendError
+from wheelmend.index.catalog import StoreCatalog
 from wheelmend.index.cdn import cdns_of
 from wheelmend.index.purge import foresee, purge
 from wheelmend.index.reconcile import reconcile
 from wheelmend.operations import describe
 from wheelmend.operations.aftercare import Checks as Checks
 from wheelmend.operations.aftercare import Written, look_after
+from wheelmend.operations.guards import require_mirrors
 from wheelmend.operations.operation import Operation
 from wheelmend.operations.patching import patcher
 from wheelmend.operations.planning import begin, plan_to_publish, preview
@@ -135,6 +137,8 @@ def _run_for(ledger: Ledger, operation: Operation) -> Run:
 def _commit(ledger: Ledger, before: Run) -> Written:
     site = ledger.site
     _require_purge_secrets(site, before.undoes is None and not before.began_commit, before.changes)
+    if site.left_out and not before.began_commit:  # The links may have moved since the plan.
+        require_mirrors(StoreCatalog(site), [each for each in before.changes if each.needs_run])
     run, index = committing.commit(ledger, before, patcher(ledger, before))
     staged, earlier = ledger.staged(run), ledger.ended_unpurged([run.id.rpartition("-")[2]])
     earlier = [each for each in earlier if each.id != run.id]

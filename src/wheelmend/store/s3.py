@@ -127,8 +127,9 @@ class Bucket(Store):
             return None
         except StoreError:
             # The answer to a HEAD has no body. A GET says whether credentials expired.
-            with suppress(MissingError), self.explained(key):
-                self.client.get_object(**self.object(key), Range="bytes=0-0")["Body"].close()
+            if self._may_hold(key):
+                with suppress(MissingError), self.explained(key):
+                    self.client.get_object(**self.object(key), Range="bytes=0-0")["Body"].close()
             raise
 
     def reads_through(self, key: str) -> bool:

@@ -61,6 +61,10 @@ def commit(ledger: Ledger, run: Run, patch: Patcher) -> tuple[Run, Reconciled]:
                         pages = Observer(site, expected).pages(site.stores)
                 run = ledger.update(run, partial(_committing, bool(site.file.cdns)))
                 in_parallel(go_live, wheels)
+                if not any(wheel.waiting for wheel in wheels):
+                    reconciled = reconcile(site, expected, pages)
+                    for wheel in wheels:
+                        wheel.notice_copies(reconciled.snapshot)
                 if not (waiting := [wheel for wheel in wheels if wheel.waiting]):
                     break
             else:
@@ -68,7 +72,6 @@ def commit(ledger: Ledger, run: Run, patch: Patcher) -> tuple[Run, Reconciled]:
                     f"{waiting[0].change.key} did not go live in {_ATTEMPTS} attempts.",
                     "Run the same command again: it carries on where it stopped.",
                 )
-            reconciled = reconcile(site, expected, pages)
         except Exception as error:
             stopping.raise_if_cancelled()
             stopped = isinstance(error, ConflictError) and any(wheel.waiting for wheel in wheels)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from wheelmend.errors import ConflictError
+from wheelmend.index.snapshot import Snapshot
 from wheelmend.store.base import MissingError, Revision, Store, etag_of
 from wheelmend.transaction.backup import changed_since_plan
 from wheelmend.transaction.building import Patcher
@@ -23,7 +24,8 @@ class Swapper:
         self._stager = Stager(ledger, run, change, patch)
         self._reporter, self._primary = ledger.site.reporter, ledger.site.primary
         self.change, self._receipt = change, receipt
-        self.waiting = [store for store in ledger.site.stores if store.name in receipt.swaps]
+        self._stores = [store for store in ledger.site.stores if store.name in receipt.swaps]
+        self.waiting = list(self._stores)
 
     def _is_new(self, live: Revision | None) -> bool:
         if live is None:
@@ -70,6 +72,12 @@ class Swapper:
             raise changed_since_plan(self._primary, source.key)
         pending = ((store, self._receipt.swaps[store.name].pending) for store in waiting)
         return [store for store, file in pending if file and not store.is_ready(file)]
+
+    def notice_copies(self, snapshot: Snapshot) -> None:
+        """A download that began before a removal can copy the wheel into a mirror after it."""
+        copies = snapshot.copies.get(self.change.key)
+        if copies and self._receipt.sha256 is None and not copies[self._primary.name].wheel:
+            self.waiting = [store for store in self._stores if copies[store.name].wheel]
 
     def restage(self, stores: list[Store]) -> None:
         filename = self.change.location.filename
