@@ -7,7 +7,7 @@ branding:
 # An empty input leaves the command's own default. docs/action.md is held to this file by a test.
 inputs:
   command:
-    description: repackage, plan, stage, commit, refresh, verify, runs, rollback, abort, prune, audit, diff, status, doctor or wait-for-indexer.
+    description: repackage, plan, stage, commit, refresh, verify, check, runs, rollback, abort, prune, audit, diff, status, doctor or wait-for-indexer.
     required: true
   package:
     description: List of projects, each as NAME or NAME==VERSION. The site's default if empty.
@@ -31,6 +31,8 @@ inputs:
     description: List of built-in names or TOML files. A path with a space needs a line of its own.
   dry-run:
     description: true writes nothing. A command that can't honour it fails.
+  fix:
+    description: true mends the findings that need no new wheel, as one run.
   build-tag:
     description: Reissue beside the original under this build tag, so that lock files keep working.
   overwrite-release:
@@ -102,6 +104,8 @@ inputs:
     description: The issue or pull request that gets the summary, as a number, owner/repo#number or a URL.
   comment-key:
     description: Names the comment, to keep more than one on an issue.
+  issue:
+    description: For check only, the title of an issue to keep up to date with the findings, and to close when there are none.
   summary:
     description: false writes a job summary only on failure.
   note:

@@ -21,7 +21,9 @@ STORE_INPUTS |= {f"{r2}backup-{part}" for r2 in ("", "r2-") for part in ("bucket
 TAKEN = {
     name: inputs.arguments_by_input(inputs.parser_for(name)) for name in inputs.ACTION_COMMANDS
 }
-each_workflow = pytest.mark.parametrize("name", ["doctor.yml", "repackage.yml", "runs.yml"])
+each_workflow = pytest.mark.parametrize(
+    "name", ["check.yml", "doctor.yml", "repackage.yml", "runs.yml"]
+)
 
 
 def workflow(name):
@@ -128,7 +130,8 @@ def test_an_example_grants_exactly_what_the_workflow_asks_for(path):
 def test_the_trust_policy_has_both_subjects_of_the_examples_environment():
     [statement] = json.loads((ROOT / "examples/oidc-trust-policy.json").read_text())["Statement"]
     subjects = statement["Condition"]["StringEquals"]["token.actions.githubusercontent.com:sub"]
-    for path in ROOT.glob("examples/github/*"):
+    # A scheduled check can't wait for an approval, and has a read-only role of its own.
+    for path in set(ROOT.glob("examples/github/*")) - {ROOT / "examples/github/check-index.yml"}:
         [caller] = yaml.safe_load(path.read_text())["jobs"].values()
         assert subjects == [
             f"repo:{repository}:environment:{caller['with']['environment']}"

@@ -33,6 +33,8 @@ class GitHub(ExitStack):
         super().__init__()
         self.comments = {}
         """By `owner/repo#number`. An issue exists if it has an entry."""
+        self.issues = []
+        """Those that were opened through the API, or by `add_issue`."""
         self.indexer_runs = []
         self.pulls = {}
         self.branches = {}
@@ -51,6 +53,13 @@ class GitHub(ExitStack):
         comment = {"id": number, "url": url, "body": body, "user": user}
         self.comments.setdefault(issue, []).append(comment)
         return comment
+
+    def add_issue(self, repository, title, body, user):
+        number = 100 + len(self.issues)
+        url = f"{self.url}/repos/{repository}/issues/{number}"
+        issue = {"number": number, "url": url, "title": title, "body": body, "user": user}
+        self.issues.append(issue | {"state": "open"})
+        return self.issues[-1]
 
     def add_indexer_run(self, started, status="in_progress", created=None):
         number = len(self.indexer_runs) + 1
@@ -85,8 +94,13 @@ class GitHub(ExitStack):
             if method == "POST":
                 return 201, self.add_comment(issue, body["body"], author), {}
             return self._page(path, query, self.comments[issue])
+        if rest == "issues":
+            if method == "POST":
+                return 201, self.add_issue(repository, body["title"], body["body"], author), {}
+            wanted = [each for each in self.issues if each["state"] == query["state"]]
+            return self._page(path, query, wanted[::-1])
         if method == "PATCH":
-            everywhere = (each for issue in self.comments.values() for each in issue)
+            everywhere = (each for them in (*self.comments.values(), self.issues) for each in them)
             comment = next(each for each in everywhere if each["url"] == self.url + path)
             comment.update(body)
             return 200, comment, {}

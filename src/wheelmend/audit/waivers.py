@@ -1,7 +1,7 @@
 """Findings that the user has accepted."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
@@ -33,15 +33,20 @@ class Waiver:
 
 
 def parse_waivers(texts: Iterable[str], origin: str, applies_to: AppliesTo) -> list[Waiver]:
-    waivers = []
+    pairs = split_waivers(texts, origin, Check)
+    return [Waiver(Check(check), glob, applies_to) for check, glob in pairs]
+
+
+def split_waivers(
+    texts: Iterable[str], origin: str, checks: Iterable[str]
+) -> Iterator[tuple[str, str]]:
+    """Each CHECK[:GLOB] as a pair. Raises UsageError for a name that is not one of `checks`."""
+    known = list(checks)
     for text in texts:
         for word in re.findall(r"[^\s,]+", ":".join(part.strip() for part in text.split(":"))):
             given, _, glob = word.partition(":")
-            try:
-                check = Check(given.lower().replace("_", "-"))
-            except ValueError:
+            if (check := given.lower().replace("_", "-")) not in known:
                 raise UsageError(
-                    f"{origin}: there is no check named {given!r}.", suggest(given, Check)
-                ) from None
-            waivers.append(Waiver(check, glob, applies_to))
-    return waivers
+                    f"{origin}: there is no check named {given!r}.", suggest(given, known)
+                )
+            yield check, glob

@@ -15,7 +15,7 @@ from wheelmend.audit.run import Audit, Entry, Target, audit
 from wheelmend.audit.saving import save_recipes
 from wheelmend.audit.waivers import Waiver, parse_waivers
 from wheelmend.cli import options, site_options
-from wheelmend.cli.view import Annotation, Block, Code, Output, Table
+from wheelmend.cli.view import Annotation, Block, Code, Output, Table, counted
 from wheelmend.disk import user_path
 from wheelmend.errors import FindingsError, UsageError
 from wheelmend.fixes.recipe import AppliesTo
@@ -160,15 +160,11 @@ def _wheel_json(target: Target, coverage: Coverage, recipe_file: Path | None) ->
     }
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _render(targets: list[Target], result: Audit, saved: list[Path | None] | None) -> Output:
     """`saved` has each target's recipe file, and is None if none were asked for."""
     tally = Counter(entry.finding.severity for entry in result.standing)
-    counts = [_count(tally[severity], severity) for severity in Severity]
-    summary = f"{_count(len(targets), 'wheel')}: {', '.join(counts)}, {len(result.waived)} waived."
+    counts = [counted(tally[severity], severity) for severity in Severity]
+    summary = f"{counted(len(targets), 'wheel')}: {', '.join(counts)}, {len(result.waived)} waived."
     wheels = zip(targets, result.coverage, saved or [None] * len(targets), strict=True)
     data = {
         "findings": [_json(entry) for entry in result.standing],
@@ -178,7 +174,7 @@ def _render(targets: list[Target], result: Audit, saved: list[Path | None] | Non
     error = None
     if errors := tally[Severity.ERROR]:
         error = FindingsError(
-            f"The audit found {_count(errors, 'error')}.",
+            f"The audit found {counted(errors, 'error')}.",
             "Save the suggested recipes with --save-recipe DIR and give them to "
             "`wheelmend repackage --recipe`, "
             "or accept a finding with --waive CHECK[:GLOB].",

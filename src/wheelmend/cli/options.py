@@ -76,10 +76,15 @@ def add_selection(
         add("--selection", type=named, metavar="FILE", help="a TOML file of [[select]] tables")
 
 
-def selections_from(args: Namespace, site: Site, *, whole_release: bool = False) -> Selections:
-    """With `whole_release`, all variants are the default, and no project or version is."""
-    variants = ["all"] if whole_release else []
-    select = partial(Selection.as_typed, site, channel=args.channel)
+def selections_from(
+    args: Namespace, site: Site, *, whole_release: bool = False, whole_channel: bool = False
+) -> Selections:
+    """With `whole_release`, all variants are the default, and no project or version is.
+
+    With `whole_channel`, a project or a version that is left out stands for all.
+    """
+    variants = ["all"] if whole_release or whole_channel else []
+    select = partial(Selection.as_typed, site, channel=args.channel, may_be_open=whole_channel)
     if args.selection:
         return _from_file(args, select, variants)
     select = partial(

@@ -23,6 +23,11 @@ GROUPS = {
     },
     "Find faults": {
         "audit": _command("find faults in wheels", "audit dist/*.whl --save-recipe recipes"),
+        "check": _command(
+            "find the faults of a whole channel, and mend its index",
+            "check --channel test",
+            "check --package torch --fix --dry-run",
+        ),
         "status": _command("tell which recipes a release still needs", "status --version 2.13.0"),
     },
     "Fix wheels": {

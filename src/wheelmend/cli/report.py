@@ -24,6 +24,11 @@ def undo_command(report: Report, site: Site) -> str | None:
     return shlex.join(["wheelmend", "rollback", report.run_id, *site.command_words])
 
 
+def undo_blocks(report: Report, site: Site) -> list[Block]:
+    undo = undo_command(report, site)
+    return [Code("To undo this run", undo)] if undo else []
+
+
 def _wheel_json(wheel: WheelResult) -> dict[str, Any]:
     details = asdict(wheel)
     del details["location"]
@@ -46,7 +51,7 @@ def _diff_blocks(wheels: tuple[WheelResult, ...]) -> list[Block]:
     return blocks
 
 
-def _verification_blocks(verification: "Verification") -> list[Block]:
+def verification_blocks(verification: "Verification") -> list[Block]:
     if not verification.mismatches:
         return [f"Index check passed: {', '.join(verification.checked)} agree."]
     rows = [[mismatch.where, mismatch.problem] for mismatch in verification.mismatches]
@@ -56,7 +61,7 @@ def _verification_blocks(verification: "Verification") -> list[Block]:
     return blocks
 
 
-def _purge_blocks(purge: "Purge", listed: bool) -> list[Block]:
+def purge_blocks(purge: "Purge", listed: bool) -> list[Block]:
     blocks: list[Block] = [f"Purged {len(purge.purged)} URLs."] if purge.purged else []
     if purge.failures:
         blocks += [*purge.failures, Code("These URLs were not purged", "\n".join(purge.pending))]
@@ -104,11 +109,10 @@ def render(title: str, report: Report, site: Site, operation: str = "repackage")
     if report.refreshed:
         blocks.append(f"Wrote {len(report.refreshed)} sidecars and index pages.")
     if report.purge:
-        blocks += _purge_blocks(report.purge, is_plan)
+        blocks += purge_blocks(report.purge, is_plan)
     if verification := report.verification:
-        blocks += _verification_blocks(verification)
-    if undo := undo_command(report, site):
-        blocks.append(Code("To undo this run", undo))
+        blocks += verification_blocks(verification)
+    blocks += undo_blocks(report, site)
     data = {
         "wheels": [_wheel_json(wheel) for wheel in report.wheels],
         "run": report.run_id,
@@ -116,6 +120,6 @@ def render(title: str, report: Report, site: Site, operation: str = "repackage")
         "refreshed": report.refreshed,
         "verification": verification and asdict(verification),
         "purge": report.purge and asdict(report.purge),
-        "undo": undo,
+        "undo": undo_command(report, site),
     }
     return Output(title, blocks, data, _failure(report), report=report, site=site)

@@ -4,7 +4,7 @@ import io
 import json
 import os
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from actions_toolkit import core
@@ -18,6 +18,7 @@ from wheelmend.errors import ExitStatus, from_os_error
 from wheelmend.github import inputs, markdown
 from wheelmend.github.api import ApiError
 from wheelmend.github.comment import TrackingComment
+from wheelmend.github.issue import FindingsIssue
 from wheelmend.github.log import ActionLog, InertStream, mask_secrets, redacted
 from wheelmend.github.outputs import outputs_of
 from wheelmend.operations.starter import workflow_run
@@ -32,6 +33,7 @@ RESULT_LIMIT = 300_000
 class _Step:
     log: ActionLog
     comment: TrackingComment | None = None
+    issue: FindingsIssue | None = None
     wants_summary: bool = True
     outputs: dict[str, str] = field(default_factory=dict)
 
@@ -41,6 +43,8 @@ class _Step:
             self.comment = TrackingComment.as_typed(issue, core.get_input("comment-key"))
         self.wants_summary = inputs.boolean("summary", default=True)
         command = inputs.chosen_command()
+        if title := core.get_input("issue"):
+            self.issue = FindingsIssue.as_typed(title, command)
         parser = inputs.parser_for(command)
         args = parser.parse_args(inputs.arguments(command, parser))
         # The site file says where credentials go, so only one that was named is read.
@@ -48,6 +52,18 @@ class _Step:
         with self.log.group(f"wheelmend {command}"):
             output: Output = args.execute(args, self.log)
         self.outputs = outputs_of(command, output)
+        return self._with_issue_updated(output)
+
+    def _with_issue_updated(self, output: Output) -> Output:
+        """Only a check that ran to its end gets here. Notes alone keep no issue open."""
+        has_findings = any(each.severity != "note" for each in output.annotations)
+        try:
+            if self.issue:
+                page = self._page(output, COMMENT_LIMIT) + _link_to_run()
+                self.issue.update(page, has_findings=has_findings)
+        except ApiError as error:  # Nobody watches a scheduled run that succeeds.
+            self.log.warn(str(error))
+            return replace(output, error=output.error or error)
         return output
 
     def report(self, output: Output) -> int:

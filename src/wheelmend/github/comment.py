@@ -7,6 +7,8 @@ from typing import Self
 from urllib.parse import quote
 
 from github import Github, GithubException
+from github.NamedUser import NamedUser
+from github.Organization import Organization
 
 from wheelmend.errors import UsageError
 from wheelmend.github.api import github_api
@@ -33,28 +35,35 @@ class TrackingComment:
                 f"The input comment-on is {issue!r}, which names no issue or pull request.",
                 "Give its number, owner/repo#number, or its URL.",
             )
-        # Quoted, it can't end the HTML comment that holds it.
-        return cls(repository, int(match["number"]), quote(key.lower())[:200] or "default")
+        return cls(repository, int(match["number"]), key)
 
     def update(self, markdown: str) -> None:
-        marker = f"<!-- wheelmend:{self.key} -->"
+        marker = marker_for(self.key)
         body = f"{marker}\n{markdown}"
         with github_api(
             f"comment on {self.repository}#{self.number}",
             "Check comment-on, and that the token may write issues and pull requests there.",
         ) as client:
             issue = client.get_repo(self.repository).get_issue(self.number)
-            login = _own_login(client)
+            login = own_login(client)
             for comment in issue.get_comments():
-                # Anyone can paste the marker, and could then rewrite what people sign off from.
-                is_own = comment.user.login == login if login else comment.user.type == "Bot"
-                if is_own and comment.body.startswith(marker):
+                if is_own(comment.user, login) and comment.body.startswith(marker):
                     comment.edit(body)
                     return
             issue.create_comment(body)
 
 
-def _own_login(client: Github) -> str | None:
+def marker_for(key: str) -> str:
+    """Quoted, the key can't end the HTML comment that holds it."""
+    return f"<!-- wheelmend:{quote(key.lower())[:200] or 'default'} -->"
+
+
+def is_own(author: NamedUser | Organization, login: str | None) -> bool:
+    """Anyone can paste a marker, and could then rewrite what people sign off from."""
+    return author.login == login if login else author.type == "Bot"
+
+
+def own_login(client: Github) -> str | None:
     """None for the token of a workflow or an app, which may not ask and writes as a bot."""
     try:
         return client.get_user().login

@@ -18,6 +18,7 @@ OWN_INPUTS = (
     "github-token",
     "comment-on",
     "comment-key",
+    "issue",
     "summary",
     "note",
     "result-file",

@@ -12,6 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from wheelmend.errors import UsageError
 from wheelmend.site.site import Site
+from wheelmend.site.tables import Defaults
 from wheelmend.spelling import words
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.variant import variant_as_typed
@@ -120,9 +121,12 @@ class Selection:
         wheel: str = "",
         platforms: Iterable[str] = (),
         excludes: Iterable[str] = (),
+        may_be_open: bool = False,
     ) -> "Selection":
-        """What is left out comes from the site's defaults."""
-        defaults = site.file.defaults
+        """What is left out comes from the site's defaults, unless it may stay open."""
+        defaults = (
+            Defaults(channel=site.file.defaults.channel) if may_be_open else site.file.defaults
+        )
         package, version = package or defaults.package, version or defaults.version
         chosen = (channel or defaults.channel).strip().lower()
         if not chosen and len(site.channels) == 1:
@@ -138,7 +142,7 @@ class Selection:
             tuple(sorted(set(map(str.lower, words(platforms))))),
             tuple(sorted(set(map(_exclude, words(excludes))))),
         )
-        if not (selection.wheel or (package and version)):
+        if not (selection.wheel or (package and version) or may_be_open):
             missing = "version" if package else "package"
             raise UsageError(
                 f"No {missing} is named, and {site.origin} has no default one.",

@@ -145,7 +145,9 @@ class Change(Struct, frozen=True):
         """All that it may write. Its sidecar and its pages are left alone if they are right."""
         if not self.needs_run:
             return ()
-        files = (self.key, self.location.sidecar_key) if self.needs_staging else ()
+        files: tuple[str, ...] = (self.key, self.location.sidecar_key) if self.needs_staging else ()
+        if self.index_before and self.index_before.sidecars and not files:
+            files = (self.location.sidecar_key,)
         has_links = self.entries_before and not self.owns_links
         return *files, *(
             self.entries_before if has_links else self.pages.keys if self.pages else ()

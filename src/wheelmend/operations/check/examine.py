@@ -1,0 +1,206 @@
+"""Puts one wheel before the index's judge, and turns its differences into findings."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from wheelmend.audit.findings import Severity
+from wheelmend.index.differences import Difference, differences
+from wheelmend.index.expectation import Expectation
+from wheelmend.index.snapshot import Copy, Pages, Snapshot
+from wheelmend.operations.check.evidence import UNREAD, Evidence
+from wheelmend.operations.check.findings import Finding, Waivers
+from wheelmend.operations.check.project import Subject
+from wheelmend.operations.check.scope import Scope
+from wheelmend.operations.check.view import View
+from wheelmend.site import manage_v2
+
+_ABOUT_METADATA = ("sidecar-wrong", "link-metadata-wrong", "link-python-wrong")
+_ABOUT_HASHES = ("link-hash-wrong", "wheel-differs", "checksum-wrong")
+_UNCLEAR = "; wheelmend can't tell which hash is right"
+_DECIDE = (
+    "Find out which bytes are right, and upload them to the primary with their checksum. If it "
+    "has them already, `wheelmend repackage --accept-sha256` corrects a checksum, and "
+    "`wheelmend refresh` the links. Then run `wheelmend check --fix`."
+)
+
+
+@dataclass(frozen=True)
+class Options:
+    """How `check` looks, and what `--fix` may do."""
+
+    waivers: Waivers
+    rehash: bool = False
+    overwrite_release: bool = False
+
+
+class Examination:
+    """Reads the wheel only where a finding depends on it."""
+
+    def __init__(
+        self, scope: Scope, view: View, options: Options, subject: Subject, pages: Pages
+    ) -> None:
+        self._site, self._view, self._options, self.subject = scope.site, view, options, subject
+        self._pages = {key: pages[key] for key in subject.pages.keys}
+        self.primary, self.evidence = view.stores[0], Evidence(view, subject)
+        evidence = self.evidence
+        self._reading_through = frozenset(filter(self._reads_through, view.stores[1:]))
+        if options.rehash or view.folders.issuperset(view.stores):
+            evidence.read_bytes(doubt_checksums=options.rehash)
+            evidence.read_metadata()
+        elif evidence.hashes_disagree:
+            evidence.read_bytes()
+        states_python = any(link.entry.requires_python for _, link in subject.links)
+        if evidence.sidecar_is_another_wheels or (states_python and not evidence.metadata):
+            evidence.read_metadata()
+        self.findings = self._judged()
+        if any(each.check in (*_ABOUT_METADATA, *_ABOUT_HASHES) for each in self.findings):
+            self.look_closer()
+
+    def look_closer(self, *, at_bytes: bool = False) -> None:
+        """Judges again, by the wheel's own METADATA."""
+        if at_bytes:
+            self.evidence.read_bytes()
+        self.evidence.read_metadata()
+        self.findings = self._judged()
+
+    def _reads_through(self, mirror: str) -> bool:
+        ours, theirs = self.evidence.held[self.primary], self.evidence.held[mirror]
+        location = self.subject.location
+        lacking = [location.key] if ours.wheel and not theirs.wheel else []
+        lacking += [location.sidecar_key] if ours.sidecar and not theirs.sidecar else []
+        lacking += [
+            k for k, held in self._pages.items() if self.primary in held and mirror not in held
+        ]
+        return bool(lacking) and self._view.reads_through(mirror, lacking[0])
+
+    def differences(self, copies: dict[str, Copy], wheel: Expectation) -> list[Difference]:
+        """What the judge says if the stores hold these copies."""
+        is_indexed = (
+            manage_v2.needs_native_checksums(self._site) and self.primary in self._view.buckets
+        )
+        snapshot = Snapshot(
+            self._view.stores,
+            self._pages,
+            {wheel.location.key: copies},
+            self._view.hosts,
+            self._reading_through,
+            is_indexed and self._site.primary.features.native_sha256,
+        )
+        return differences(snapshot, [wheel])
+
+    def _judged(self) -> list[Finding]:
+        evidence, subject = self.evidence, self.subject
+        owns_links = bool(subject.pages.shared) or not evidence.wheels
+        wheel = Expectation(subject.location, subject.pages, owns_links=owns_links)
+        found = self.differences(evidence.copies(), wheel)
+        is_clear = self.primary not in evidence.wheels or evidence.primary_is_vouched_for()
+        if refuted := {
+            s for s, sha256 in evidence.checksums.items() if sha256 != evidence.sha256(s)
+        }:
+            published = self.differences(evidence.copies(as_published=True), wheel)
+            found = [d for d in found if not (d.check == "wheel-differs" and d.store in refuted)]
+            found = found if is_clear else [d for d in found if d.check != "link-hash-wrong"]
+            found += [d for d in published if d.store in refuted and d.check in _ABOUT_HASHES[1:]]
+        kept = map(self._finding, filter(self._counts, found))
+        findings = list(dict.fromkeys([*kept, *self._missing_checksums()]))
+        if obstacle := self._obstacle(is_clear):
+            return [
+                replace(
+                    each,
+                    message=each.message
+                    + _UNCLEAR * (each.check in _ABOUT_HASHES and not is_clear),
+                    fixable=False,
+                    own_remedy=obstacle if each.fixable else each.own_remedy,
+                )
+                for each in findings
+            ]
+        return self._without_forbidden_overwrite(findings)
+
+    def _counts(self, difference: Difference) -> bool:
+        check, store, evidence = difference.check, difference.store, self.evidence
+        if not evidence.wheels:
+            return check == "sidecar-orphaned" or (
+                check == "link-dead" and store in self._pages[difference.key]
+            )
+        if check == "sidecar-missing" and store in self._reading_through:
+            return not evidence.held[self.primary].sidecar
+        if check == "sidecar-missing" and difference.severity == "note":
+            return store in self._view.buckets | self._view.folders
+        if check == "wheel-unreadable":
+            return store == next(iter(evidence.wheels))
+        # A wheel that one store has is missing from the others, and is not dead or orphaned.
+        return check not in ("link-dead", "sidecar-orphaned", "link-unchecked", "checksum-missing")
+
+    def _finding(self, difference: Difference) -> Finding:
+        check, store, key = difference.check, difference.store, difference.key
+        severity, message = Severity(difference.severity), difference.problem
+        if key in self._pages and store not in self._pages[key]:
+            check, severity = "link-missing", Severity.ERROR
+            message = (
+                f"does not list {self.subject.location.filename}, as this store lacks the page"
+            )
+        elif check == "link-hash-missing":
+            message = message.replace(
+                f"has #sha256=(none), not {self.evidence.sha256(store)}", "has no hash"
+            )
+        elif check == "sidecar-orphaned":
+            severity, message = Severity.WARNING, "is left over from a wheel that is gone"
+        elif check == "wheel-missing":
+            leading = (link.destination for _, link in self.subject.links if link.destination)
+            is_linked = any(each.store == store for each in leading)
+            severity = Severity.ERROR if is_linked else Severity.WARNING
+            message += ", and links lead to it" if is_linked else ", though no link leads to it"
+        return self._about(check, severity, store, key, message.replace(UNREAD, "unknown"))
+
+    def _about(self, check: str, severity: Severity, store: str, key: str, message: str) -> Finding:
+        about = (self.subject.location.key, key, self.subject.name.project)
+        return Finding(
+            check, severity, self._view.url(store, key), message, about, check != "wheel-unreadable"
+        )
+
+    def _missing_checksums(self) -> Iterator[Finding]:
+        """Where the channel does not say, only an indexer that reads checksums needs them."""
+        pages, evidence = self.subject.pages, self.evidence
+        is_needed = pages.hashes or (pages.hashed and manage_v2.needs_native_checksums(self._site))
+        for store in evidence.wheels if is_needed else ():
+            if store in self._view.buckets and store not in evidence.checksums:
+                severity = Severity.ERROR if store == self.primary else Severity.WARNING
+                key = self.subject.location.key
+                yield self._about(
+                    "checksum-missing", severity, store, key, "has no stored checksum"
+                )
+
+    def _obstacle(self, is_clear: bool) -> str:
+        """What has to be done before `--fix` can touch this wheel."""
+        wheels = self.evidence.wheels
+        if wheels and self.primary not in wheels:
+            return (
+                f"Only {' and '.join(map(str.upper, wheels))} has the wheel. Upload it to the "
+                "primary, or delete it there too; then run `wheelmend check --fix`."
+            )
+        if self.evidence.metadata is None:
+            return "Upload a readable wheel to the primary, then run `wheelmend check --fix`."
+        return "" if is_clear else _DECIDE
+
+    def overwrites(self, finding: Finding) -> bool:
+        """Whether mending it writes the primary's wheel."""
+        where = self._view.url(self.primary, self.subject.location.key)
+        return finding.check.startswith("checksum-") and finding.where == where
+
+    def _without_forbidden_overwrite(self, findings: list[Finding]) -> list[Finding]:
+        channel = self._site.channel(self.subject.location.channel)
+        if self._options.overwrite_release or not channel.settings.immutable:
+            return findings
+        remedy = (
+            f"Storing the checksum overwrites a wheel of the immutable {channel.name} channel, "
+            "which hides it from `uv --exclude-newer` with an earlier date. Allow that with "
+            "`wheelmend check --fix --overwrite-release`."
+        )
+        # Nothing may be rewritten to agree with a checksum that stays wrong.
+        blocks_all = any(f.check == "checksum-wrong" and self.overwrites(f) for f in findings)
+        return [
+            replace(each, fixable=False, own_remedy=remedy)
+            if blocks_all or self.overwrites(each)
+            else each
+            for each in findings
+        ]

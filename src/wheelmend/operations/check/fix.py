@@ -1,0 +1,80 @@
+"""`check --fix`: one run that mends a channel's findings, and changes no wheel's bytes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from wheelmend.index.catalog import Catalog
+from wheelmend.index.selection import spelled
+from wheelmend.operations import steps
+from wheelmend.operations.check.examine import Options
+from wheelmend.operations.check.findings import Finding
+from wheelmend.operations.check.scope import Scope
+from wheelmend.operations.check.survey import Purpose, Survey, survey
+from wheelmend.operations.operation import Operation
+from wheelmend.operations.results import Report
+from wheelmend.transaction.changes import Change
+
+
+@dataclass(frozen=True)
+class Fixing:
+    """What `--fix` did, or would do."""
+
+    report: Report
+    mended: list[Finding]
+    overwrites: int
+    """Of the primary's wheels, each with the same bytes."""
+    mirror_copies: int
+    bytes_to_move: int
+    """The size of each wheel that is written, once for each store."""
+
+
+class CheckFix(Operation):
+    """Its plan is a survey of the channel."""
+
+    name = "check"
+
+    def __init__(self, scope: Scope, options: Options, purpose: Purpose) -> None:
+        self._scope, self._options, self._purpose = scope, options, purpose
+        self.found = Survey()
+
+    def command(self) -> dict[str, Any]:
+        waivers = [list(pair) for pair in self._options.waivers.pairs]
+        return {"selection": spelled(self._scope.selections), "waive": waivers}
+
+    def plan(self, catalog: Catalog) -> list[Change]:
+        # A run that was just finished may have dropped the selection's last link.
+        is_resumed = self._scope.site.reporter.run_id is not None
+        self.found = survey(self._scope, self._options, self._purpose, may_be_empty=is_resumed)
+        corrected = (each.change.sha256 for each in self.found.mends if each.corrects_checksum)
+        self.accepted_sha256 = tuple(filter(None, corrected))
+        return [each.change for each in self.found.mends]
+
+
+def fix(
+    scope: Scope, options: Options, checks: steps.Checks, *, dry_run: bool
+) -> tuple[Survey, Fixing]:
+    """After a real run, the survey is a new one, so that it shows what is left."""
+    site, operation = scope.site, CheckFix(scope, options, "dry-run" if dry_run else "fix")
+    report = steps.plan(site, operation) if dry_run else steps.carry_out(site, operation, checks)
+    before = now = operation.found
+    if dry_run:
+        keys = {each.change.key for each in before.mends}
+        mended = [each for each in before.findings if each.fixable and each.about[0] in keys]
+    else:
+        # It looks as closely as the first, so that what was left in doubt is still said to be.
+        now = survey(scope, options, "fix", may_be_empty=True) if before.mends else before
+        left = {(each.check, each.where, each.about) for each in now.findings}
+        mended = [
+            f for f in before.findings if f.fixable and (f.check, f.where, f.about) not in left
+        ]
+    if checked := report.verification:
+        # The new survey speaks for the stores, and knows what is waived. This adds the CDN.
+        public = tuple(m for m in checked.mismatches if m.where.startswith(("http://", "https://")))
+        report = replace(report, verification=replace(checked, mismatches=public))
+    return now, Fixing(
+        report,
+        mended,
+        sum(each.change.writes_primary for each in before.mends),
+        sum(each.mirror_copies for each in before.mends),
+        sum(each.size * (each.change.writes_primary + each.mirror_copies) for each in before.mends),
+    )

@@ -1,0 +1,81 @@
+"""Which keys a store really holds, from as few listings as can tell."""
+
+import threading
+from collections.abc import Iterable
+
+from wheelmend.operations.check.scope import Scope, project_of
+from wheelmend.store.base import Listing, Store
+from wheelmend.threads import in_parallel
+
+_FOLDERS_AT_ONCE = 4  # A listing of 100,000 keys takes tens of megabytes.
+
+
+class Listings:
+    """Lists the channel's roots at once, and any other folder when a link leads there."""
+
+    def __init__(self, store: Store, scope: Scope) -> None:
+        self._store, self._scope, self._projects = store, scope, scope.projects
+        self.etags: dict[str, str] = {}
+        """By key. Of wheels and sidecars, only the selected projects' are kept."""
+        self.wheels: dict[str, set[str]] = {}
+        """By project: the keys of its wheels, and of those that only a sidecar is left of."""
+        self._trees: list[str] = []
+        self._folders: set[str] = set()
+        self._locks: dict[str, threading.Lock] = {}
+
+        roots = {each.root for each in scope.channel.patterns if not each.has("folder")}
+        outer = [r for r in roots if not any(r != other and r.startswith(other) for other in roots)]
+        channels = scope.site.channels.values()
+        others = {p.root for each in channels for p in each.patterns if not p.has("folder")}
+        self._foreign = {
+            root for root in others - roots if not any(r.startswith(root) for r in roots)
+        }
+        for root in outer:
+            self._descend(root)
+        in_parallel(lambda tree: self._keep(store.listing(tree, "")), self._trees, _FOLDERS_AT_ONCE)
+        self._listed_trees = set(self._trees)
+
+    def _descend(self, folder: str) -> None:
+        """Goes level by level only where a folder has something to pass over."""
+        channel = self._scope.channel
+        has_variants = channel.variant_pattern and channel.wheels and folder == channel.wheels.root
+        may_narrow = has_variants and self._scope.named_variants
+        if not (may_narrow or any(root.startswith(folder) for root in self._foreign)):
+            self._trees.append(folder)
+            return
+        listing = self._store.listing(folder)
+        self._keep(listing)
+        self._folders.add(folder)
+        for group in listing.groups:
+            name = group[len(folder) : -1]
+            is_variant = channel.variant_pattern and channel.variant_pattern.fullmatch(name)
+            is_unwanted = may_narrow and is_variant and not self._scope.has_variant(name)
+            if not (is_unwanted or group in self._foreign):
+                self._descend(group)
+
+    def _keep(self, listing: Listing) -> None:
+        for key, file in listing.files.items():
+            if (wheel := key.removesuffix(".metadata")).endswith(".whl"):
+                project = project_of(wheel)
+                if self._projects is not None and project not in self._projects:
+                    continue
+                self.wheels.setdefault(project, set()).add(wheel)
+            self.etags[key] = file.etag
+
+    def cover(self, keys: Iterable[str]) -> None:
+        """Makes sure that `etags` tells the truth about these keys."""
+
+        def is_listed(folder: str) -> bool:
+            above = (
+                folder[: end + 1] for end in range(-1, len(folder)) if end < 0 or folder[end] == "/"
+            )
+            return folder in self._folders or not self._listed_trees.isdisjoint(above)
+
+        def list_once(folder: str) -> None:
+            with self._locks.setdefault(folder, threading.Lock()):
+                if folder not in self._folders:
+                    self._keep(self._store.listing(folder))
+                    self._folders.add(folder)
+
+        folders = {key[: key.rfind("/") + 1] for key in keys}
+        in_parallel(list_once, [each for each in folders if not is_listed(each)], _FOLDERS_AT_ONCE)

@@ -1,0 +1,82 @@
+"""What is amiss with a project's releases as wholes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from packaging.version import Version
+
+from wheelmend.audit.findings import Severity, some
+from wheelmend.audit.release import Matrix, Sibling, matrix_holes
+from wheelmend.index.selection import runs_on
+from wheelmend.operations.check.findings import Finding
+from wheelmend.operations.check.project import Subject
+from wheelmend.operations.check.scope import Scope
+from wheelmend.operations.check.view import View
+from wheelmend.site.channel import Location
+
+
+def release_of(subject: Subject) -> Version:
+    """Its version without the label, which all variants share."""
+    return Version(subject.name.parsed_version.public)
+
+
+def page_of(scope: Scope, view: View, variant: str, subject: Subject) -> str:
+    """The URL of the page where that variant lists the wheel's project, else of the wheel."""
+    values = {"project": subject.name.project, "version": subject.name.parsed_version.public}
+    return view.url(
+        view.stores[0], [*scope.channel.own_pages(variant, **values), subject.location.key][0]
+    )
+
+
+def unlisted(scope: Scope, view: View, subjects: Sequence[Subject]) -> Iterator[Finding]:
+    """One note for each variant, about a project's wheels whose version no page lists."""
+    by_variant: dict[str, list[Subject]] = defaultdict(list)
+    for subject in subjects:
+        by_variant[subject.location.variant].append(subject)
+    for variant, alike in by_variant.items():
+        names = sorted((each.name for each in alike), key=lambda n: n.parsed_version, reverse=True)
+        project, versions = names[0].project, some(name.version for name in names)
+        message = f"does not list {project} {versions}: "
+        message += f"{len(alike):,} stored wheel(s), such as {names[0]}"
+        yield Finding(
+            "unlisted", Severity.NOTE, page_of(scope, view, variant, alike[0]), message, (project,)
+        )
+
+
+def winning_build_tags(subjects: Sequence[Subject]) -> list[Location]:
+    """The wheels on offer with a build tag that no other outranks. Only these can be stale."""
+    offered = (each for each in subjects if each.name.build and each.is_offered)
+    best = {
+        (each.location.folder, replace(each.name, build="")): each.location
+        for each in sorted(offered, key=lambda each: each.name.build_order)
+    }
+    return list(best.values())
+
+
+def holes(scope: Scope, view: View, subjects: Sequence[Subject]) -> Iterator[Finding]:
+    """Among a project's wheels. Those of older releases are history, and only notes."""
+    releases: dict[Version, list[Subject]] = defaultdict(list)
+    for subject in subjects if scope.has_whole_releases else ():
+        releases[release_of(subject)].append(subject)
+    newest = max(releases, default=None)
+    for version, wheels in releases.items():
+        first = wheels[0]
+        asking = [each for each in scope.selecting(first.name, first.variants[0]) if each.version]
+        siblings = [
+            Sibling(each.name, variant, None) for each in wheels for variant in each.variants
+        ]
+        spelled = {each.variant.lower(): each.variant for each in siblings}
+        variants = (
+            [spelled.get(each, each) for each in scope.named_variants]
+            if len(scope.selections) == len(asking) == 1
+            else []
+        )
+        matrix = Matrix(runs_on, variants, [python for each in asking for python in each.pythons])
+        severity = Severity.WARNING if asking or version == newest else Severity.NOTE
+        for variant, hole in matrix_holes(siblings, matrix):
+            project, where = first.name.project, page_of(scope, view, variant, first)
+            about = (project, f"{project}-{version}")
+            yield Finding(
+                "matrix-hole", severity, where, f"in {project} {version}, {hole.message}", about
+            )

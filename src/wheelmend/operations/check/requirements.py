@@ -1,0 +1,186 @@
+"""Finds the requirements that nothing on the same index satisfies.
+
+With --index-url, an installer has nowhere else to look. It then fails, or falls back to an old
+version without a word. But many an index leaves its dependencies to PyPI, so a project that an
+index lacks altogether is a warning only if the index has most of the others.
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from wheelmend.audit.findings import Severity, some
+from wheelmend.binary.platforms import Machine, machines_of
+from wheelmend.errors import BadWheelError
+from wheelmend.index.catalog import wheel_name
+from wheelmend.index.selection import runs_on
+from wheelmend.operations.check.findings import Finding
+from wheelmend.operations.check.project import SDIST_ENDINGS, PageGroup
+from wheelmend.operations.check.scope import Scope
+from wheelmend.operations.check.view import View
+from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
+from wheelmend.wheel.metadata import MetadataFields
+from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.variant import TOP_LEVEL
+
+# For a wheel whose tags leave it open, a marker has to hold on all of these.
+_ANY_PYTHON = ("3.9", "3.99")
+_ANY_MACHINE = (Machine("Linux", "x86_64"), Machine("Windows", "amd64"), Machine("macOS", "arm64"))
+_SYSTEMS = {
+    "Linux": {"platform_system": "Linux", "sys_platform": "linux", "os_name": "posix"},
+    "macOS": {"platform_system": "Darwin", "sys_platform": "darwin", "os_name": "posix"},
+    "Windows": {"platform_system": "Windows", "sys_platform": "win32", "os_name": "nt"},
+}
+Offers = dict[Version, list[WheelName | None]]
+"""The files of one project on one index. None is a source distribution."""
+
+
+class Need(NamedTuple):
+    """One requirement of the wheels with one interpreter and platform."""
+
+    variant: str
+    project: str
+    line: str
+    interpreter: str
+    platform: str
+    is_current: bool
+    """Whether it is of the project's newest version there, or of one that was asked for."""
+
+
+Needs = dict[Need, tuple[WheelName, str]]
+"""Each with a wheel that has it, and that wheel's key."""
+
+
+def lines_of(metadata: bytes, name: WheelName) -> tuple[str, ...]:
+    """The requirements that hold wherever the wheel is installed, without extras."""
+    with suppress(BadWheelError):
+        lines = MetadataFields.parse(metadata).values("Requires-Dist")
+        return tuple(
+            sys.intern(each) for each in lines if _applies(each, name.interpreter, name.platform)
+        )
+    return ()
+
+
+_parsed = lru_cache(maxsize=4096)(Requirement)
+
+
+@lru_cache(maxsize=16384)
+def _applies(line: str, interpreter: str, platform: str) -> bool:
+    pythons = [interpreter.removesuffix("t")] if interpreter[0].isdigit() else _ANY_PYTHON
+    environments = (
+        _SYSTEMS[machine.system]
+        | {"python_version": python, "python_full_version": f"{python}.0", "extra": ""}
+        | {
+            "platform_machine": machine.processor.upper()
+            if machine.system == "Windows"
+            else machine.processor
+        }
+        for python, machine in product(pythons, machines_of(platform) or _ANY_MACHINE)
+    )
+    with suppress(ValueError, KeyError, RecursionError):  # A malformed line is for `audit` to name.
+        requirement = _parsed(line)
+        marker = requirement.marker
+        return not requirement.url and (not marker or all(map(marker.evaluate, environments)))
+    return False
+
+
+def _fits(offer: WheelName | None, need: Need) -> bool:
+    if offer is None:
+        return True
+    ours, theirs = ({m[:2] for m in machines_of(each)} for each in (need.platform, offer.platform))
+    has_python = not need.interpreter[0].isdigit() or runs_on(offer, need.interpreter)
+    return has_python and bool(ours & theirs or not (ours and theirs))
+
+
+def _offers(view: View, project: str, flat: PageGroup) -> dict[str, Offers]:
+    """By variant. Links that lead off the site count."""
+    by_variant: dict[str, Offers] = defaultdict(lambda: defaultdict(list))
+    for group in (flat, PageGroup(view, view.page_names(project), view.stores[:1])):
+        for key, contents in group.contents.get(project, {}).items():
+            offers = by_variant[group.names[key].variant]
+            for filename in contents.filenames:
+                if name := wheel_name(filename):
+                    offers[name.parsed_version].append(name)
+                elif filename.endswith(SDIST_ENDINGS):
+                    with suppress(InvalidVersion):
+                        stem = filename.removesuffix(".tar.gz").removesuffix(".zip")
+                        offers[Version(stem.rpartition("-")[2])].append(None)
+    return by_variant
+
+
+def _index_of(scope: Scope, variant: str) -> str:
+    return variant if any(each.has("variant") for each in scope.channel.pages) else TOP_LEVEL
+
+
+def _unmet(scope: Scope, needs: list[Need], by_variant: dict[str, Offers]) -> dict[Need, str]:
+    """Each with what the index has in its place, which is empty if it lacks the project."""
+    unmet = {}
+    matching: dict[tuple[str, str], list[WheelName | None]] = {}
+    for need in needs:
+        offers = by_variant.get(_index_of(scope, need.variant), {})
+        if (need.variant, need.line) not in matching:
+            versions = _parsed(need.line).specifier.filter(offers, prereleases=True)
+            matching[need.variant, need.line] = [file for each in versions for file in offers[each]]
+        if not (files := matching[need.variant, need.line]):
+            newest = some(map(str, sorted(offers, reverse=True)), 3)
+            unmet[need] = f"only {newest}" if offers else ""
+        elif not any(_fits(file, need) for file in files):
+            unmet[need] = "it only for other Pythons or platforms"
+    return unmet
+
+
+def unsatisfied(scope: Scope, view: View, flat: PageGroup, needs: Needs) -> Iterator[Finding]:
+    """One finding for each project on an index, and each project that it requires."""
+    by_required: dict[str, list[Need]] = defaultdict(list)
+    for need in sorted(needs):
+        by_required[canonicalize_name(_parsed(need.line).name)].append(need)
+    results = in_parallel(
+        lambda project: _unmet(scope, by_required[project], _offers(view, project, flat)),
+        by_required,
+        DIRECTORIES_AT_ONCE,
+    )
+    required: dict[str, set[str]] = defaultdict(set)
+    absent: dict[str, set[str]] = defaultdict(set)
+    groups: dict[tuple[str, str, str], list[tuple[Need, str]]] = defaultdict(list)
+    for (project, alike), unmet in zip(by_required.items(), results, strict=True):
+        for need in alike:
+            required[need.variant].add(project)
+        for need, instead in unmet.items():
+            groups[need.variant, need.project, project].append((need, instead))
+            absent[need.variant].update([] if instead else [project])
+
+    left_to_pypi: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
+    for (variant, project, wanted), found in groups.items():
+        need, instead = max(
+            found, key=lambda each: (each[0].is_current, needs[each[0]][0].parsed_version)
+        )
+        (name, key), requirement = needs[need], _parsed(need.line)
+        is_certain = instead or any("+" in each.version for each in requirement.specifier)
+        if not is_certain and 2 * len(absent[variant]) > len(required[variant]):
+            left_to_pypi[variant, project].append((wanted, key))
+            continue
+        severity = Severity.ERROR if is_certain and need.is_current else Severity.WARNING
+        if name.parsed_version.is_devrelease and not need.is_current:
+            severity = Severity.NOTE  # Indexers prune what old nightlies need.
+        has = f"has {instead}" if instead else f"has no {wanted}"
+        message = f"requires {requirement.name}{requirement.specifier}, but its index {has}"
+        where = view.url(view.stores[0], key)
+        yield Finding("requirement-unsatisfied", severity, where, message, (key, project, wanted))
+    for (_, project), lacking in left_to_pypi.items():
+        key, names = lacking[0][1], some((name for name, _ in lacking), 20)
+        yield Finding(
+            "requirement-unsatisfied",
+            Severity.NOTE,
+            view.url(view.stores[0], key),
+            f"{project} requires {names}, which its index leaves to PyPI",
+            (key, project),
+            own_remedy="Nothing, if users add this index with --extra-index-url or --find-links.",
+        )

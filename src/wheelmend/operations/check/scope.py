@@ -1,0 +1,103 @@
+"""Which part of a channel is checked."""
+
+import posixpath
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from wheelmend.index.selection import ALL_VARIANTS, Selection, Selections
+from wheelmend.site.channel import Channel
+from wheelmend.site.site import Site
+from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.variant import TOP_LEVEL, variant_as_typed
+
+
+class PageName(NamedTuple):
+    """A page's key, with what the channel's pattern says about it."""
+
+    key: str
+    variant: str
+    project: str | None
+    """None for a flat page, which lists any project."""
+
+
+def project_of(key: str) -> str:
+    """Of a wheel or its sidecar, without parsing the whole name."""
+    return canonicalize_name(key.rpartition("/")[2].partition("-")[0])
+
+
+def _filename(selection: Selection) -> str:
+    return posixpath.basename(unquote(urlsplit(selection.wheel).path))
+
+
+def _variants(selection: Selection) -> set[str]:
+    typed = {each for word in selection.variants for each in (word.lower(), variant_as_typed(word))}
+    return set() if ALL_VARIANTS in typed else typed
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A selection may leave its project or its version empty, which stands for all."""
+
+    site: Site
+    channel: Channel
+    selections: Selections
+
+    @property
+    def projects(self) -> set[str] | None:
+        """None for all."""
+        named = {project_of(_filename(s)) if s.wheel else s.package for s in self.selections}
+        return None if "" in named else named
+
+    @property
+    def named_variants(self) -> list[str]:
+        """In lower case."""
+        return sorted(
+            {variant_as_typed(w) for s in self.selections if _variants(s) for w in s.variants}
+        )
+
+    def has_variant(self, variant: str) -> bool:
+        return any(variant.lower() in (_variants(s) or [variant.lower()]) for s in self.selections)
+
+    def selecting(self, name: WheelName, variant: str) -> list[Selection]:
+        """The selections that have this wheel."""
+
+        def has(each: Selection) -> bool:
+            if each.wheel:
+                return _filename(each).lower() == str(name).lower()
+            is_project = each.package in ("", name.project)
+            return is_project and (not each.version or each.has_version(name))
+
+        return [
+            each
+            for each in self.selections
+            if has(each) and variant.lower() in (_variants(each) or [variant.lower()])
+            if each.has_python(name) and each.has_platform(name) and not each.leaves_out(name)
+        ]
+
+    @property
+    def has_whole_releases(self) -> bool:
+        """Whether a wheel that is not selected is one that was not published."""
+        return not any(each.wheel or each.excludes for each in self.selections)
+
+    @property
+    def is_whole_projects(self) -> bool:
+        narrowed = (s.version or s.pythons or s.platforms for s in self.selections)
+        return self.has_whole_releases and not any(narrowed)
+
+    def page_name(self, key: str) -> PageName | None:
+        """None unless the key is one of the channel's pages. Those with {folder} are not known."""
+        for pattern in self.channel.pages:
+            values = None if pattern.has("folder") else pattern.match(key)
+            if values and (
+                values["variant"] == TOP_LEVEL or self.channel.may_be_variant(values["variant"])
+            ):
+                with suppress(InvalidVersion):
+                    Version(values.get("version", "0"))
+                    project = canonicalize_name(values["project"]) if "project" in values else None
+                    return PageName(key, values["variant"], project)
+        return None

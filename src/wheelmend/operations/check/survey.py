@@ -1,0 +1,234 @@
+"""Goes through a channel, a few projects at a time, and collects its findings."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from packaging.version import Version
+
+from wheelmend.audit.findings import Severity
+from wheelmend.errors import AccessError, NoMatchError
+from wheelmend.index.selection import Selection
+from wheelmend.operations.check import releases, requirements
+from wheelmend.operations.check.examine import Examination, Options
+from wheelmend.operations.check.findings import Finding
+from wheelmend.operations.check.mending import Mend, mend_for
+from wheelmend.operations.check.project import PageGroup, Project, Subject
+from wheelmend.operations.check.scope import Scope
+from wheelmend.operations.check.view import StoreView, View
+from wheelmend.operations.reissues import Reissues
+from wheelmend.operations.runs import list_runs
+from wheelmend.site.channel import Location
+from wheelmend.threads import REQUESTS_AT_ONCE, in_parallel
+
+_PROJECTS_AT_ONCE = 2
+_WORTH_A_NOTE = 500
+Purpose = Literal["report", "dry-run", "fix"]
+
+
+@dataclass
+class Survey:
+    """The result of `check`."""
+
+    findings: list[Finding] = field(default_factory=list)
+    """The gravest first."""
+    waived: list[Finding] = field(default_factory=list)
+    wheels: int = 0
+    projects: int = 0
+    unseen: list[str] = field(default_factory=list)
+    """What was not looked at, in sentences."""
+    mends: list[Mend] = field(default_factory=list)
+
+
+class _Examined(NamedTuple):
+    """The little that is kept of a wheel."""
+
+    findings: list[Finding]
+    mend: Mend | None
+    requirements: tuple[str, ...]
+    is_stored: bool
+    is_hashed: bool
+    is_opened: bool
+
+
+def survey(
+    scope: Scope, options: Options, purpose: Purpose = "report", *, may_be_empty: bool = False
+) -> Survey:
+    """Writes nothing. Raises NoMatchError for a selection that has no wheel."""
+    if purpose != "report" or scope.site.can_read_primary:
+        view: View = StoreView(scope)
+    else:
+        from wheelmend.operations.check.public_view import PublicView
+
+        view = PublicView(scope)
+    return _Surveyor(scope, view, options, purpose).run(may_be_empty)
+
+
+class _Surveyor:
+    def __init__(self, scope: Scope, view: View, options: Options, purpose: Purpose) -> None:
+        self._scope, self._view, self._options, self._purpose = scope, view, options, purpose
+        self._flat = PageGroup(view, view.page_names(None), view.stores)
+        self._findings, self._mends = list(self._flat.unreadable), list[Mend]()
+        self._needs: requirements.Needs = {}
+        self._matched: set[Selection] = set()
+        self._variants: set[str] = set()
+        self._tagged: list[Location] = []
+
+    def run(self, may_be_empty: bool) -> Survey:
+        scope, view = self._scope, self._view
+        projects = sorted(scope.projects or view.projects() | self._flat.contents.keys())
+        tally = sum(in_parallel(self._project, projects, _PROJECTS_AT_ONCE), Counter[str]())
+        if not (may_be_empty or any(each.check == "page-unreadable" for each in self._findings)):
+            self._require_matches()
+        self._findings += requirements.unsatisfied(scope, view, self._flat, self._needs)
+        result = Survey(wheels=tally["wheels"], projects=tally["projects"])
+        result.unseen, result.mends = (
+            list(self._unseen(tally)),
+            sorted(self._mends, key=lambda m: m.change.key),
+        )
+        if isinstance(view, StoreView):
+            try:
+                self._findings += [*self._open_runs(), *self._stale_reissues()]
+            except AccessError as error:
+                result.unseen.append(
+                    f"Open runs and stale reissues were not looked for. {error.cause}"
+                )
+        order = list(Severity)
+        for finding in sorted(
+            self._findings, key=lambda f: (order.index(f.severity), f.check, f.where, f.message)
+        ):
+            (result.waived if self._options.waivers.cover(finding) else result.findings).append(
+                finding
+            )
+        return result
+
+    def _require_matches(self) -> None:
+        scope, site = self._scope, self._scope.site
+        for each in (each for each in scope.selections if each not in self._matched):
+            what = (
+                each.wheel.rpartition("/")[2].partition("?")[0]
+                or f"{each.package} {each.version}".strip()
+            )
+            remedy = f'Check the selection and --channel, and "pages" in {site.origin}.'
+            if not isinstance(self._view, StoreView):
+                remedy += (
+                    " Without credentials, name what no page lists with --package and --variant."
+                )
+            raise NoMatchError(
+                f"No wheel of the {scope.channel.name} channel at "
+                f"{self._view.url(self._view.stores[0], '')} matches {what or 'the selection'}.",
+                remedy,
+            )
+        for variant in sorted(set(scope.named_variants) - self._variants):
+            site.reporter.warn(f"The variant {variant} has no wheel that is selected.")
+
+    def _project(self, name: str) -> Counter[str]:
+        scope, view = self._scope, self._view
+        project = Project(scope, view, name, self._flat)
+        subjects = project.subjects()
+        if len(subjects) >= _WORTH_A_NOTE:
+            scope.site.reporter.note(f"Checking {len(subjects):,} wheels of {name}.")
+        newest: dict[str, Version] = {}
+        for subject in subjects:
+            for variant in subject.variants:
+                self._matched.update(scope.selecting(subject.name, variant))
+                self._variants.add(variant.lower())
+                if subject.links:
+                    release = releases.release_of(subject)
+                    newest[variant] = max(release, newest.get(variant, release))
+
+        def is_current(subject: Subject, variant: str) -> bool:
+            is_named = any(each.version for each in scope.selecting(subject.name, variant))
+            return is_named or newest.get(variant) == releases.release_of(subject)
+
+        def examine(subject: Subject) -> _Examined:
+            return self._examine(
+                project, subject, any(is_current(subject, v) for v in subject.variants)
+            )
+
+        examined = list(
+            zip(subjects, in_parallel(examine, subjects, REQUESTS_AT_ONCE), strict=True)
+        )
+        ours = [
+            s
+            for s, found in examined
+            if found.is_stored and s.location.channel == scope.channel.name
+        ]
+        findings = [*project.unreadable, *project.dead_sdists()]
+        findings += releases.unlisted(scope, view, [s for s in ours if not s.pages.keys])
+        findings += releases.holes(scope, view, [s for s in ours if s.pages.keys])
+        self._tagged.extend(releases.winning_build_tags(ours))
+        tally = Counter(projects=int(bool(subjects)), wheels=len(subjects))
+        for subject, found in examined:
+            findings += found.findings
+            self._mends.extend(filter(None, [found.mend]))
+            tally.update(
+                unhashed=found.is_stored and not found.is_hashed,
+                unopened=found.is_stored and not found.is_opened,
+            )
+            wheel = subject.name
+            for variant in subject.variants:
+                current = is_current(subject, variant)
+                for line in found.requirements:
+                    need = requirements.Need(
+                        variant, name, line, wheel.interpreter, wheel.platform, current
+                    )
+                    self._needs[need] = wheel, subject.location.key
+        self._findings.extend(findings)
+        return tally
+
+    def _examine(self, project: Project, subject: Subject, is_current: bool) -> _Examined:
+        examination = Examination(self._scope, self._view, self._options, subject, project.pages)
+        evidence, mend = examination.evidence, None
+        is_offered = bool(evidence.wheels) and subject.is_offered
+        if is_offered and is_current and evidence.metadata == b"":
+            examination.look_closer()
+        if self._purpose != "report":
+            for_real = self._purpose == "fix"
+            mend = mend_for(self._view, examination, self._options.waivers, for_real=for_real)
+        lines = requirements.lines_of(evidence.metadata or b"", subject.name) if is_offered else ()
+        is_stored = examination.primary in evidence.wheels
+        return _Examined(
+            examination.findings, mend, lines, is_stored, bool(evidence.hashes), evidence.is_opened
+        )
+
+    def _open_runs(self) -> Iterator[Finding]:
+        scope = self._scope
+        for run in (each for each in list_runs(scope.site) if each.state.is_open):
+            ours = (c.location for c in run.changes if c.location.channel == scope.channel.name)
+            if keys := [each.key for each in ours if scope.selecting(each.name, each.variant)]:
+                message = f"the {run.operation} run {run.id} is still {run.state}"
+                message += ", and may be partly live" if run.began_commit else ""
+                where = scope.site.primary.vault.url(f"runs/{run.id}")
+                yield Finding("run-open", Severity.WARNING, where, message, tuple(keys))
+
+    def _stale_reissues(self) -> Iterator[Finding]:
+        reissues = Reissues(self._scope.site)
+        for stale in filter(None, map(reissues.stale, self._tagged)):
+            key, message = stale.reissue.key, stale.problem.removesuffix(".")
+            where, about = (
+                self._view.url(self._view.stores[0], key),
+                (key, stale.reissue.name.project),
+            )
+            yield Finding(
+                "reissue-stale", Severity.ERROR, where, message, about, own_remedy=stale.remedy
+            )
+
+    def _unseen(self, tally: Counter[str]) -> Iterator[str]:
+        if not isinstance(self._view, StoreView):
+            yield (
+                "Without credentials, only the pages and the files that they link to were seen: "
+                "not stored checksums, mirrors, wheels without a link, orphaned sidecars, stale "
+                "reissues or open runs."
+            )
+        else:
+            for mirror in self._scope.site.left_out:
+                yield f"{mirror.name.upper()} was skipped, and so were the hashes of links to it."
+        if count := tally["unhashed"]:
+            yield f"The bytes of {count:,} wheel(s) were not hashed; --rehash does that."
+        if count := tally["unopened"]:
+            yield (
+                f"{count:,} wheel(s) were not opened, so a sidecar that is stale but agrees with "
+                "its links would pass; --rehash opens them."
+            )
