@@ -46,14 +46,13 @@ def shim_environment(release, folder):
     }
 
 
+def manage_v2_command(release):
+    return [PYTHON, Path(TEST_INFRA, "s3_management/manage_v2.py").resolve(), release.channel]
+
+
 def run_manage_v2(release, folder):
-    script = Path(TEST_INFRA, "s3_management/manage_v2.py").resolve()
     environment = os.environ | shim_environment(release, folder)
     done = subprocess.run(
-        [PYTHON, script, release.channel],
-        env=environment,
-        cwd=folder,
-        capture_output=True,
-        text=True,
+        manage_v2_command(release), env=environment, cwd=folder, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr

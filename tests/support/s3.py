@@ -32,6 +32,8 @@ class S3Server:
     url: str
     is_minio: bool
     pid: int
+    folder: str = ""
+    """Where MinIO keeps its buckets."""
 
     def cpu_seconds(self):
         fields = Path(f"/proc/{self.pid}/stat").read_text().split()
@@ -80,7 +82,7 @@ def s3_server(minio=HAS_MINIO):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(command, env=environment, **quiet) as process:
             try:
-                server = S3Server(f"http://127.0.0.1:{port}", minio, process.pid)
+                server = S3Server(f"http://127.0.0.1:{port}", minio, process.pid, f"{folder}/data")
                 _wait_for(process, port, server.client)
                 yield server
             finally:
