@@ -40,19 +40,19 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Details:
-    """What a job summary has folded away. A terminal leaves it to --json."""
-
-    caption: str
-    content: Table | Code
-
-
-@dataclass(frozen=True)
 class Code:
     """Text to be pasted or read as it is, under a caption."""
 
     caption: str
     text: str
+
+
+@dataclass(frozen=True)
+class Details:
+    """What a job summary has folded away. A terminal leaves it to --json."""
+
+    caption: str
+    content: Table | Code
 
 
 @dataclass(frozen=True)
