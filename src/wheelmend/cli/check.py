@@ -129,7 +129,7 @@ def _with_fixing(output: Output, fixing: Fixing, site: Site, dry_run: bool) -> O
             "`uv --exclude-newer` with an earlier date. A rollback does not bring that time back."
         )
     if fixing.report.purge:
-        blocks += report.purge_blocks(fixing.report.purge, dry_run)
+        blocks += report.purge_blocks(fixing.report.purge, listed=dry_run)
     if fixing.report.verification and fixing.report.verification.mismatches:
         blocks += report.verification_blocks(fixing.report.verification)
     if fixing.report.run_id:
