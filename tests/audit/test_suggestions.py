@@ -463,6 +463,25 @@ NO_KNOWN_CURE = {
     "a comma in the folder": lambda: {
         "files": {"a,b/libanswer.so.1": answer(), "libuser.so": user(needs=["libanswer.so.1"])}
     },
+    "a dollar in the folder": lambda: {
+        "files": {"$LIB/libanswer.so.1": answer(), "libuser.so": user(needs=["libanswer.so.1"])}
+    },
+    "a path that would hold Python's version": lambda: {
+        "files": {
+            "demo/libanswer.so.1": answer(),
+            "demo-1.0.data/data/lib/libuser.so": user(needs=["libanswer.so.1"]),
+        }
+    },
+    "an exporter with the name of another library": lambda: {
+        "files": {"x/libuser.so": answer(), "libuser.so": user()}
+    },
+    "an exporter that is a module for one Python": lambda: {
+        "files": {f"_c.cpython-{PYTHON}-{machine()}-linux-gnu.so": answer(), "libuser.so": user()},
+        "name": tagged(PLATFORM, f"cp{PYTHON}-cp{PYTHON}"),
+    },
+    "a symlink to another library": lambda: {
+        "files": {"libanswer.so.1": answer(), "libanswer.so": symlink("x/libother.so.1")}
+    },
     "a conflict with an extra": lambda: requires("a<2", "a>=2; extra == 'new'"),
     "three pins": lambda: requires("a==1", "a==2", "a==3"),
     "a wildcard with two meanings": lambda: requires("a>1.8.*"),
@@ -536,6 +555,38 @@ def test_rsmi_init_names_both_exporters_and_links_the_original(tmp_path):
     install("uv", tmp_path / "site", fixed)
     code = f"import ctypes; print(ctypes.CDLL('{tmp_path}/site/demo/libtorch_hip.so').start())"
     assert run_python(tmp_path / "site", code).stdout == "1\n"
+
+
+@pytest.mark.parametrize(
+    ("bundled", "outside", "is_known"),
+    [
+        ("librocm_smi64.so", "libamdhip64.so.7", True),
+        ("librocm_smi64.so", "librocm_smi64.so.7", False),
+        ("librccl.so", "libamdhip64.so.7", False),
+    ],
+)
+def test_with_a_library_outside_the_wheel_the_symbols_name_decides(
+    tmp_path, bundled, outside, is_known
+):
+    smi = "int rsmi_init(void) { return 1; }"
+    hip = "int rsmi_init(void); int start(void) { return rsmi_init(); }"
+    files = {
+        f"demo/{bundled}": library(smi + "int more;", bundled),
+        "demo/libamd_smi.so": library(smi.replace("1", "2"), "libamd_smi.so"),
+        "demo/libtorch_hip.so": library(hip, "libtorch_hip.so", needs=[outside]),
+    }
+    wheel = demo(tmp_path, files, **requires("rocm"))
+
+    [finding] = [each for each in findings(wheel) if each["check"] == "undefined-symbol"]
+
+    assert bool(finding["recipe"]) == is_known
+    if is_known:
+        fixed = cured(wheel, tmp_path)
+        assert verdicts(fixed) == [("missing-library", "note")]
+        install("uv", tmp_path / "site", fixed)
+        (tmp_path / "site/demo" / outside).write_bytes(library(ANSWER, outside).data)
+        code = f"import ctypes; print(ctypes.CDLL('{tmp_path}/site/demo/libtorch_hip.so').start())"
+        assert run_python(tmp_path / "site", code).stdout == "1\n"
 
 
 def test_one_printed_recipe_serves_all_findings_of_a_check(tmp_path):

@@ -152,5 +152,6 @@ def symlinks(subject: Subject) -> Iterator[Finding]:
             message = f"was a symlink, and is now a text file holding {text!r}"
         else:
             continue
-        fixes = mends.alias(by_bare_path[path], subject.binaries) if path in by_bare_path else ()
+        is_bare_name = path in by_bare_path and bare_name(text) == bare_name(path)
+        fixes = mends.alias(by_bare_path[path], subject.binaries) if is_bare_name else ()
         yield Finding(Check.SYMLINK, Severity.ERROR, path, message, fixes)

@@ -33,8 +33,7 @@ def bare_dlopens(subject: Subject) -> Iterator[Finding]:
             severity, doubt = _certainty(binary, bare, target)
             message = f'calls dlopen and names "{bare}", but the wheel bundles only {target.path}'
             fixes = mends.alias(target, versioned[bare]) if severity != Severity.NOTE else ()
-            if fixes and not loader.reaches(binary, target):
-                fixes += (search_paths.reaching(subject, binary, [target]),)
+            fixes = search_paths.with_path_to(subject, binary, target, fixes)
             yield Finding(Check.BARE_DLOPEN, severity, binary.path, message + doubt, fixes)
 
 
@@ -70,7 +69,7 @@ def missing_libraries(subject: Subject) -> Iterator[Finding]:
                 verdicts[_not_bundled(subject, binary, name)].append(name)
         for (severity, reason), names in verdicts.items():
             mendable = all(search_paths.only_copy(subject, name) for name in names)
-            fixes = (search_paths.reaching(subject, binary),) if mendable else ()
+            fixes = search_paths.reaching(subject, binary) if mendable else ()
             message = f"needs {some(names, 12)}: {reason}"
             yield Finding(Check.MISSING_LIBRARY, severity, binary.path, message, fixes)
 
@@ -109,7 +108,7 @@ def absolute_rpaths(subject: Subject) -> Iterator[Finding]:
             if unplaced := search_paths.unplaced(subject, binary):
                 message += f"; no path is known that leads to {some(unplaced, 3)} in its stead"
             else:
-                fixes = (search_paths.reaching(subject, binary),)
+                fixes = search_paths.reaching(subject, binary)
             yield Finding(Check.ABSOLUTE_RPATH, Severity.WARNING, binary.path, message, fixes)
 
 

@@ -7,7 +7,7 @@ from wheelmend.audit import mends, suppliers
 from wheelmend.audit.findings import FixTable
 from wheelmend.audit.scan import Binary
 from wheelmend.audit.subject import Subject
-from wheelmend.binary.elf.search import bare_name, entry_leading_to, folder_named_by
+from wheelmend.binary.elf.search import bare_name, entry_leading_to, folder_named_by, is_portable
 
 # What is left of `$ORIGIN` after one round of quoting too many or too few, in make or a shell.
 _GARBLED_ORIGIN = re.compile(r"""^[\\$'"]*\{?O?RIGIN\}?['"]*(?=/|$)""")
@@ -43,10 +43,23 @@ def unplaced(subject: Subject, binary: Binary) -> list[str]:
     ]
 
 
-def reaching(subject: Subject, binary: Binary, targets: Iterable[Binary] = ()) -> FixTable:
+def with_path_to(
+    subject: Subject, binary: Binary, target: Binary, fixes: tuple[FixTable, ...]
+) -> tuple[FixTable, ...]:
+    """The fixes, and a path to the target if the binary lacks one. Nothing if no path would do."""
+    if not fixes or subject.loader.reaches(binary, target):
+        return fixes
+    path = reaching(subject, binary, [target])
+    return fixes + path if path else ()
+
+
+def reaching(
+    subject: Subject, binary: Binary, targets: Iterable[Binary] = ()
+) -> tuple[FixTable, ...]:
     """A `set-rpath` fix that leads to the targets and to each library of known place that it uses.
 
-    All suggestions for one binary start from the same entries, so none undoes another.
+    All suggestions for one binary start from the same entries, so none undoes another. There is
+    no fix where no entry can name one of the folders.
     """
     is_unsure = bool(unplaced(subject, binary))
     entries = []
@@ -60,9 +73,12 @@ def reaching(subject: Subject, binary: Binary, targets: Iterable[Binary] = ()) -
     folders = {folder_named_by(entry, binary.path) for entry in entries}
     for path in (*_needed_paths(subject, binary), *(target.path for target in targets)):
         entry = entry_leading_to(path, binary.path)
-        if folder_named_by(entry, binary.path) not in folders:
-            entries.append(entry)
-    return mends.on_member("set-rpath", binary.path, rpath=":".join(dict.fromkeys(entries)))
+        if folder_named_by(entry, binary.path) in folders:
+            continue
+        if not is_portable(entry, path, binary.path):
+            return ()
+        entries.append(entry)
+    return (mends.on_member("set-rpath", binary.path, rpath=":".join(dict.fromkeys(entries))),)
 
 
 def _needed_paths(subject: Subject, binary: Binary) -> Iterator[str]:

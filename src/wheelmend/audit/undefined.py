@@ -1,13 +1,18 @@
 """Checks that each symbol that a binary imports comes from a library that it names."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from wheelmend.audit import mends, search_paths, suppliers
-from wheelmend.audit.findings import Check, Finding, Severity, error_if, some
+from wheelmend.audit.findings import Check, Finding, FixTable, Severity, error_if, some
 from wheelmend.audit.scan import Binary
 from wheelmend.audit.subject import Subject
+
+# C libraries start their symbols with a short form of their name. C++ symbols have no such start.
+_PREFIX = re.compile(r"[a-z]*")
+_SHORTEST_PREFIX = 3
 
 
 class _Closure(NamedTuple):
@@ -106,13 +111,33 @@ def _bound_by_accident(
     message += ", so whichever loads first is bound" if rivals else ", which must be loaded first"
     if closure.unseen:
         message += f" (unless it comes from {some(sorted(closure.unseen), 3)})"
-    fixes = []
-    libraries = [each for each in candidates if not each.is_program]
-    if libraries and not closure.unseen:
-        # A library that embeds a copy of another exports more than the original does.
-        original = min(libraries, key=lambda each: len(each.export_hashes))
-        fixes.append(mends.on_member("add-needed", binary.path, library=original.name))
-        if not subject.loader.reaches(binary, original):
-            fixes.append(search_paths.reaching(subject, binary, [original]))
+    fixes: tuple[FixTable, ...] = ()
+    meant = _meant(symbols, candidates, closure.unseen)
+    # NEEDED holds a name, which must not lead to another library.
+    if meant and search_paths.only_copy(subject, meant.name):
+        fix = mends.on_member("add-needed", binary.path, library=meant.name)
+        fixes = search_paths.with_path_to(subject, binary, meant, (fix,))
     severity = error_if(rivals and not closure.unseen)
-    return Finding(Check.UNDEFINED_SYMBOL, severity, binary.path, message, tuple(fixes))
+    return Finding(Check.UNDEFINED_SYMBOL, severity, binary.path, message, fixes)
+
+
+def _meant(symbols: list[str], candidates: tuple[Binary, ...], unseen: set[str]) -> Binary | None:
+    """The bundled library that the symbols should come from, if that can be told."""
+    # A module's file name holds a Python and a platform, and another fix may change it.
+    libraries = [each for each in candidates if not (each.is_program or ".cpython-" in each.name)]
+    prefixes = {_PREFIX.findall(symbol)[0] for symbol in symbols}
+    # A new NEEDED entry would outrank a library outside the wheel that has the symbols too.
+    if any(_abbreviates(prefix, name) for prefix in prefixes for name in unseen):
+        return None
+    if unseen:
+        libraries = [
+            each for each in libraries if all(_abbreviates(start, each.name) for start in prefixes)
+        ]
+    # A library that embeds a copy of another exports more than the original does.
+    return min(libraries, key=lambda each: len(each.export_hashes), default=None)
+
+
+def _abbreviates(prefix: str, library: str) -> bool:
+    """Whether the library's name has these letters in order, as librocm_smi64.so has `rsmi`."""
+    letters = iter(suppliers.stem_of(library))
+    return len(prefix) >= _SHORTEST_PREFIX and all(letter in letters for letter in prefix)

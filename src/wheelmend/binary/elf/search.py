@@ -47,5 +47,15 @@ def entry_leading_to(target: str, member: str) -> str:
     return "$ORIGIN" if relative == "." else f"$ORIGIN/{relative}"
 
 
+def is_portable(entry: str, target: str, member: str) -> bool:
+    """Whether the entry that `entry_leading_to` gave finds the target in every environment."""
+    # The way down into site-packages holds Python's version, which the model leaves out.
+    lib = posixpath.dirname(SITE_PACKAGES) + "/"
+    goes_down = installed_path(target).startswith(lib) and not installed_path(member).startswith(
+        lib
+    )
+    return not (goes_down or re.search(r".\$|[:,]|\s$", entry))
+
+
 def _normal(path: str) -> str:
     return re.sub(r"^/prefix/lib/python3\.\d+t?/", "/prefix/lib/python/", posixpath.normpath(path))
