@@ -25,6 +25,7 @@ from tests.support.programs import install
 from tests.support.wheels import File
 
 MAC, WINDOWS = "macosx_11_0_arm64", "win_amd64"
+IDENTITY = "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n"
 
 
 def with_entry_points(folder, text, **options):
@@ -40,7 +41,8 @@ def with_entry_points(folder, text, **options):
 @pytest.mark.parametrize(
     ("text", "severity"),
     [
-        ("[console_scripts]\r\n  Tool = demo.cli : main [x]\r\n  b=demo.lazy:main\r\n", None),
+        ("[console_scripts]\r\n  Tool = demo.cli:main [x]\r\n  b=demo.lazy:main\r\n", None),
+        ("[plugins]\na = demo.cli : main\n", None),
         ("[plugins]\na = demo.cli\nb = demo.share\nc = json:loads\n", None),
         ("[console_scripts]\ntool = demo.cli\n", "error"),
         ("[gui_scripts]\ntool = demo/cli.py:main\n", "error"),
@@ -69,6 +71,29 @@ def test_installers_refuse_what_the_audit_says_they_do(tmp_path):
     assert verdicts(no_place) == [("install-path", "error")]
     for installer, wheel in (("pip", no_callable), ("uv", no_callable), ("pip", no_place)):
         assert install(installer, tmp_path / "site", wheel, check=False).returncode
+
+
+@pytest.mark.parametrize(
+    ("installer", "check", "path", "text"),
+    [
+        ("pip", "entry-point", f"{INFO}/entry_points.txt", "[gui_scripts]\na = json : loads"),
+        ("uv", "entry-point", f"{INFO}/entry_points.txt", "[plugins]\na = json\na = json"),
+        ("uv", "entry-point", f"{INFO}/entry_points.txt", "[plugins]\n[plugins]"),
+        ("uv", "install-path", "demo-1.0.data/scripts/folder/a", ""),
+        ("uv", "metadata", f"{INFO}/METADATA", f"{IDENTITY}Requires-Python: 3.6+\n"),
+        ("pip", "metadata", f"{INFO}/METADATA", f"{IDENTITY}Author: é\n".encode("latin-1")),
+    ],
+)
+def test_what_only_one_installer_refuses_is_found(tmp_path, installer, check, path, text):
+    wheel = demo(tmp_path, {path: text})
+    assert install(installer, tmp_path / "site", wheel, check=False).returncode
+    assert [each["check"] for each in findings(wheel)] == [check]
+
+
+def test_a_script_is_looked_for_in_the_file_that_python_takes(tmp_path):
+    files = {"demo/cli/__init__.py": "def main(): pass", "demo/cli.py": ""}
+    files[f"{INFO}/entry_points.txt"] = "[console_scripts]\ntool = demo.cli:main\n"
+    assert verdicts(demo(tmp_path, files)) == []
 
 
 def test_a_program_runs_after_its_recipe(tmp_path):

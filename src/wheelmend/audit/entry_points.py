@@ -3,34 +3,18 @@
 import re
 import sys
 from collections.abc import Iterator
-from importlib.metadata import EntryPoint
-from typing import NamedTuple
 
 from wheelmend.audit.findings import Check, Finding, Severity, Verdict, error_if
 from wheelmend.audit.installing import first_below
 from wheelmend.audit.subject import Subject
 from wheelmend.binary.elf.search import SITE_PACKAGES, installed_path
 from wheelmend.wheel import limits
+from wheelmend.wheel.entry_points import MAX_FILE, Declaration, parse_entry_points
 
-MAX_FILE = limits.MIB // 4
 _MAX_SOURCE = limits.MIB
 _MAX_SOURCES_READ = 50
-_SCRIPT_GROUPS = ("console_scripts", "gui_scripts")
 _MODULE_FILE = re.compile(r"(\w+(?:/\w+)*?)(?:/__init__)?(?:\.pyc?|(?:\.[\w-]+)?\.(?:so|pyd))")
 _DEFINES_ANYTHING = re.compile(r"import\s+\*|__getattr__|globals\(\)|sys\.modules|\bexec\b")
-
-
-class Declaration(NamedTuple):
-    """One line of entry_points.txt."""
-
-    group: str
-    name: str
-    value: str
-
-    @property
-    def is_script(self) -> bool:
-        """Whether installers make a program of it."""
-        return self.group in _SCRIPT_GROUPS
 
 
 def _path(subject: Subject) -> str:
@@ -43,18 +27,7 @@ def _declarations(subject: Subject) -> list[Declaration]:
     if scanned is None or scanned.damage:
         return []
     limits.require_within(MAX_FILE, scanned.member.file_size, "The size of entry_points.txt")
-    text = subject.wheel.read(_path(subject), against_record=False).decode()
-    # configparser would take an indented line for a continuation, and quadratic time over faults.
-    declarations, group = [], None
-    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
-        name, equals, value = map(str.strip, line.partition("="))
-        if line.startswith("[") and line.endswith("]"):
-            group = line[1:-1]
-        elif line and not line.startswith(("#", ";")):
-            if not (group and name and equals):
-                raise ValueError(f"line {number} is not `name = value` under a [group]")
-            declarations.append(Declaration(group, name, value))
-    return declarations
+    return parse_entry_points(subject.wheel.read(_path(subject), against_record=False))
 
 
 def entry_points(subject: Subject) -> Iterator[Finding]:
@@ -68,23 +41,18 @@ def entry_points(subject: Subject) -> Iterator[Finding]:
     modules = _Modules(subject) if declarations else None
     for each in declarations:
         if modules and (verdict := _malformed(each) or modules.lack(each)):
-            message = f"has {each.name} = {each.value} in [{each.group}], {verdict[1]}"
+            message = each.described(verdict[1])
             yield Finding(Check.ENTRY_POINT, verdict[0], _path(subject), message)
 
 
-def _target(declaration: Declaration) -> re.Match[str] | None:
-    return EntryPoint.pattern.match(" ".join(declaration.value.split()))
-
-
 def _malformed(declaration: Declaration) -> Verdict | None:
-    target = _target(declaration)
-    if not target:
-        return error_if(declaration.is_script), "which is not of the form module:object"
-    if declaration.is_script and not target["attr"]:
-        return Severity.ERROR, "which names no :callable, so installers refuse the wheel"
-    if declaration.is_script and re.search(r"(^|[/\\])\.\.[/\\]|^[/\\]", declaration.name):
-        return Severity.ERROR, "whose name leads out of the scripts folder"
-    return None
+    fault = declaration.malformed()
+    return (error_if(declaration.is_script), fault) if fault else None
+
+
+def _rank(path: str) -> tuple[bool, bool, bool]:
+    """Of the files for one module, Python takes a package first, and native code before source."""
+    return "/__init__." in path, path.endswith((".so", ".pyd")), path.endswith(".py")
 
 
 class _Modules:
@@ -94,7 +62,7 @@ class _Modules:
         self._subject = subject
         self._files: dict[str, str] = {}
         self._in_order = []
-        for path in subject.members:
+        for path in sorted(subject.members, key=_rank):
             installed = installed_path(path).removeprefix(f"{SITE_PACKAGES}/")
             self._in_order.append(installed)
             if match := _MODULE_FILE.fullmatch(installed):
@@ -106,7 +74,7 @@ class _Modules:
         self._words: dict[str, set[str] | None] = {}
 
     def lack(self, declaration: Declaration) -> Verdict | None:
-        target = _target(declaration)
+        target = declaration.target
         assert target
         module, top = target["module"], target["module"].partition(".")[0]
         if module in self._files:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name, canonicalize_version
 
@@ -12,8 +13,10 @@ from wheelmend.audit.declared import value
 from wheelmend.audit.findings import Check, Finding, FixTable, Severity, some
 from wheelmend.audit.subject import Subject
 from wheelmend.binary.native import ANY_PROCESSOR, Format
+from wheelmend.wheel.metadata import MetadataFields
 
 _LONGEST_TAG = 200
+_LONGEST_REQUIRES_PYTHON = 2_000
 _TAG = r"\w+(\.\w+)*(-\w+(\.\w+)*){2}"
 # Slips that older installers let pass, and that have only one meaning.
 _CORRECTIONS = {
@@ -41,9 +44,25 @@ def metadata(subject: Subject) -> Iterator[Finding]:
         message = f"has a Requires-Dist that installers can't parse: {line}"
         path = f"{wheel.dist_info}/METADATA"
         yield Finding(Check.METADATA, Severity.ERROR, path, message, _corrected(line))
+    if declared.metadata is not None:
+        yield from _unparsed(declared.metadata, f"{wheel.dist_info}/METADATA")
     if not re.match(r"1(\.|$)|$", version := value(declared.wheel, "Wheel-Version")):
         message = f"has the Wheel-Version {version}, and installers take only 1.x"
         yield Finding(Check.METADATA, Severity.ERROR, f"{wheel.dist_info}/WHEEL", message)
+
+
+def _unparsed(fields: MetadataFields, path: str) -> Iterator[Finding]:
+    try:
+        bytes(fields).decode()
+    except UnicodeDecodeError as error:
+        message = f"is not UTF-8 at byte {error.start:,}, so pip refuses the wheel"
+        yield Finding(Check.METADATA, Severity.ERROR, path, message)
+    pythons = value(fields, "Requires-Python")[:_LONGEST_REQUIRES_PYTHON]
+    try:
+        SpecifierSet(pythons)
+    except InvalidSpecifier:
+        message = f"has the Requires-Python {pythons}, which pip ignores and uv may refuse"
+        yield Finding(Check.METADATA, Severity.WARNING, path, message)
 
 
 def _corrected(line: str) -> tuple[FixTable, ...]:

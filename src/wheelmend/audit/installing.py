@@ -13,6 +13,7 @@ from wheelmend.audit.subject import Subject
 from wheelmend.binary.elf.search import installed_path
 from wheelmend.binary.native import Format
 from wheelmend.binary.platforms import wrong_machine
+from wheelmend.fixes.installable import IN_SCRIPTS_SUBFOLDER
 
 _DATA_FOLDERS = ("purelib", "platlib", "headers", "scripts", "data")
 _IN_DATA = re.compile(r"[^/]+\.data/(?:([^/]+)/)?")
@@ -63,6 +64,9 @@ def install_paths(subject: Subject) -> Iterator[Finding]:
     for path in wheel.files():
         if (in_data := _IN_DATA.match(path)) and in_data[1] not in _DATA_FOLDERS:
             message = f"is in none of the folders {', '.join(_DATA_FOLDERS)}, so pip refuses it"
+            yield Finding(Check.INSTALL_PATH, Severity.ERROR, path, message)
+        elif IN_SCRIPTS_SUBFOLDER.match(path):
+            message = "lies in a folder among the scripts, so uv refuses the wheel"
             yield Finding(Check.INSTALL_PATH, Severity.ERROR, path, message)
         elif (on_windows or not subject.systems) and (match := _NOT_ON_WINDOWS.search(path)):
             message = f"has a name that Windows may refuse, for its {match[0].strip('/.')}"

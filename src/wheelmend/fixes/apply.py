@@ -8,6 +8,7 @@ from msgspec import structs
 
 from wheelmend.errors import FixError
 from wheelmend.fixes.base import Outcome, not_applicable
+from wheelmend.fixes.installable import require_still_installs
 from wheelmend.fixes.kinds import kind_of
 from wheelmend.fixes.recipe import Recipe
 from wheelmend.fixes.syntax import is_python, require_still_compiles
@@ -64,6 +65,7 @@ def apply_recipes(
         as_it_is = Mended(wheel, Status.WOULD_FIX, (), "", wheel)
         return _finished(as_it_is, build_tag) if build_tag and always else mended
     mended.wheel.require_plain_names()
+    require_still_installs(wheel, mended.wheel)
     _require_settled(mended.wheel, chosen)
     return _finished(mended, build_tag)
 
