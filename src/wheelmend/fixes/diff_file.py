@@ -11,6 +11,7 @@ from wheelmend.fixes.hunks import Hunk
 from wheelmend.wheel.limits import MIB
 
 MAX_DIFF = 4 * MIB
+_LONGEST_HEADING = 1_000
 _ORDINARY_MODES = (None, "100644", "100755")
 
 
@@ -37,6 +38,9 @@ def parse_diff(data: bytes) -> list[FileDiff]:
     if b"\0" in data:
         raise ValueError("is not UTF-8 text; `git diff --output=FILE` writes it so")
     text = data.decode("utf-8-sig", errors="surrogateescape")
+    # unidiff's patterns take quadratic time over such a line.
+    if re.search(rf"(?m)^(diff --git|Binary file).{{{_LONGEST_HEADING}}}", text):
+        raise ValueError(f"has a heading of over {_LONGEST_HEADING:,} characters")
     try:
         parts = patch.PatchSet(re.sub(r"\r\r?\n", "\n", text).removesuffix("\n") + "\n")
     except errors.UnidiffParseError as error:
@@ -120,6 +124,8 @@ def _is_epoch(timestamp: str | None) -> bool:
 
 def _path(name: str) -> str | None:
     name = name.strip()
+    if len(name) > _LONGEST_HEADING or name.rstrip('"').endswith("/"):
+        raise ValueError(f"names {name[:100]!r}, which is a folder or too long for a file's path")
     if name.startswith('"'):  # git quotes unusual names, with octal escapes.
         raw = name.strip('"').encode(errors="surrogateescape")
         name = codecs.decode(raw, "unicode_escape").encode("latin-1").decode(errors="replace")

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+# Each commit, and each hunk that has moved, costs one pass over the file.
+_MAX_LINES_SEARCHED = 20_000_000
 _OPPOSITE = {"+": "-", "-": "+", " ": " "}
 
 
@@ -62,15 +64,20 @@ def patched(text: str, commits: Sequence[Sequence[Hunk]]) -> str:
 
 
 def _applied(text: str, commits: Sequence[Sequence[Hunk]]) -> _Fit:
-    drift = 0
+    drift = searched = 0
     for hunks in commits:
         lines = io.StringIO(text, newline="\n").readlines()
+        searched += len(lines)
         newline = "\r\n" if lines and lines[0].endswith("\r\n") else "\n"
         plain = [line[:-2] + "\n" if line.endswith("\r\n") else line for line in lines]
         result: list[str] = []
         position = shift = 0
         for hunk in hunks:
             start = _place(hunk, plain, position, hunk.old_start + shift)
+            if start != hunk.old_start + shift:
+                searched += len(lines) - position
+            if searched > _MAX_LINES_SEARCHED:
+                raise MisfitError(f"its hunks need over {_MAX_LINES_SEARCHED:,} lines searched")
             shift = start - hunk.old_start
             drift += abs(shift)
             result += lines[position:start]

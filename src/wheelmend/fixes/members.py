@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from itertools import zip_longest
 
 from wheelmend.errors import FixError
 from wheelmend.wheel.directory import is_safe_name
@@ -11,7 +12,8 @@ from wheelmend.wheel.wheel import Wheel
 DIST_INFO = "*.dist-info/"
 _DATA_FOLDERS = ("purelib", "platlib", "headers", "scripts", "data")
 _LISTED_ONE_BY_ONE = 20
-_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+_STARS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*?"}
+_MOST_DOUBLE_STARS = 4
 _OWN_FIX = {
     "RECORD": "wheelmend writes RECORD itself; to rebuild it, use a repair fix.",
     "METADATA": "Use edit-metadata, add-requirement, remove-requirement or relabel.",
@@ -24,6 +26,8 @@ def clean_path(text: str, key: str = "path") -> str:
     path = text.strip().replace("\\", "/").removeprefix("./")
     if not is_safe_name(path) or {"", "."} & set(path.removesuffix("/").split("/")):
         raise ValueError(f'"{key}" is {text!r}, not a path inside the wheel such as "torch/lib"')
+    if path.count("**") > _MOST_DOUBLE_STARS:
+        raise ValueError(f'"{key}" has ** more than {_MOST_DOUBLE_STARS} times')
     return path
 
 
@@ -47,10 +51,19 @@ def listed(changes: list[str], summary: str) -> list[str]:
 
 def matching(wheel: Wheel, pattern: str) -> list[str]:
     """Folder entries too. A folder's name stands for all that is in it."""
-    pieces = re.split(r"(\*\*/|\*\*|\*|\?)", clean_path(pattern).removesuffix("/"))
-    expression = "".join(_WILDCARDS.get(piece) or re.escape(piece) for piece in pieces)
-    below = "(?:/.*)?" if len(pieces) == 1 or pattern.rstrip().endswith("/") else ""
+    first, *rest = re.split(r"(\*\*/|\*\*|\*)", clean_path(pattern).removesuffix("/"))
+    expression = _between_stars(first)
+    for star, text, following in zip_longest(rest[::2], rest[1::2], rest[2::2]):
+        # Where the next star can take up the slack, trying a later match would only cost time.
+        is_settled = star == "*" and following in ("*", "**")
+        part = _STARS[star] + _between_stars(text)
+        expression += f"(?>{part})" if is_settled else part
+    below = "(?:/.*)?" if not is_pattern(pattern) or pattern.rstrip().endswith("/") else ""
     return sorted(filter(re.compile(expression + below).fullmatch, wheel.entries))
+
+
+def _between_stars(text: str) -> str:
+    return "[^/]".join(map(re.escape, text.split("?")))
 
 
 def matching_files(wheel: Wheel, pattern: str) -> list[str]:

@@ -18,7 +18,7 @@ from wheelmend.wheel.zip_records import END, END64, LOCATOR
 TAIL = 512 * 1024
 BACKSLASH = "backslash in a name"
 UNUSUAL_METHOD = "compression other than deflate"
-_PLAIN_NAME = re.compile(r"(?!/|[A-Za-z]:)[^\x00-\x1f\x7f\\]{1,4096}")
+_PLAIN_NAME = re.compile(r"(?!/|[A-Za-z]:)[^\x00-\x1f\x7f\\\ud800-\udfff]{1,4096}")
 
 
 class Fault(NamedTuple):
