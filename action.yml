@@ -7,7 +7,7 @@ branding:
 # An empty input leaves the command's own default. docs/action.md is held to this file by a test.
 inputs:
   command:
-    description: repackage, plan, stage, commit, refresh, verify, check, runs, rollback, abort, prune, audit, diff, status, doctor or wait-for-indexer.
+    description: repackage, plan, stage, commit, refresh, verify, promote, withdraw, check, runs, rollback, abort, prune, audit, diff, status, doctor or wait-for-indexer.
     required: true
   package:
     description: List of projects, each as NAME or NAME==VERSION. The site's default if empty.
@@ -27,6 +27,16 @@ inputs:
     description: List of patterns for the file names to leave out.
   selection:
     description: A TOML file that selects the wheels, in place of package, version, rocm, python, platform and wheel.
+  from:
+    description: The channel to promote from.
+  to:
+    description: The channel to promote to.
+  audit:
+    description: true refuses a promotion if the audit finds an error.
+  reason:
+    description: Why the wheels are withdrawn. Installers show it for a yank.
+  remove:
+    description: true takes the wheels away, with a backup, in place of a yank.
   recipe:
     description: List of built-in names or TOML files. A path with a space needs a line of its own.
   dry-run:
@@ -36,7 +46,7 @@ inputs:
   build-tag:
     description: Reissue beside the original under this build tag, so that lock files keep working.
   overwrite-release:
-    description: true replaces wheels on an immutable channel, which breaks users' lock files. It also hides them from uv --exclude-newer with an earlier date, even after a rollback.
+    description: true replaces or removes wheels on an immutable channel, which breaks users' lock files. It also hides them from uv --exclude-newer with an earlier date, even after a rollback.
   accept-sha256:
     description: List of hashes to trust although the published checksum differs.
   smoke:

@@ -51,6 +51,12 @@ def requirements(subject: Subject) -> Iterator[Finding]:
             yield Finding(Check.DUPLICATE_REQUIREMENT, Severity.WARNING, path, message, fixes)
 
 
+def in_force(lines: list[Requirement], name: WheelName) -> list[Requirement]:
+    """Those that hold with no extra, in some place where the wheel installs."""
+    environments = list(_environments(name))
+    return [line for line in lines if any(_applies(line, each, "") for each in environments)]
+
+
 def _all_but_first(
     rivals: list[Requirement], lines: list[Requirement], environments: list[Environment]
 ) -> tuple[FixTable, ...]:

@@ -13,12 +13,10 @@ from wheelmend.audit.recipe import recipe_for
 from wheelmend.audit.release import Matrix
 from wheelmend.audit.run import Audit, Entry, Target, audit
 from wheelmend.audit.saving import save_recipes
-from wheelmend.audit.waivers import Waiver, parse_waivers
 from wheelmend.cli import options, site_options
 from wheelmend.cli.view import Annotation, Block, Code, Output, Table, counted
 from wheelmend.disk import user_path
 from wheelmend.errors import FindingsError, UsageError
-from wheelmend.fixes.recipe import AppliesTo
 from wheelmend.index.find import find_wheels, wanted_variants
 from wheelmend.index.selection import runs_on
 from wheelmend.progress import Reporter
@@ -35,13 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="WHEEL",
         help="paths, URLs or file names on the channel; default: the selection",
     )
-    add(
-        "--waive",
-        action="append",
-        default=[],
-        metavar="CHECK[:GLOB]",
-        help="accept a check's findings, in the members or wheels that match; repeatable",
-    )
+    options.add_waive(parser)
     add(
         "--save-recipe",
         metavar="DIR",
@@ -54,7 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
-    waivers = _waivers(args)
+    waivers = options.waivers_from(args)
     site = site_options.site_from(args, reporter)
     # --package takes several values, so it also gets the wheels that follow it.
     strays = [each for each in args.package if re.search(r"\.whl|[/*]", each)]
@@ -75,14 +67,6 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     result = audit(targets, matrix, waivers, site.work_dir, reporter, for_pypi=args.for_pypi)
     saved = save_recipes(targets, result, folder, site.work_dir, reporter) if folder else None
     return _render(targets, result, saved)
-
-
-def _waivers(args: Namespace) -> list[Waiver]:
-    waivers = parse_waivers(args.waive, "--waive", AppliesTo())
-    for recipe in options.recipes_from(args, default=()):
-        info = recipe.info
-        waivers += parse_waivers(info.waive, f'Recipe {info.name}, "waive"', info.applies_to)
-    return waivers
 
 
 def _prepared(text: str) -> Path:

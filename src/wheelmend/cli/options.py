@@ -5,16 +5,20 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wheelmend.cli.site_options import add_site
 from wheelmend.disk import user_path
 from wheelmend.errors import UsageError
-from wheelmend.fixes.recipe import Recipe, builtin_names, load_recipe
+from wheelmend.fixes.recipe import AppliesTo, Recipe, builtin_names, load_recipe
 from wheelmend.index.outside import wheels_as_typed
 from wheelmend.index.selection import Selection, Selections, pinned_packages
 from wheelmend.operations.request import Request
 from wheelmend.site.site import Site
 from wheelmend.spelling import words
+
+if TYPE_CHECKING:
+    from wheelmend.audit.waivers import Waiver
 
 RUN_HELP = "a run's id, a unique part of it, or `last`"
 _SETTLED_BY_RUN = (
@@ -163,6 +167,27 @@ def recipes_from(args: Namespace, default: Sequence[str] = ()) -> tuple[Recipe, 
         is_one_path = user_path(given.strip()).is_file()
         names += [given.strip()] if is_one_path else words([given])
     return tuple(map(load_recipe, dict.fromkeys(names or default)))
+
+
+def add_waive(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--waive",
+        action="append",
+        default=[],
+        metavar="CHECK[:GLOB]",
+        help="accept a check's findings, in the members or wheels that match; repeatable",
+    )
+
+
+def waivers_from(args: Namespace) -> "list[Waiver]":
+    """Those of the flag, and those of the recipes."""
+    from wheelmend.audit.waivers import parse_waivers
+
+    waivers = parse_waivers(args.waive, "--waive", AppliesTo())
+    for recipe in recipes_from(args):
+        info = recipe.info
+        waivers += parse_waivers(info.waive, f'Recipe {info.name}, "waive"', info.applies_to)
+    return waivers
 
 
 def default_recipes(site: Site) -> list[str]:

@@ -40,6 +40,17 @@ GROUPS = {
         ),
         "diff": _command("compare two wheels", "diff dist/*.whl fixed/*.whl"),
     },
+    "Release": {
+        "promote": _command(
+            "copy a release from one channel to another",
+            "promote --from test --to release --package torch==2.13.0 --dry-run",
+            "promote --from test --to release --package torch==2.13.0",
+        ),
+        "withdraw": _command(
+            "yank wheels, or take them away",
+            "withdraw --channel release --package torch==2.13.0 --reason broken --remove --dry-run",
+        ),
+    },
     "Take a run one step at a time": {
         "stage": _command(
             "back up and prepare wheels; users see nothing yet",

@@ -15,6 +15,7 @@ from packaging.version import Version
 from wheelmend.errors import UsageError
 from wheelmend.index.encodings import read_page
 from wheelmend.index.links import Hosts, page_url
+from wheelmend.index.name_list import names_on
 from wheelmend.index.page import Link, Page
 from wheelmend.site.channel import Channel, Location, placeholders
 from wheelmend.site.site import Site
@@ -63,7 +64,12 @@ class Catalog(ABC):
         self._reading: dict[object, threading.Lock] = {}
 
     @abstractmethod
-    def _read(self, key: str) -> bytes | None: ...
+    def read(self, key: str) -> bytes | None:
+        """A small file, or None."""
+
+    @abstractmethod
+    def _names_at(self, prefix: str, suffix: str) -> list[str]:
+        """The names that stand between these two in the keys of pages."""
 
     @abstractmethod
     def _listed(self, folder: str, project: str, version: Version | None) -> list[str]:
@@ -81,7 +87,7 @@ class Catalog(ABC):
         """The primary's page. It is read once."""
         with self._reading.setdefault(key, threading.Lock()):
             if key not in self._pages:
-                data, store = self._read(key), self.site.settings[0].name
+                data, store = self.read(key), self.site.settings[0].name
                 self._pages[key] = (
                     None if data is None else read_page(key, data, store, self._hosts)
                 )
@@ -110,6 +116,17 @@ class Catalog(ABC):
             if channel.may_be_variant(name)
             and not any(f"{root}{name}/" in inner - channel.roots for root in channel.roots)
         )
+
+    def projects(self, channel: Channel, variant: str) -> list[str]:
+        """Those that may have a page in this variant."""
+        own = [each for each in channel.pages if each.has("variant") and variant != TOP_LEVEL]
+        around = filter(
+            None, (each.around("project", variant=variant) for each in own or channel.pages)
+        )
+        names = {name for each in dict.fromkeys(around) for name in self._names_at(*each)}
+        for page in self.pages(channel.own_pages(variant)):  # One page for all projects.
+            names |= {n.project for k in page.links() if (n := wheel_name(k.entry.filename))}
+        return sorted(set(map(canonicalize_name, names)))
 
     def wheels(
         self, channel: Channel, variant: str, project: str, version: Version | None = None
@@ -173,7 +190,7 @@ class StoreCatalog(Catalog):
         self._store = site.primary
         self.where = self._store.url("")
 
-    def _read(self, key: str) -> bytes | None:
+    def read(self, key: str) -> bytes | None:
         document = self._store.get(key)
         return document.data if document else None
 
@@ -198,10 +215,12 @@ class StoreCatalog(Catalog):
     def _folder_names(self, channel: Channel, values: dict[str, str]) -> Iterator[str]:
         around = (pattern.around("variant", **values) for pattern in channel.patterns)
         for prefix, suffix in dict.fromkeys(filter(None, around)):
-            listing = self._store.listing(prefix)
-            for key in (*listing.files, *listing.groups):
-                if key.endswith(suffix) and (name := key[len(prefix) : len(key) - len(suffix)]):
-                    yield name
+            yield from self._names_at(prefix, suffix)
+
+    def _names_at(self, prefix: str, suffix: str) -> list[str]:
+        listing = self._store.listing(prefix)
+        keys = (key for key in (*listing.files, *listing.groups) if key.endswith(suffix))
+        return list(filter(None, (key[len(prefix) : len(key) - len(suffix)] for key in keys)))
 
     def lookup(self, location: Location) -> FoundWheel | None:
         revision = self._store.head(location.key)
@@ -219,7 +238,7 @@ class PublicCatalog(Catalog):
         super().__init__(site)
         self.where = f"{site.public_url}/"
 
-    def _read(self, key: str) -> bytes | None:
+    def read(self, key: str) -> bytes | None:
         from wheelmend.store.http import fetch
 
         fetched = fetch(page_url(self.site.public_url, key))
@@ -227,6 +246,10 @@ class PublicCatalog(Catalog):
 
     def _listed(self, folder: str, project: str, version: Version | None) -> list[str]:
         return []
+
+    def _names_at(self, prefix: str, suffix: str) -> list[str]:
+        above = self.read(key := f"{prefix}index.html") if suffix == "/" else None
+        return names_on(key, above) if above else []
 
     def _folder_names(self, channel: Channel, values: dict[str, str]) -> Iterator[str]:
         for page in self.pages(channel.own_pages(TOP_LEVEL, **values)):

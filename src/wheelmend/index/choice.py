@@ -8,7 +8,7 @@ only after it has chosen, and may then fail.
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
 
@@ -85,6 +85,21 @@ def choose(wheel: Entry, entries: Iterable[Entry]) -> Choice:
         rivals.setdefault(best, f"{installer} with {system}")
         wins += preference[best] == ours  # On a tie, pip takes one and uv the other.
     return Choice(wins, rivals)
+
+
+def runs_beside(name: WheelName, other: Entry) -> bool:
+    """Whether some system that the wheel's tags allow can install the other file too."""
+    tags_only = replace(name, distribution="any", version="0", build="")
+    return _share_a_system(tags_only, WheelName.parse(other.filename).tags, other.requires_python)
+
+
+@lru_cache(maxsize=4096)
+def _share_a_system(name: WheelName, theirs: frozenset[Tag], requires_python: str | None) -> bool:
+    return any(
+        _allows(requires_python, system.python)
+        and not (name.tags.isdisjoint(_ranks(system)) or theirs.isdisjoint(_ranks(system)))
+        for system in _systems(name, name.tags | theirs)
+    )
 
 
 @lru_cache(maxsize=1024)

@@ -116,7 +116,7 @@ def _of_wheel(snapshot: Snapshot, wheel: Expectation, store: str) -> Iterator[Di
         return Difference(check, wheel, store, key, problem)
 
     if wheel.removed or copy.wheel is None:
-        if wheel.removed and copy.wheel:
+        if wheel.removed and copy.wheel and store not in wheel.kept_in:
             yield error("not-removed", "still exists")
         elif not wheel.removed and not (primary.wheel and store in snapshot.reading_through):
             yield error("wheel-missing", "is missing")
@@ -178,12 +178,20 @@ def _of_sidecar(snapshot: Snapshot, wheel: Expectation, store: str) -> Iterator[
         yield difference("sidecar-unchecksummed", NO_NATIVE_CHECKSUM, served.metadata)
 
 
+def _is_leaving(snapshot: Snapshot, wheel: Expectation) -> bool:
+    """Whether its links go, whichever store they lead to."""
+    is_gone = snapshot.copies[wheel.location.key][snapshot.stores[0]].wheel is None
+    return wheel.removed and wheel.owns_links and (wheel.unlisted or is_gone)
+
+
 def _belongs(snapshot: Snapshot, wheel: Expectation, page_key: str) -> bool:
+    if _is_leaving(snapshot, wheel):
+        return False
     if snapshot.links_to(wheel.location.key, page_key):
         return True
-    if not wheel.owns_links or wheel.removed:
+    if not wheel.owns_links:
         return False
-    if wheel.restored:
+    if wheel.restored or wheel.removed:
         return page_key in wheel.restored
     if page_key in wheel.pages.own or (page_key in wheel.pages.shared and snapshot.pages[page_key]):
         return True
@@ -218,7 +226,7 @@ def _of_page(
                 f"skipped: bring {mirror} in line before the indexer runs"
             )
             yield Difference("link-unchecked", wheel, store, page_key, problem, severity="warning")
-        elif served.wheel:
+        elif served.wheel and not _is_leaving(snapshot, wheel):
             entry, faults = corrected(link.entry, wheel, served, page)
             if entry != link.entry:
                 cure = PageCure(page, Edit(link, entry))
@@ -232,7 +240,7 @@ def _of_page(
             problem = f"still lists {filename}" + ("" if wheel.removed else ", which is gone")
             yield difference("link-dead", problem, removal)
 
-    if belongs and not links and not wheel.removed:
+    if belongs and not links and (wheel.owns_links or not wheel.removed):
         model = model_on(page, wheel)
         served = snapshot.served(
             key, model.destination.store if model and model.destination else store

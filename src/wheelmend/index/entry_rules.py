@@ -31,7 +31,7 @@ def corrected(
         requires_python=(
             restored.requires_python if restored else _requires_python(entry, wheel, copy, page)
         ),
-        yanked=wheel.yank.reason if wheel.yank else entry.yanked,
+        yanked=wheel.yank.on(page.key) if wheel.yank else entry.yanked,
         size=None if entry.size is None else copy.wheel.size,
     )
     faults = []
@@ -135,7 +135,7 @@ def new_entry(wheel: Expectation, copy: Copy, page: Page, model: Link | None) ->
         wheel.location.filename,
         url_on(page, wheel, model),
         {"sha256": copy.sha256} if wants_hash else {},
-        None if like.requires_python is None else python,
+        python if wheel.pages.states_python or like.requires_python is not None else None,
         _metadata_hashes(like, wheel, copy),
         like.yanked if is_original and _is_same_version(like, wheel) else None,
         None if like.size is None else copy.wheel.size,

@@ -12,6 +12,15 @@ Reach = Literal["required", "wanted"]
 """Whether it is an error or a warning if installers always take another file than this one."""
 
 
+class Mention(Struct, frozen=True):
+    """A project's or a variant's name on the list above its page."""
+
+    page: str
+    name: str
+    below: str
+    """The page that the name leads to. It is listed for as long as that exists."""
+
+
 class PageSet(Struct, frozen=True):
     """The pages that can list one wheel, and the form of their links. Run records keep it."""
 
@@ -28,6 +37,11 @@ class PageSet(Struct, frozen=True):
     cache_control: str = ""
     hashed: tuple[str, ...] = ()
     """Where `hashes` is unset: the pages on which a link needs one, as its neighbours have."""
+    states_python: bool = False
+    """Whether a new link has requires-python even if the one beside it does not."""
+    above: tuple[Mention, ...] = ()
+    wave: int | None = None
+    """In a release, links are added in rising order of this, once all its wheels are live."""
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -39,6 +53,11 @@ class Yank(Struct, frozen=True):
 
     reason: str | None
     """None takes the yank away."""
+    by_page: dict[str, str | None] = {}
+    """For a rollback: what each page said before, in place of `reason`."""
+
+    def on(self, page_key: str) -> str | None:
+        return self.by_page.get(page_key, self.reason)
 
 
 class IndexState(Struct, frozen=True):
@@ -63,6 +82,10 @@ class Expectation:
     metadata: bytes | None = None
     """The METADATA of the wheel with that hash, if it is known without reading the wheel."""
     removed: bool = False
+    kept_in: tuple[str, ...] = ()
+    """The mirrors that keep a removed wheel."""
+    unlisted: bool = False
+    """Whether its links are to go now, ahead of its removal."""
     owns_links: bool = False
     """Whether links are added and removed with the wheel, and not just corrected."""
     original_key: str | None = None
@@ -75,6 +98,6 @@ class Expectation:
     had_sidecar: bool | None = None
     """For a rollback: whether the wheel that comes back had one."""
     restored: dict[str, Entry] = field(default_factory=dict)
-    """For a rollback: the entries that the wheel had, by page."""
+    """For a rollback, or a removal that fails: the entries that the wheel had, by page."""
     index_state: IndexState | None = None
     """For the rollback of `check --fix`: what is put back, while the wheel is the same."""

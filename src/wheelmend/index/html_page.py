@@ -111,12 +111,15 @@ class HtmlPage(Page):
         destination = self.follow(url)
         return quote(destination.key) if destination else ""
 
+    def _end_of_body(self) -> int:
+        end = re.search(rb"(?i)</body>|\Z", self.data)
+        assert end is not None
+        return self._line_start(end.start()) or end.start()
+
     def _place_for(self, entry: Entry, like: Link | None) -> int:
         """Where a page that is sorted by key would have it. On any other, beside some file."""
         if like is None:
-            end = re.search(rb"(?i)</body>|\Z", self.data)
-            assert end is not None
-            return self._line_start(end.start()) or end.start()
+            return self._end_of_body()
 
         def order(position: int) -> str:
             link = self.link_at(position)

@@ -10,6 +10,8 @@ from wheelmend.errors import ConflictError, StoreError, WheelmendError
 from wheelmend.index.differences import Difference, PageCure, SidecarCure, differences
 from wheelmend.index.encodings import read_page
 from wheelmend.index.expectation import Expectation
+from wheelmend.index.link_order import in_waves, without_early_links
+from wheelmend.index.pages_above import update_pages_above
 from wheelmend.index.published import hash_mismatch
 from wheelmend.index.salvage import Salvage
 from wheelmend.index.snapshot import Observer, Pages, Snapshot
@@ -43,6 +45,11 @@ def reconcile(
         return _reconcile(site, expected, pages)
 
 
+def unlist(site: Site, leaving: Sequence[Expectation]) -> None:
+    """Takes their links away. After a stop, the caller's own salvage puts them back."""
+    _reconcile(site, [replace(each, unlisted=True) for each in leaving], None)
+
+
 def salvage_for(site: Site, expected: Sequence[Expectation]) -> Salvage:
     """What to do for these wheels if the process is told to stop."""
 
@@ -64,6 +71,7 @@ def _reconcile(site: Site, expected: Sequence[Expectation], pages: Pages | None)
         raise
     if reconciler.failures:
         raise next(iter(reconciler.failures.values()))
+    reconciler.written |= dict.fromkeys(update_pages_above(site, expected, snapshot))
     return Reconciled(tuple(reconciler.written), snapshot)
 
 
@@ -78,7 +86,7 @@ class _Reconciler:
         """Looks again after each round of writes, since a wheel may have changed meanwhile."""
         for _ in range(_ROUNDS):
             snapshot = self._with_doubts_settled(self._observer.snapshot(stores, pages))
-            found = differences(snapshot, self._expected)
+            found = self._due(snapshot)
             curable = [d for d in found if d.cure and (d.store, d.key) not in self.failures]
             if not (curable or pages):
                 for each in found:
@@ -89,20 +97,31 @@ class _Reconciler:
             if not self._all([(d, partial(self._write_sidecar, snapshot, d)) for d in sidecars]):
                 continue
             by_page: dict[tuple[str, str], list[Difference]] = {}
-            for each in differences(snapshot, self._expected) if sidecars else found:
+            for each in self._due(snapshot) if sidecars else found:
                 if isinstance(each.cure, PageCure) and (each.store, each.key) not in self.failures:
                     by_page.setdefault((each.store, each.key), []).append(each)
-            self._all([(ds[0], partial(self._write_page, snapshot, ds)) for ds in by_page.values()])
+            failures = len(self.failures)
+            for wave in in_waves(list(by_page.values())):
+                writes = [(ds[0], partial(self._write_page, snapshot, ds)) for ds in wave]
+                if not self._all(writes) or len(self.failures) > failures:
+                    break
         raise ConflictError(
             f"{self._stores[curable[0].store].url(curable[0].key)} keeps being rewritten by "
             "someone else.",
             "Wait for the indexer to finish, then run `wheelmend refresh`.",
         )
 
+    def _due(self, snapshot: Snapshot) -> list[Difference]:
+        found, sees_all = (
+            differences(snapshot, self._expected),
+            len(snapshot.stores) == len(self._stores),
+        )
+        return without_early_links(found, self.failures, sees_all)
+
     def _with_doubts_settled(self, snapshot: Snapshot) -> Snapshot:
         """A link may be right and the checksum wrong: rehash where no run vouches for a change."""
         primary, doubted = self._site.primary, []
-        for wheel in self._expected:
+        for wheel in (each for each in self._expected if not each.unlisted):
             key = wheel.location.key
             live = snapshot.copies[key][primary.name].wheel
             if live and not live.native_sha256 and live.sha256 not in (None, wheel.sha256):
@@ -117,7 +136,7 @@ class _Reconciler:
                 self.failures[primary.name, key] = error
         return snapshot
 
-    def _all(self, writes: list[tuple[Difference, Callable[[], None]]]) -> bool:
+    def _all(self, writes: Sequence[tuple[Difference, Callable[[], None]]]) -> bool:
         """False if someone else got to one of the files first."""
 
         def attempt(difference: Difference, write: Callable[[], None]) -> bool:

@@ -32,9 +32,11 @@ def planned(change: Change, primary: str) -> WheelResult:
                     "to add" if change.writes_primary and not removing else _READS_THROUGH
                 )
             elif removing:
-                stores[name] = "unchanged" if state == MirrorState.MISSING else stores[primary]
+                stays = state == MirrorState.MISSING or name in change.kept_in
+                stores[name] = "unchanged" if stays else stores[primary]
             else:
                 stores[name] = _MIRROR_WORK.get(state, stores[primary])
+    old_name = (change.made_from or change.location).filename
     return WheelResult(
         change.location,
         change.status,
@@ -42,9 +44,10 @@ def planned(change: Change, primary: str) -> WheelResult:
         change.reason,
         change.old_sha256,
         None if change.writes_primary else change.old_sha256,
-        change.made_from.filename if change.made_from else None,
+        old_name if old_name != change.location.filename else None,
         stores=stores,
         needs_staging=change.needs_staging,
+        size=change.size,
     )
 
 
@@ -78,6 +81,7 @@ def _in_run(run: Run, change: Change, receipt: Receipt | None, now: Snapshot | N
             for name, swap in receipt.swaps.items()
         },
         needs_staging=False,
+        size=receipt.size or change.size,
     )
 
 

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 from wheelmend.errors import ConflictError, UsageError
 from wheelmend.index.catalog import Catalog, StoreCatalog
 from wheelmend.index.entry_rules import model_on
-from wheelmend.index.outside import is_url
+from wheelmend.index.outside import is_url, outside_wheel
+from wheelmend.index.selection import Selections
 from wheelmend.operations.audience import require_reach
 from wheelmend.site.site import Site
 from wheelmend.transaction.changes import Absent, Change, External
@@ -25,6 +26,16 @@ def require_distinct(changes: Sequence[Change]) -> None:
                     f"{count} of the selected wheels would all become {same}.",
                     "Narrow the selection to one of them.",
                 )
+
+
+def require_published(site: Site, selections: Selections, command: str) -> None:
+    """Raises UsageError for a wheel that is named by a path or a URL."""
+    for wheel in filter(None, (outside_wheel(site, each) for each in selections)):
+        raise UsageError(
+            f"{command} works on a channel's wheels, and not on a path or a URL.",
+            f"Name the wheel by its file name, {wheel.location.filename}, and if it is here too, "
+            "run the command from another folder.",
+        )
 
 
 def refuse_overwriting_immutable(site: Site, changes: Sequence[Change], remedy: str) -> None:

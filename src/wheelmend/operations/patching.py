@@ -1,6 +1,7 @@
 """Saves a run's recipes, and applies the saved ones for the transaction."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import cache
 
 from wheelmend.fixes.apply import apply_recipes
@@ -15,6 +16,20 @@ from wheelmend.wheel.wheel import Wheel
 def saved(recipe: Recipe) -> SavedRecipe:
     files = {file.path: hashlib.sha256(file.data).hexdigest() for file in recipe.attachments}
     return SavedRecipe(recipe.text, files)
+
+
+def spelled_out(recipe: Recipe) -> list[str]:
+    """Its text, then the hashes of its files."""
+    return [recipe.text, *(hashlib.sha256(file.data).hexdigest() for file in recipe.attachments)]
+
+
+def recipe_digests(recipes: Sequence[Recipe]) -> list[dict[str, str]]:
+    """How a run's command names its recipes."""
+    digests = (hashlib.sha256("\0".join(spelled_out(each)).encode()) for each in recipes)
+    return [
+        {"name": recipe.info.name, "sha256": digest.hexdigest()}
+        for recipe, digest in zip(recipes, digests, strict=True)
+    ]
 
 
 def patcher(ledger: Ledger, run: Run, smoke: bool = False) -> Patcher:

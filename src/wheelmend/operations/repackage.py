@@ -1,6 +1,5 @@
 """Plans a fix: works out what recipes would change, from each wheel's directory."""
 
-import hashlib
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +16,7 @@ from wheelmend.index.selection import spelled
 from wheelmend.operations import guards
 from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.operation import Operation
+from wheelmend.operations.patching import recipe_digests, spelled_out
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
 from wheelmend.operations.request import Request
 from wheelmend.site.site import Site
@@ -43,20 +43,10 @@ class Repackage(Operation):
         self.inputs: dict[str, FoundWheel] = {}
         """The wheel that each change of the last plan is made from, by the change's key."""
 
-    def _recipes_spelled(self) -> list[list[str]]:
-        return [
-            [recipe.text, *(hashlib.sha256(file.data).hexdigest() for file in recipe.attachments)]
-            for recipe in self.recipes
-        ]
-
     def command(self) -> dict[str, Any]:
-        digests = (hashlib.sha256("\0".join(each).encode()) for each in self._recipes_spelled())
         return {
             "selection": spelled(self.request.selections),
-            "recipes": [
-                {"name": recipe.info.name, "sha256": digest.hexdigest()}
-                for recipe, digest in zip(self.recipes, digests, strict=True)
-            ],
+            "recipes": recipe_digests(self.recipes),
             "build-tag": self.build_tag,
         }
 
@@ -64,7 +54,7 @@ class Repackage(Operation):
         first, *others = self.request.selections
         if others or first.platforms or first.excludes:  # Format 1 had no such command.
             return super().fingerprints(site)
-        recipes, stores = self._recipes_spelled(), len(site.stores)
+        recipes, stores = list(map(spelled_out, self.recipes)), len(site.stores)
         earlier = format1.fingerprint(first, recipes, self.build_tag, stores)
         return [*super().fingerprints(site), earlier]
 
@@ -115,6 +105,7 @@ class Repackage(Operation):
             replaces=live is not None,
             made_from=source if is_renamed else None,
             pages=pages_for(catalog, location, other_channels=False),
+            size=found.revision.size if found.revision else None,
             owns_links=is_renamed or bool(self.build_tag and location.name.build),
         )
         if live and is_renamed:

@@ -28,6 +28,8 @@ class WheelResult:
     stores: dict[str, str] = field(default_factory=dict)
     """The wheel's state in each store."""
     needs_staging: bool = False
+    size: int | None = None
+    """In bytes. Until a changed wheel is staged, that of the wheel it starts from."""
     diffs: tuple[tuple[str, str], ...] = ()
     """In a plan or a dry run: the path and unified diff of each text member that changes."""
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from wheelmend.errors import StoreError
 from wheelmend.index.catalog import Catalog
 from wheelmend.index.expectation import Expectation, IndexState, Yank
@@ -13,6 +15,7 @@ from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.operation import Operation
 from wheelmend.operations.planning import plan_to_publish, preview
 from wheelmend.operations.results import Report
+from wheelmend.operations.withdraw import yanks_of
 from wheelmend.site.site import Site
 from wheelmend.store.base import Store, etag_of
 from wheelmend.threads import in_parallel
@@ -76,7 +79,8 @@ class Rollback(Operation):
                 "Undo its changes with a recipe; or upload the original from a copy, with its "
                 "checksum-sha256, and run `wheelmend refresh`.",
             )
-        staged = [each for each in self._ledger.staged(run) if each[0].key in keys]
+        chosen = [change for change in run.changes if change.key in keys]
+        staged = in_parallel(lambda each: (each, self._ledger.receipt(run, each)), chosen)
 
         mended = [Expectation(c.location, c.pages) for c, _ in staged if c.index_before and c.pages]
         now = Observer(self._site, mended).snapshot(self._site.stores) if mended else None
@@ -84,9 +88,15 @@ class Rollback(Operation):
         def undo(change: Change, receipt: Receipt | None) -> Change | None:
             if now and change.index_before:
                 return self._undo_mending(change, change.index_before, now)
-            return self._undo(change, receipt) if receipt else _undo_entries(change)
+            return self._undo(change, receipt) if receipt else self._undo_yank(catalog, change)
 
-        return list(filter(None, in_parallel(lambda each: undo(*each), staged)))
+        changes = list(filter(None, in_parallel(lambda each: undo(*each), staged)))
+        if gone := [c for c in changes if c.writes_primary and isinstance(c.content, Absent)]:
+            self._site.reporter.warn(
+                f"This removes {len(gone)} wheel(s) that run {run.id} added. A lock file that was "
+                "made since may hold them, and will no longer install."
+            )
+        return changes
 
     def _undo_mending(self, done: Change, before: IndexState, now: Snapshot) -> Change | None:
         """The bytes never changed, so a stored checksum and a mirror's copy stay."""
@@ -166,6 +176,9 @@ class Rollback(Operation):
             )
             return None
         removes = isinstance(original, Absent)
+        had_it = tuple(store for store, each in receipt.swaps.items() if each.before)
+        kept_in = had_it if removes and done.only_creates else ()
+        mirrors = mirror_states(site, done.key, live, settle=is_original)
         note = "remove: it did not exist before" if removes else "restore the original"
         return Change(
             done.location,
@@ -177,18 +190,32 @@ class Rollback(Operation):
             live.sha256 if live else None,
             replaces=live is not None,
             may_replace=ours,
-            mirrors=mirror_states(site, done.key, live, settle=is_original),
+            mirrors={name: state for name, state in mirrors.items() if name not in kept_in},
             pages=done.pages,
             owns_links=removes or receipt.sha256 is None,
             entries_after=done.entries_before,
+            size=done.size,
+            only_creates=done.only_creates,
+            kept_in=kept_in,
         )
 
-
-def _undo_entries(done: Change) -> Change | None:
-    """For a change that wrote no wheel."""
-    if done.yank is None or not done.needs_run:
-        return None
-    reasons = (entry.yanked for entry in done.entries_before.values())
-    yank = Yank(next((reason for reason in reasons if reason is not None), None))
-    note = "take the yank away" if yank.reason is None else "yank it as before"
-    return Change(done.location, Status.WOULD_FIX, notes=(note,), pages=done.pages, yank=yank)
+    def _undo_yank(self, catalog: Catalog, done: Change) -> Change | None:
+        """For a change that wrote no wheel."""
+        if done.yank is None or done.pages is None or not done.needs_run:
+            return None
+        before = {page: entry.yanked for page, entry in done.entries_before.items()}
+        reasons = (reason for reason in before.values() if reason is not None)
+        yank = Yank(next(reasons, None), before)
+        now = yanks_of(catalog, done.location, done.pages)
+        for page, reason in now:
+            if reason not in (yank.on(page), done.yank.on(page)):
+                raise later_change(self._site.primary, page, self._run.id)
+        if not now:
+            raise later_change(self._site.primary, done.key, self._run.id)
+        change = Change(
+            done.location, Status.ALREADY_FIXED, sha256=done.sha256, pages=done.pages, yank=yank
+        )
+        if all(reason == yank.on(page) for page, reason in now):
+            return replace(change, reason="its links are as they were")
+        note = "take the yank away" if yank.reason is None else "yank it as before"
+        return replace(change, status=Status.WOULD_FIX, notes=(note,))

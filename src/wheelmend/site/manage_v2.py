@@ -18,6 +18,11 @@ def needs_native_checksums(site: Site) -> bool:
     return site.file.indexer == NAME
 
 
+def erases_yanks(site: Site) -> bool:
+    """It writes each page anew from the bucket's keys, which hold no yank."""
+    return site.file.indexer == NAME
+
+
 def workflow_outputs(site: Site, keys: list[str]) -> dict[str, str]:
     """What a workflow needs to run it for these wheels, or why it must not."""
     if site.file.indexer != NAME:

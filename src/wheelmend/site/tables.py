@@ -185,6 +185,8 @@ class SiteFile(Table):
     """The program that regenerates the pages, if the workflows are to wait for it and run it."""
     cdns: tuple[CdnTable, ...] = ()
     """The caches to purge. For a host that none of them serves, the URLs are listed instead."""
+    erases_yanks: bool = False
+    """Whether the pages are regenerated without their yanks. `withdraw` then needs --remove."""
     defaults: Defaults = Defaults()
     """What a command works on where its flags are silent."""
 

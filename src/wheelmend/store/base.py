@@ -181,6 +181,10 @@ class Store(ABC):
     def default_access(self) -> Traits:
         """Who may read a new file that has no neighbour to take that from."""
 
+    def send_part(self, pending: Pending, index: int, body: bytes, md5: bytes) -> str:
+        """Where `features.parts`: adds one part to a pending file, and returns the part's ETag."""
+        raise NotImplementedError
+
     def with_access_and_tags(self, revision: Revision, reporter: Reporter) -> Revision:
         """Completes the traits with what `head` does not tell."""
         return revision

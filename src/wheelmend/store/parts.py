@@ -1,6 +1,7 @@
 """The parts in which a new wheel is sent to a bucket."""
 
 import hashlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from wheelmend.wheel.limits import MIB
@@ -13,7 +14,10 @@ PART_SIZE = 8 * MIB
 class PartDigests:
     """A splice sink that notes the MD5 of each part: the ETag that the store must report."""
 
-    def __init__(self) -> None:
+    def __init__(self, receivers: Sequence[Callable[[bytes, bytes], None]] = ()) -> None:
+        """Each receiver gets every whole part with its MD5, and the last one at `flush`."""
+        self._receivers = receivers
+        self._pieces: list[Piece] = []
         self._digests: list[Any] = []
         self._room = 0
 
@@ -26,6 +30,16 @@ class PartDigests:
             taken, rest = rest[: self._room], rest[self._room :]
             self._digests[-1].update(taken)
             self._room -= len(taken)
+            if self._receivers:
+                self._pieces.append(taken)
+            if not self._room:
+                self.flush()
+
+    def flush(self) -> None:
+        if self._pieces:
+            part, self._pieces = b"".join(self._pieces), []
+            for receiver in self._receivers:
+                receiver(part, self[-1])
 
     def __getitem__(self, index: int) -> bytes:
         return bytes(self._digests[index].digest())

@@ -219,6 +219,15 @@ class Bucket(Store):
     ) -> Pending:
         return s3_parts.fill_with_wheel(self, pending, wheel.segments, digests, donor, reporter)
 
+    def send_part(self, pending: Pending, index: int, body: bytes, md5: bytes) -> str:
+        with self.explained(pending.key):
+            return self.client.upload_part(
+                **self.upload(pending),
+                PartNumber=index + 1,
+                Body=body,
+                ContentMD5=base64.b64encode(md5).decode(),
+            )["ETag"]
+
     def is_ready(self, pending: Pending) -> bool:
         with suppress(MissingError), self.explained(pending.key):
             return bool(self.client.list_parts(**self.upload(pending), MaxParts=1).get("Parts"))

@@ -1,6 +1,5 @@
 """Fills a multipart upload: by copies on the server, and by parts that the store checks."""
 
-import base64
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -77,7 +76,9 @@ def fill_with_wheel(
 
     def copied(index: int, span: range) -> str | None:
         origin = segments.source_range(span.start, span.stop)
-        if not (donor and origin and max(origin.stop, _SMALLEST_RANGED_SOURCE) <= donor.size):
+        if not (donor and origin):
+            return None
+        if origin != range(donor.size) and max(origin.stop, _SMALLEST_RANGED_SOURCE) > donor.size:
             return None
         with suppress(ConflictError, MissingError):
             etag = copy_part(bucket, pending, index, donor, origin)
@@ -92,11 +93,7 @@ def fill_with_wheel(
     def sent(index: int, span: range) -> str:
         with _parts_in_memory:
             body = segments.read(span.start, span.stop)
-            md5 = base64.b64encode(digests[index]).decode()
-            with bucket.explained(pending.key):
-                return bucket.client.upload_part(
-                    **bucket.upload(pending), PartNumber=index + 1, Body=body, ContentMD5=md5
-                )["ETag"]
+            return bucket.send_part(pending, index, body, digests[index])
 
     def fill(index: int, span: range) -> str:
         etag = copied(index, span) or sent(index, span)

@@ -11,9 +11,10 @@ from wheelmend.index.published import require_published_hash
 from wheelmend.store.base import Revision
 from wheelmend.store.parts import PartDigests
 from wheelmend.transaction.backup import back_up, changed_since_plan, later_change, require_faithful
-from wheelmend.transaction.changes import Backup, Change, CopyOf, External, Patched
+from wheelmend.transaction.changes import Absent, Backup, Change, CopyOf, External, Patched
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Run
+from wheelmend.transaction.streaming import PartStream
 from wheelmend.wheel.splice import Spliced, splice, verbatim
 from wheelmend.wheel.wheel import Wheel
 
@@ -51,6 +52,8 @@ class Builder:
     def __init__(self, ledger: Ledger, run: Run, change: Change, patch: Patcher) -> None:
         self._ledger, self._run, self._change, self._patch = ledger, run, change, patch
         self._site, self._primary = ledger.site, ledger.site.primary
+        self.streams: dict[str, PartStream] = {}
+        """By store: the uploads that get a copied wheel's parts while it is hashed."""
 
     def prepare(self, live: Revision | None) -> Prepared:
         """`live` is what the primary holds at the key."""
@@ -86,7 +89,10 @@ class Builder:
 
     def build(self, source: Revision | None) -> NewWheel:
         """Reads the source once."""
-        digests, reporter = PartDigests(), self._site.reporter
+        digests, reporter = (
+            PartDigests([each.send for each in self.streams.values()]),
+            self._site.reporter,
+        )
         sinks = [digests] if any(store.features.parts for store in self._site.stores) else []
         if wheels := self.patched(source):
             metadata, same_python = wheels[1].core_metadata(), False
@@ -99,7 +105,9 @@ class Builder:
         opened, metadata = self._primary.open(source), b""
         with suppress(BadWheelError):  # A copy is made even of what is no sound wheel.
             metadata = Wheel(opened, self._change.location.name).core_metadata()
-        return NewWheel(source, verbatim(opened, sinks, reporter), digests, metadata)
+        spliced = verbatim(opened, sinks, reporter)
+        digests.flush()
+        return NewWheel(source, spliced, digests, metadata)
 
     def _require_faithful(
         self, live: Revision, backup: Revision, sha256: str, accepted: tuple[str, ...]
@@ -112,8 +120,9 @@ class Builder:
             self._primary.rehash(backup, self._site.reporter),
             self._change.may_replace,
         )
-        # For a rollback the true hash decides, whatever the metadata claims.
-        accepted = self._run.accepted_sha256 if may_replace is None else (sha256,)
+        # For a rollback or a removal the true hash decides, whatever the metadata claims.
+        is_trusted = may_replace is not None or isinstance(self._change.content, Absent)
+        accepted = (sha256,) if is_trusted else self._run.accepted_sha256
         self._require_faithful(live, backup, sha256, accepted)
         if may_replace is not None and sha256 not in may_replace:
             raise later_change(self._primary, live.key, self._run.undoes)

@@ -100,13 +100,19 @@ class Change(Struct, frozen=True):
     """For a rollback: the hashes that the undone run found or wrote. Any other came later."""
     mirrors: dict[str, MirrorState] = field(default_factory=dict)
     made_from: Location | None = None
-    """The wheel that this one is a renamed form of."""
+    """The wheel that this one is a renamed or promoted form of."""
     pages: PageSet | None = None
     """None if its links are not looked after."""
     owns_links: bool = False
     """Whether links are added and removed with the wheel, and not just corrected."""
     reach: Reach | None = None
     yank: Yank | None = None
+    size: int | None = None
+    """Of the wheel that it starts from."""
+    only_creates: bool = False
+    """Whether other bytes at the key are a conflict in a mirror too."""
+    kept_in: tuple[str, ...] = ()
+    """For a removal: the mirrors that keep their copy."""
     entries_before: dict[str, Entry] = field(default_factory=dict)
     """By page, as the primary had them."""
     entries_after: dict[str, Entry] = field(default_factory=dict)
@@ -149,8 +155,11 @@ class Change(Struct, frozen=True):
         if self.index_before and self.index_before.sidecars and not files:
             files = (self.location.sidecar_key,)
         has_links = self.entries_before and not self.owns_links
-        return *files, *(
-            self.entries_before if has_links else self.pages.keys if self.pages else ()
+        above = (each.page for each in self.pages.above) if self.pages else ()
+        return (
+            *files,
+            *above,
+            *(self.entries_before if has_links else self.pages.keys if self.pages else ()),
         )
 
     @property

@@ -11,7 +11,7 @@ from wheelmend import stopping
 from wheelmend.errors import ConflictError, StoreError, WheelmendError
 from wheelmend.index.expectation import Expectation
 from wheelmend.index.purge import purge
-from wheelmend.index.reconcile import Reconciled, reconcile, salvage_for
+from wheelmend.index.reconcile import Reconciled, reconcile, salvage_for, unlist
 from wheelmend.index.snapshot import Observer
 from wheelmend.site.site import Site
 from wheelmend.threads import in_background, in_parallel
@@ -60,6 +60,8 @@ def commit(ledger: Ledger, run: Run, patch: Patcher) -> tuple[Run, Reconciled]:
                     with suppress(StoreError):
                         pages = Observer(site, expected).pages(site.stores)
                 run = ledger.update(run, partial(_committing, bool(site.file.cdns)))
+                if _unlist(site, wheels, expected):
+                    pages = None
                 in_parallel(go_live, wheels)
                 if not any(wheel.waiting for wheel in wheels):
                     reconciled = reconcile(site, expected, pages)
@@ -98,6 +100,14 @@ def _check(site: Site, wheels: Sequence[Swapper], partly_live: Sequence[Expectat
         if stores:
             wheel.restage(stores)
     in_parallel(Swapper.lost_files, wheels)
+
+
+def _unlist(site: Site, wheels: Sequence[Swapper], expected: Sequence[Expectation]) -> bool:
+    """No link may outlive its wheel. False if no wheel is about to be removed."""
+    waiting = {wheel.change.key for wheel in wheels if wheel.waiting}
+    if leaving := [each for each in expected if each.removed and each.location.key in waiting]:
+        unlist(site, leaving)
+    return bool(leaving)
 
 
 def _finish(ledger: Ledger, run: Run) -> Run:

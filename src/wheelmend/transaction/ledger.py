@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from wheelmend.errors import ConflictError, NoMatchError, StoreError, UsageError
 from wheelmend.site.site import Site, StoreSettings
 from wheelmend.store.address import FolderAddress
-from wheelmend.store.base import MissingError, Pending, Revision, Store
+from wheelmend.store.base import MissingError, Pending, Revision, Store, etag_of
 from wheelmend.store.traits import Traits
 from wheelmend.threads import in_parallel
 from wheelmend.transaction import codec
@@ -33,6 +33,7 @@ class Ledger:
     def __init__(self, site: Site) -> None:
         self.site = site
         self._vault = site.primary.vault
+        self._last_read: tuple[Run, Revision] | None = None
         self._folders_in = cache(
             lambda key: [group.split("/")[-2] for group in site.primary.listing(key).groups]
         )
@@ -69,6 +70,13 @@ class Ledger:
     def find(self, run_id: str) -> Run | None:
         found = self._read(Run, f"runs/{run_id}/run.json")
         return found[0] if found else None
+
+    def as_it_is_now(self, run: Run) -> Run | None:
+        """Staging asks at each wheel, so a record that has not changed is not read again."""
+        key, last = f"runs/{run.id}/run.json", self._last_read
+        if not (last and last[1].key == key and etag_of(self._vault.head(key)) == last[1].etag):
+            last = self._last_read = self._read(Run, key)
+        return last[0] if last else None
 
     def named(self, name: str) -> Run:
         """By its id, by a part that no other id has, or as `last`."""
@@ -119,10 +127,14 @@ class Ledger:
         self.site.reporter.run_id = run.id
         return run
 
+    def newest_run(self, fingerprints: Sequence[str]) -> Run | None:
+        """Of the same command."""
+        same_command = (run_id for run_id in self.ids() if run_id.endswith(tuple(fingerprints)))
+        return next((run for run in map(self.find, same_command) if run and self.owns(run)), None)
+
     def open_run(self, fingerprints: Sequence[str]) -> Run | None:
         """The unfinished run of the same command."""
-        same_command = (run_id for run_id in self.ids() if run_id.endswith(tuple(fingerprints)))
-        newest = next((run for run in map(self.find, same_command) if run and self.owns(run)), None)
+        newest = self.newest_run(fingerprints)
         return (
             self.require_reach(newest, to_publish=True) if newest and newest.state.is_open else None
         )
@@ -201,8 +213,10 @@ class Ledger:
         return found[0] if found else None
 
     def staged(self, run: Run) -> list[Staged]:
-        """Each change of the run, with its receipt."""
-        return in_parallel(lambda change: (change, self.receipt(run, change)), run.changes)
+        """Each change of the run, with its receipt. A yank that was rolled back is left out."""
+        undone = set(run.restored)
+        changes = (replace(c, yank=None) if c.key in undone else c for c in run.changes)
+        return in_parallel(lambda change: (change, self.receipt(run, change)), changes)
 
     def add_receipt(self, run: Run, change: Change, receipt: Receipt) -> Receipt:
         """The receipt that counts: of two jobs that stage one wheel, the first to finish wins."""

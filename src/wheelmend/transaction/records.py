@@ -141,6 +141,10 @@ def expectations(staged: list[Staged]) -> list[Expectation]:
     for change, receipt in staged:
         backup = change.content if isinstance(change.content, Backup) else None
         is_gone = change.index_before is not None and change.index_before.etag is None
+        made_from = change.made_from
+        if made_from and made_from.channel != change.location.channel:
+            made_from = None  # Another channel's link passes on neither its form nor its yank.
+        listed = change.entries_before if isinstance(change.content, Absent) else {}
         if change.pages:
             expected.append(
                 Expectation(
@@ -150,13 +154,14 @@ def expectations(staged: list[Staged]) -> list[Expectation]:
                     receipt.metadata if receipt else None,
                     removed=isinstance(change.content, Absent) or is_gone,
                     owns_links=change.owns_links,
-                    original_key=change.made_from.key if change.made_from else None,
+                    original_key=made_from.key if made_from else None,
                     python_changed=bool(receipt and receipt.python_changed),
                     had_sidecar=backup.had_sidecar if backup else None,
                     reach=change.reach,
                     yank=change.yank,
-                    restored=change.entries_after,
                     index_state=change.index_after,
+                    restored=listed or change.entries_after,
+                    kept_in=change.kept_in,
                 )
             )
     return expected

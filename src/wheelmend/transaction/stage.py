@@ -1,18 +1,21 @@
 """Prepares one change in every store, up to a pending file on its live key."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from msgspec.structs import replace
 
 from wheelmend.errors import ConflictError
 from wheelmend.store.base import MissingError, Revision, Store, etag_of
-from wheelmend.store.traits import Traits, portable, with_checksum
+from wheelmend.store.traits import Traits, access_only, portable, with_checksum
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.backup import back_up, changed_since_plan, later_change
 from wheelmend.transaction.building import Builder, NewWheel, Patcher, Prepared
-from wheelmend.transaction.changes import Backup, Change, CopyOf, MirrorState, Patched
+from wheelmend.transaction.changes import Absent, Backup, Change, CopyOf, MirrorState, Patched
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Receipt, Run, State, Swap
+from wheelmend.transaction.streaming import PartStream
+from wheelmend.wheel.limits import MIB
 from wheelmend.wheel.splice import describe_mended
 
 
@@ -32,12 +35,13 @@ def stage(
     patch_again: bool = False,
 ) -> None:
     """Stages what has no receipt yet. With `patch_again`, `patch` also sees the other wheels."""
-    for change in (each for each in changes if each.needs_staging):
+
+    def stage_one(change: Change) -> None:
         stager = Stager(ledger, run, change, patch)
         if receipt := ledger.receipt(run, change):
             if patch_again:
                 stager.builder.patched(receipt.source)
-            continue
+            return
         try:
             stager.stage()
         except (ConflictError, MissingError) as error:
@@ -48,9 +52,29 @@ def stage(
                 raise
         _stop_if_ended(ledger, run)
 
+    groups: dict[int, list[Change]] = {}
+    for change in (each for each in changes if each.needs_staging):
+        groups.setdefault(_at_once(change), []).append(change)
+    for workers, group in groups.items():
+        if workers > 1:
+            in_parallel(stage_one, group, workers)
+        else:
+            for change in group:
+                stage_one(change)
+
+
+def _at_once(change: Change) -> int:
+    """A copy holds its read-ahead in memory, at most 80 MB. A recipe may need far more."""
+    is_plain = isinstance(change.content, Absent) or (
+        change.only_creates and not isinstance(change.content, Patched)
+    )
+    if change.size is None or not is_plain:
+        return 1
+    return 4 if change.size <= 40 * MIB else 2
+
 
 def _stop_if_ended(ledger: Ledger, run: Run) -> None:
-    now = ledger.find(run.id)
+    now = ledger.as_it_is_now(run)
     if now and not now.state.is_open:
         require_not_given_up(ledger.close(now, now.state))
 
@@ -78,6 +102,27 @@ class Stager:
         return receipt
 
     def stage(self) -> None:
+        with ExitStack() as stack:
+            for mirror in (each for each in self._site.mirrors if each.name in self._run.stores):
+                if stream := self._stream_to(mirror):
+                    self.builder.streams[mirror.name] = stack.enter_context(stream)
+            self._stage()
+
+    def _stream_to(self, mirror: Store) -> PartStream | None:
+        """For a copy that the mirror can't make itself. An upload begins with its checksum."""
+        change, content = self._change, self._change.content
+        if not (change.only_creates and isinstance(content, CopyOf) and content.sha256):
+            return None
+        if not mirror.features.parts or mirror.head(content.source.key) or mirror.head(change.key):
+            return None
+        if not (source := self._site.primary.head(content.source.key)):
+            return None
+        traits = portable(source.traits) | self._access_of_its_page(mirror)
+        begun_with = with_checksum(traits, content.sha256)
+        pending = self._ledger.prepare(self._run, mirror, change.key, begun_with)
+        return PartStream(mirror, pending, traits, content.sha256)
+
+    def _stage(self) -> None:
         change, primary = self._change, self._site.primary
         live = primary.head(change.key)
         if etag_of(live) != change.etag:
@@ -134,7 +179,13 @@ class Stager:
         if isinstance(content := self._change.content, Backup):
             return content.traits.get(self._site.primary.name, {})
         model = live or (new.source if new else None)
-        return model.traits if model else self._access_of_its_page(self._site.primary)
+        primary = self._site.primary
+        if model and self._change.only_creates and primary.features.acls_and_tags:
+            # The channel that it comes from may be a private one.
+            access = self._access_of_its_page(primary) or access_only(model.traits)
+            kept = model.traits.keys() - access_only(model.traits).keys()
+            return {name: model.traits[name] for name in kept} | access
+        return model.traits if model else self._access_of_its_page(primary)
 
     def _primary_swap(self, live: Revision | None, prepared: Prepared, traits: Traits) -> Swap:
         swap = Swap(live, prepared.backup)
@@ -153,6 +204,14 @@ class Stager:
         wanted = (new.spliced.sha256, new.spliced.segments.size) if new else None
         if has == wanted and change.mirrors.get(mirror.name) != MirrorState.CORRUPT:
             return Swap(live)
+        if mirror.name in change.kept_in:
+            return Swap(live)
+        if new and change.only_creates:
+            stream, sha256 = self.builder.streams.get(mirror.name), new.spliced.sha256
+            if live and (live.sha256 or mirror.rehash(live, self._site.reporter)) != sha256:
+                raise changed_since_plan(mirror, live.key)
+            if stream and stream.sha256 == sha256 and not live:
+                return Swap(None, traits=stream.traits, pending=stream.finish())
         if live and change.may_replace and live.sha256 not in (None, *change.may_replace):
             raise later_change(mirror, live.key, self._run.undoes)
         live = live and mirror.with_access_and_tags(live, self._site.reporter)

@@ -47,6 +47,7 @@ class Segments:
     def __init__(self, source: Source, segments: list[Segment]) -> None:
         self._source = source
         self._segments = segments
+        self.label = source.label
         self._starts = list(accumulate(map(len, segments), initial=0))
         self.size = self._starts[-1]
 
@@ -61,6 +62,11 @@ class Segments:
         """Where these bytes lie in the old file, if they lie there in one piece."""
         first = next(self._slices(start, stop))
         return first if isinstance(first, range) and len(first) == stop - start else None
+
+    def stream(self, start: int, stop: int) -> Iterator[bytes]:
+        """The same bytes as `read`, in chunks."""
+        for offset in range(start, stop, 8 * MIB):
+            yield self.read(offset, min(offset + 8 * MIB, stop))
 
     def read(self, start: int, stop: int) -> bytes:
         """These bytes of the new file."""

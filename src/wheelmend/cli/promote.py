@@ -1,0 +1,35 @@
+"""`wheelmend promote`."""
+
+from argparse import ArgumentParser, Namespace
+from functools import partial
+
+from wheelmend.cli import one_run, options, site_options
+from wheelmend.cli.view import Output
+from wheelmend.errors import UsageError
+from wheelmend.operations.promote import Promote
+from wheelmend.progress import Reporter
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add_channel = partial(add, required=True, type=options.named, metavar="CHANNEL")
+    add_channel("--from", dest="channel", help="the channel that has the wheels")
+    add_channel("--to", help="the channel that is to get them")
+    options.add_selection(parser, channel=False, default="all")
+    options.add_recipes(parser, default="none, so the wheels stay equal byte for byte")
+    add("--audit", action="store_true", help="refuse if the audit finds an error")
+    options.add_waive(parser)
+    one_run.add_arguments(parser)
+
+
+def run(args: Namespace, reporter: Reporter) -> Output:
+    if args.waive and not args.audit:
+        raise UsageError("--waive has no effect without --audit.", "Add --audit.")
+    site = site_options.site_from(args, reporter)
+    operation = Promote(
+        options.selections_from(args, site, whole_release=True),
+        site.channel(args.to.strip().lower()),
+        options.recipes_from(args),
+        options.waivers_from(args) if args.audit else None,
+    )
+    return one_run.carry_out(args, site, operation, "Promoted")

@@ -1,0 +1,56 @@
+"""`wheelmend withdraw`."""
+
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from dataclasses import asdict, replace
+
+from wheelmend.cli import one_run, options, site_options
+from wheelmend.cli.view import Block, Output, Table
+from wheelmend.operations.fallout import Fallout
+from wheelmend.operations.withdraw import Withdraw
+from wheelmend.progress import Reporter
+from wheelmend.wheel.name import WheelName
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--reason", required=True, metavar="TEXT", help="why; installers show it for a yank")
+    add("--remove", action="store_true", help="take the wheels away, with a backup; default: yank")
+    add(
+        "--overwrite-release",
+        action="store_true",
+        help="remove wheels from an immutable channel, which breaks users' lock files",
+    )
+    options.add_selection(parser, default="all")
+    one_run.add_arguments(parser)
+
+
+def run(args: Namespace, reporter: Reporter) -> Output:
+    site = site_options.site_from(args, reporter)
+    selections = options.selections_from(args, site, whole_release=True)
+    operation = Withdraw(selections, args.reason, args.remove, args.overwrite_release)
+    output = one_run.carry_out(args, site, operation, "Withdrawn")
+    blocks = [*output.blocks, *_blocks(operation.fallout, args.remove)]
+    return replace(output, blocks=blocks, data=output.data | asdict(operation.fallout))
+
+
+def _blocks(fallout: Fallout, is_removal: bool) -> list[Block]:
+    tally = Counter(
+        (WheelName.parse(each.filename).project, each.variant, each.version or "nothing")
+        for each in fallout.fallbacks
+    )
+    blocks: list[Block] = []
+    if tally:
+        rows = [[*key, str(count)] for key, count in tally.items()]
+        blocks += [
+            "Where no version is asked for, installers take these in their place:",
+            Table(["project", "variant", "falls back to", "in place of wheels"], rows),
+        ]
+    if fallout.dependents:
+        rows = [[each.filename, each.variant, each.requirement] for each in fallout.dependents]
+        outcome = "no longer install" if is_removal else "still get it only by an exact pin"
+        blocks += [
+            f"These wheels require a withdrawn one, and {outcome}:",
+            Table(["wheel", "variant", "requires"], rows),
+        ]
+    return blocks

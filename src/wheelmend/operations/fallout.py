@@ -1,0 +1,132 @@
+"""What a withdrawal means for users: what they get in its place, and what no longer installs."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from itertools import zip_longest
+
+from packaging.utils import canonicalize_name
+
+from wheelmend.errors import BadWheelError
+from wheelmend.index.catalog import Catalog
+from wheelmend.index.choice import runs_beside
+from wheelmend.index.entry import Entry
+from wheelmend.index.page import Link
+from wheelmend.operations.pins import links_for, requirements_in, satisfies
+from wheelmend.site.channel import Channel, Location
+from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
+from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.variant import TOP_LEVEL
+from wheelmend.wheel.wheel import Wheel
+
+MOST_SEARCHED = 2000
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """What an installer takes in place of one withdrawn wheel, when no version is asked for."""
+
+    filename: str
+    variant: str
+    version: str | None
+    """None if nothing is left for that wheel's systems."""
+
+
+@dataclass(frozen=True)
+class Dependent:
+    """A wheel that stays, with a requirement that only a withdrawn wheel meets."""
+
+    filename: str
+    variant: str
+    requirement: str
+
+
+@dataclass(frozen=True)
+class Fallout:
+    """The consequences of one withdrawal."""
+
+    fallbacks: tuple[Fallback, ...] = ()
+    dependents: tuple[Dependent, ...] = ()
+
+
+def fallout_of(catalog: Catalog, withdrawn: Sequence[Location]) -> Fallout:
+    """The wheels are all of one channel, whose pages still list them."""
+    if not withdrawn:
+        return Fallout()
+    channel, keys = catalog.site.channel(withdrawn[0].channel), {each.key for each in withdrawn}
+
+    @cache
+    def links(variant: str, project: str) -> list[Link]:
+        return links_for(catalog, channel, variant, project)
+
+    @cache
+    def left(variant: str, project: str) -> list[Entry]:
+        """In the order in which installers prefer them."""
+        kept = (link.entry for link in links(variant, project) if link.key not in keys)
+        return sorted(kept, key=_preference, reverse=True)
+
+    def fallback(wheel: Location) -> Fallback:
+        usable = (each for each in left(wheel.variant, wheel.name.project) if each.yanked is None)
+        best = next((each for each in usable if runs_beside(wheel.name, each)), None)
+        version = WheelName.parse(best.filename).version if best else None
+        return Fallback(wheel.filename, wheel.variant, version)
+
+    projects = {each.name.project for each in withdrawn}
+
+    def dependents(wheel: Location) -> list[Dependent]:
+        found = []
+        for each in requirements_in(_metadata(catalog, wheel), wheel.name):
+            if (project := canonicalize_name(each.name)) in projects:
+                gone = (k.entry for k in links(wheel.variant, project) if k.key in keys)
+                is_met = satisfies(left(wheel.variant, project), each, wheel.name)
+                if not is_met and satisfies(gone, each, wheel.name):
+                    text = f"{each.name}{each.specifier}"
+                    found.append(Dependent(wheel.filename, wheel.variant, text))
+        return found
+
+    others = _other_wheels(catalog, channel, withdrawn)
+    found = in_parallel(dependents, others, DIRECTORIES_AT_ONCE)
+    return Fallout(tuple(map(fallback, withdrawn)), tuple(d for each in found for d in each))
+
+
+def _preference(entry: Entry) -> tuple[object, ...]:
+    version = WheelName.parse(entry.filename).parsed_version
+    return not version.is_prerelease, version
+
+
+def _other_wheels(
+    catalog: Catalog, channel: Channel, withdrawn: Sequence[Location]
+) -> list[Location]:
+    """Those that are listed beside the withdrawn ones; past a limit, each project's newest."""
+    variants, keys = {each.variant for each in withdrawn}, {each.key for each in withdrawn}
+    if TOP_LEVEL in variants and channel.settings.top_level_everywhere:
+        variants.update(catalog.variants(channel, withdrawn[0].name.project))
+    projects = {each.name.project for each in withdrawn}
+
+    def newest_first(variant: str, project: str) -> list[Location]:
+        if projects == {project}:
+            return []
+        listed = (link.key for link in links_for(catalog, channel, variant, project))
+        wheels = [Location(channel.name, variant, k) for k in listed if k and k not in keys]
+        return sorted(wheels, key=lambda each: each.name.parsed_version, reverse=True)
+
+    pairs = [(v, project) for v in sorted(variants) for project in catalog.projects(channel, v)]
+    by_project = in_parallel(lambda pair: newest_first(*pair), pairs)
+    in_turns = (wheel for turn in zip_longest(*by_project) for wheel in turn if wheel)
+    wheels = list({wheel.key: wheel for wheel in in_turns}.values())
+    if len(wheels) > MOST_SEARCHED:
+        catalog.site.reporter.warn(
+            f"Of {len(wheels):,} other wheels, only the {MOST_SEARCHED:,} newest were searched "
+            "for pins."
+        )
+    return wheels[:MOST_SEARCHED]
+
+
+def _metadata(catalog: Catalog, wheel: Location) -> bytes:
+    if sidecar := catalog.read(wheel.sidecar_key):
+        return sidecar
+    with suppress(BadWheelError):
+        if found := catalog.lookup(wheel):
+            return Wheel(found.open(), wheel.name).core_metadata()
+    return b""

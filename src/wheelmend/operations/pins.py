@@ -1,0 +1,113 @@
+"""What wheels require of each other, within one channel."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+from graphlib import CycleError, TopologicalSorter
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from wheelmend.audit.requirements import in_force
+from wheelmend.errors import BadWheelError
+from wheelmend.index.catalog import Catalog, wheel_name
+from wheelmend.index.choice import runs_beside
+from wheelmend.index.entry import Entry
+from wheelmend.index.page import Link
+from wheelmend.site.channel import Channel, Location
+from wheelmend.wheel.metadata import MetadataFields
+from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.variant import TOP_LEVEL
+from wheelmend.wheel.wheel import Wheel
+
+Needs = Mapping[Location, list[Requirement]]
+"""What each wheel requires."""
+
+
+def requirements_in(metadata: bytes, name: WheelName) -> list[Requirement]:
+    """Those that hold with no extra, somewhere the wheel installs. `audit` reports faulty ones."""
+    found = []
+    for line in MetadataFields.parse(metadata).values("Requires-Dist"):
+        with suppress(ValueError, SyntaxError, RecursionError):
+            found.append(Requirement(line))
+    return in_force(found, name)
+
+
+def requirements_of(wheel: Wheel) -> list[Requirement]:
+    with suppress(BadWheelError):
+        return requirements_in(wheel.core_metadata(), wheel.name)
+    return []
+
+
+def is_pin(requirement: Requirement) -> bool:
+    """Whether it names one version, so that installers accept even a yanked file."""
+    exact = (each for each in requirement.specifier if each.operator in ("==", "==="))
+    return any(not each.version.endswith("*") for each in exact)
+
+
+def links_for(catalog: Catalog, channel: Channel, variant: str, project: str) -> list[Link]:
+    """The project's links, as that variant's users see them."""
+    pages = catalog.pages(channel.own_pages(variant, project=project))
+    links = (link for page in pages for link in page.links())
+    return [k for k in links if (name := wheel_name(k.entry.filename)) and name.project == project]
+
+
+def satisfies(entries: Iterable[Entry], requirement: Requirement, user: WheelName) -> bool:
+    """Whether an installer finds the requirement among these, on a system that `user` is for."""
+    return any(
+        (entry.yanked is None or is_pin(requirement))
+        and (name := wheel_name(entry.filename))
+        and requirement.specifier.contains(name.parsed_version, prereleases=True)
+        and runs_beside(user, entry)
+        for entry in entries
+    )
+
+
+def warn_of_unmet_pins(catalog: Catalog, needs: Needs, origin: Channel) -> None:
+    """Of every exact pin, and of any requirement for a project that `origin` has."""
+    target = catalog.site.channel(next(iter(needs)).channel)
+
+    @cache
+    def offered(variant: str, project: str) -> list[Entry]:
+        seen_from = {variant, TOP_LEVEL} if target.settings.top_level_everywhere else {variant}
+        new = (e for e in needs if e.name.project == project)
+        entries = [
+            Entry(e.filename, "") for e in new if variant == TOP_LEVEL or e.variant in seen_from
+        ]
+        return entries + [link.entry for link in links_for(catalog, target, variant, project)]
+
+    @cache
+    def is_ours(variant: str, project: str) -> bool:
+        return bool(links_for(catalog, origin, variant, project))
+
+    unmet: dict[str, list[Location]] = {}
+    for wheel, requirements in needs.items():
+        for each in (each for each in requirements if not each.url):
+            project = canonicalize_name(each.name)
+            matters = is_pin(each) or is_ours(wheel.variant, project)
+            if matters and not satisfies(offered(wheel.variant, project), each, wheel.name):
+                unmet.setdefault(f"{each.name}{each.specifier}", []).append(wheel)
+    for text, wheels in unmet.items():
+        catalog.site.reporter.warn(
+            f"The {target.name} channel has no wheel for {text}, which {len(wheels)} promoted "
+            f"wheel(s) require, such as {wheels[0].filename}."
+        )
+
+
+def link_waves(needs: Needs) -> dict[str, int]:
+    """Numbers the projects so that each comes after those that it requires."""
+    graph: dict[str, set[str]] = {wheel.name.project: set() for wheel in needs}
+    for wheel, requirements in needs.items():
+        required = {canonicalize_name(each.name) for each in requirements}
+        graph[wheel.name.project] |= required & graph.keys() - {wheel.name.project}
+    while True:
+        try:
+            order = list(TopologicalSorter({k: sorted(v) for k, v in graph.items()}).static_order())
+            break
+        except CycleError as error:  # No order is right for a cycle, so any will do.
+            required_project, project = error.args[1][:2]
+            graph[project].discard(required_project)
+    waves: dict[str, int] = {}
+    for project in order:
+        waves[project] = max((waves[each] + 1 for each in graph[project]), default=0)
+    return waves
