@@ -1,6 +1,8 @@
 """Doctor leaves nothing behind, however it ends; or else it says what is left."""
 
 import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -92,6 +94,21 @@ def test_it_names_a_file_that_it_could_not_delete(clinic, release, wire):
     [left] = release.keys(prefix="wheelmend/")
     assert found.having("failed") == {("clean-up", "s3")}
     assert f"Left behind: s3://{release.buckets['s3']}/{left}." in found.message("clean-up")
+
+
+def test_the_process_ends_although_a_copy_is_never_answered(clinic, wire):
+    before, ended = clinic.contents(), threading.Event()
+    wire.once(lambda r: r.operation == "UploadPartCopy", lambda *_: ended.wait(90) and HANG_UP)
+    impatient = (
+        "import sys, wheelmend.cli.main as cli, wheelmend.operations.doctor.run as run\n"
+        "run.SECONDS_TO_PROBE = 3; sys.exit(cli.main())"
+    )
+    try:
+        done = subprocess.run([sys.executable, "-c", impatient, *clinic.command], timeout=60)
+    finally:
+        ended.set()
+    assert done.returncode == 8
+    assert clinic.contents() == before
 
 
 def test_a_store_that_stalls_is_given_up_and_still_cleaned(clinic, wire, monkeypatch):

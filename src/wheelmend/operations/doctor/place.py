@@ -6,9 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from wheelmend.errors import AccessError, StoreError
 from wheelmend.operations.doctor import names
 from wheelmend.store.base import Pending, Revision, Store
+from wheelmend.store.s3 import Bucket
+from wheelmend.store.s3_parts import copy_part
 from wheelmend.store.traits import Traits
 
 _SAMPLE = 1000
@@ -95,6 +99,15 @@ class Place:
             pending = self.store.prepare(self.key(purpose), self._private(traits))
             self.pending.add(pending)
         return pending
+
+    def copy(self, purpose: str, source: Revision, traits: Traits) -> Pending:
+        """Opens an upload, and fills it with a small file."""
+        pending = self.prepare(purpose, traits)
+        if not isinstance(self.store, Bucket):
+            return self.store.fill_with_copy(pending, source, lambda _: None)
+        # Not by the store's pool of threads: if that stalled, the process could not end.
+        etag = copy_part(self.store, pending, 0, source, range(source.size))
+        return replace(pending, part_etags=(etag,))
 
     def publish(self, pending: Pending, replacing: Revision | None) -> None:
         """Completes an upload."""

@@ -43,8 +43,8 @@ class _Outcome:
 
 # In the order of the report, each with what it means if the probe fails.
 _STAKES = {
-    "secrets": "",
-    "connection": "No command can use this store.",
+    "secrets": "Without them, this store can't be probed further.",
+    "connection": "No command can use this store, and it can't be probed further.",
     "list": "A run can't find wheels or records, or tell a missing file from a forbidden one.",
     "write": "A run can't store sidecars, pages or its records.",
     "read": "A run can't read wheels, pages or its records.",

@@ -58,8 +58,7 @@ def read(place: Place) -> str:
 
 
 def _copy_of_first(place: Place, purpose: str, traits: Traits) -> Pending:
-    first = place.head(place.key(FIRST))
-    return place.store.fill_with_copy(place.prepare(purpose, traits), first, lambda _: None)
+    return place.copy(purpose, place.head(place.key(FIRST)), traits)
 
 
 def upload(place: Place) -> str:
@@ -157,7 +156,7 @@ def plus_in_key(place: Place) -> str:
                 f"A key with + in {place.label} is listed under another name.",
                 "Check that nothing between wheelmend and the store turns + into a space.",
             )
-    store.fill_with_copy(place.prepare("1+1", {}), place.head(key), lambda _: None)
+    place.copy("1+1", place.head(key), {})
     return "A key with + can be written, listed and copied."
 
 
