@@ -345,6 +345,7 @@ def cured(wheel, folder):
     first = repackage(wheel, folder / "once", "--recipe", recipe)
     assert first["status"] == "fixed"
     fixed = folder / "once" / first["filename"]
+    assert repackage(fixed, folder / "twice", "--recipe", recipe)["status"] == "already-fixed"
     # Without its scope, the recipe is also tried on a wheel that it has renamed.
     recipe.write_text(re.sub(r"applies-to = .*", "", recipe.read_text()))
     again = repackage(fixed, folder / "twice", "--recipe", recipe)

@@ -163,13 +163,15 @@ def _finished(mended: Mended, build_tag: str) -> Mended:
 
 
 def _as_own_output(wheel: Wheel, recipe: Recipe, variant: str) -> Outcome | None:
-    """A recipe that relabels may give a wheel a name that its own `applies-to` leaves out."""
+    """A recipe that renames may give a wheel a name that its own `applies-to` leaves out."""
     parts = {part for fix in recipe.fixes for part in fix.relabelled_parts(wheel.name)}
     scope = recipe.info.applies_to
     if "public" in parts:
         scope = structs.replace(scope, version="")
     if "local" in parts:
         scope = structs.replace(scope, variant="*", version=scope.without_label())
+    if "platform" in parts:
+        scope = structs.replace(scope, platform="*")
     if not parts or scope.excludes(wheel.name, variant):
         return None
     try:

@@ -71,5 +71,5 @@ class Fix(Table):
         raise NotImplementedError
 
     def relabelled_parts(self, name: WheelName) -> frozenset[str]:
-        """Which of `public` and `local` this fix may have set, if it could have made this name."""
+        """Of `public`, `local` and `platform`, those that this fix may have given the name."""
         return frozenset()

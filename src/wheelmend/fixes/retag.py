@@ -39,6 +39,9 @@ class Retag(Fix):
             if "linux" in tag and not _LINUX_TAG.match(tag):
                 raise ValueError(f'"platform" holds {tag!r}, not a tag like manylinux_2_28_x86_64')
 
+    def relabelled_parts(self, name: WheelName) -> frozenset[str]:
+        return frozenset(["platform"] if _tags(self.platform) == _tags((name.platform,)) else [])
+
     def plan(self, wheel: Wheel) -> Outcome:
         old = wheel.name
         parts = {
