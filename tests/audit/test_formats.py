@@ -92,6 +92,13 @@ def test_a_file_that_is_only_named_like_a_library():
     assert objections(b"text", "a", WINDOWS, (), "a.so") == []
 
 
+def test_a_mach_o_file_with_endless_load_commands_is_named_as_damaged():
+    count = 100_000
+    header = struct.pack("<8I", 0xFEEDFACF, 0x100000C, 0, 6, count, 8 * count, 0, 0)
+    with pytest.raises(MalformedBinaryError, match="over 2,048 load commands"):
+        read(header + struct.pack("<II", 0x7F, 8) * count)
+
+
 @pytest.mark.parametrize("name", ["ask.so", "answer-universal.dylib", "ask.dll", "ask-later.dll"])
 def test_a_damaged_file_is_read_or_named_as_damaged(name):
     chance, sound = random.Random(4), native(name, "x")

@@ -90,6 +90,12 @@ def test_what_only_one_installer_refuses_is_found(tmp_path, installer, check, pa
     assert [each["check"] for each in findings(wheel)] == [check]
 
 
+def test_uv_minds_a_folder_only_among_the_wheels_own_scripts(tmp_path):
+    wheel = demo(tmp_path, {"other-1.data/scripts/folder/a": ""})
+    install("uv", tmp_path / "site", wheel)
+    assert verdicts(wheel) == []
+
+
 def test_a_script_is_looked_for_in_the_file_that_python_takes(tmp_path):
     files = {"demo/cli/__init__.py": "def main(): pass", "demo/cli.py": ""}
     files[f"{INFO}/entry_points.txt"] = "[console_scripts]\ntool = demo.cli:main\n"

@@ -13,7 +13,7 @@ from wheelmend.audit.subject import Subject
 from wheelmend.binary.elf.search import installed_path
 from wheelmend.binary.native import Format
 from wheelmend.binary.platforms import wrong_machine
-from wheelmend.fixes.installable import IN_SCRIPTS_SUBFOLDER
+from wheelmend.fixes.installable import is_in_scripts_subfolder
 
 _DATA_FOLDERS = ("purelib", "platlib", "headers", "scripts", "data")
 _IN_DATA = re.compile(r"[^/]+\.data/(?:([^/]+)/)?")
@@ -65,7 +65,7 @@ def install_paths(subject: Subject) -> Iterator[Finding]:
         if (in_data := _IN_DATA.match(path)) and in_data[1] not in _DATA_FOLDERS:
             message = f"is in none of the folders {', '.join(_DATA_FOLDERS)}, so pip refuses it"
             yield Finding(Check.INSTALL_PATH, Severity.ERROR, path, message)
-        elif IN_SCRIPTS_SUBFOLDER.match(path):
+        elif is_in_scripts_subfolder(wheel, path):
             message = "lies in a folder among the scripts, so uv refuses the wheel"
             yield Finding(Check.INSTALL_PATH, Severity.ERROR, path, message)
         elif (on_windows or not subject.systems) and (match := _NOT_ON_WINDOWS.search(path)):

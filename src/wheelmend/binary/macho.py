@@ -19,6 +19,7 @@ from wheelmend.binary.native import (
 )
 
 _MAX_COMMANDS_SIZE = 1 << 20
+_MAX_COMMANDS = 2 * MAX_NAMES
 _PROCESSORS = {7: "i386", 0x1000007: "x86_64", 0x100000C: "arm64", 18: "ppc", 0x1000012: "ppc64"}
 # These run only on some of the machines that the plain processor stands for.
 _SUBTYPES = {("arm64", 2): "arm64e", ("x86_64", 8): "x86_64h"}
@@ -82,6 +83,7 @@ class _Parser:
             header.sizeofcmds <= min(_MAX_COMMANDS_SIZE, stop - first),
             "its load commands lie past the end of the file",
         )
+        self._require(header.ncmds <= _MAX_COMMANDS, f"it has over {_MAX_COMMANDS:,} load commands")
         commands = list(self._commands(self._read(first, first + header.sizeofcmds), header.ncmds))
         names = [(kind, self._name(body)) for kind, body in commands if kind in _NAMING]
         self._require(len(names) <= MAX_NAMES, f"it names over {MAX_NAMES:,} libraries")

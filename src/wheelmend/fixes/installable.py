@@ -8,7 +8,6 @@ from wheelmend.errors import FixError
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.wheel import Wheel
 
-IN_SCRIPTS_SUBFOLDER = re.compile(r"[^/]+\.data/scripts/[^/]+/")
 _LONGEST_NAME = 255
 
 
@@ -19,6 +18,12 @@ def require_still_installs(old: Wheel, new: Wheel) -> None:
             f"The fixes would keep {old.name} from installing as it should: {path} {problem}.",
             "Correct the recipe, or the file or diff that it names.",
         )
+
+
+def is_in_scripts_subfolder(wheel: Wheel, path: str) -> bool:
+    """Whether the member lies in a folder among the wheel's own scripts, which uv refuses."""
+    scripts = wheel.dist_info.removesuffix("dist-info") + "data/scripts/"
+    return path.startswith(scripts) and "/" in path.removeprefix(scripts)
 
 
 def _broken_files(old: Wheel, new: Wheel) -> Iterator[tuple[str, str]]:
@@ -90,7 +95,7 @@ def _bad_names(old: Wheel, new: Wheel) -> Iterator[tuple[str, str]]:
         holder = holders.setdefault(place(path), path)
         if holder != path and not new.has_same_content(path, new, holder):
             yield path, f"would be installed over {holder}"
-        elif IN_SCRIPTS_SUBFOLDER.match(path):
+        elif is_in_scripts_subfolder(new, path):
             yield path, "would lie in a folder among the scripts, which uv refuses"
         elif max(len(name.encode()) for name in path.split("/")) > _LONGEST_NAME:
             yield path, f"would have a name of over {_LONGEST_NAME} bytes"
