@@ -4,10 +4,10 @@ import os
 import random
 import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack
 from functools import cache
-from itertools import cycle, product
+from itertools import chain, cycle, product
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -20,11 +20,11 @@ from tests.support.sweep.sites import ANSWERS, Buckets, Folders
 from tests.support.sweep.stories import STORIES, files_of
 from tests.support.wheels import sha256
 
-# `all`, or how many cases to draw from each story on each site.
+# `all`, or how many groups of cases to draw from each story on each site.
 WANTED = os.environ.get("WHEELMEND_SWEEP", "")
 LOG = os.environ.get("WHEELMEND_SWEEP_LOG")
 SHARDS = 8 if WANTED == "all" else 1
-SAMPLE = None if WANTED == "all" else int(WANTED or 5)
+SAMPLE = None if WANTED == "all" else int(WANTED or 2)
 
 SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"]
 # A kill ends the command, so it is followed once by a rerun and once by a rollback. A write is
@@ -71,8 +71,29 @@ def file_faults(step, moment, a_signal):
     """To kill after any other operation is to kill before the next one."""
     kills = ["kill", "kill after"] if moment.startswith(("open", "rename")) else ["kill"]
     is_visible = "/whl/" in moment and moment.startswith(("rename", "remove"))
-    signals = [(name, "rerun") for name in SIGNALS] if is_visible else a_signal
+    signals = [(name, "rerun") for name in SIGNALS] if is_visible and step == "run" else a_signal
+    signals *= is_visible or moment.startswith("rename")
     return [*product(kills, THEN if step == "run" else THEN[:1]), *signals]
+
+
+def grouped(cases):
+    """The cases that can share a run, in a seeded order.
+
+    Those that differ only in what follows the fault share one. So do ten faults that a retry gets
+    past, if they meet different operations: a retry shifts the count of its own.
+    """
+    same_fault, retried = defaultdict(list), []
+    for case in random.Random(0).sample(cases, len(cases)):
+        if case.fault in ANSWERS:
+            operation = case.moment.rpartition("#")[0]
+            with_room = (group for group in retried if len(group) < 10 and operation not in group)
+            if (group := next(with_room, None)) is None:
+                retried.append(group := {})
+            group[operation] = case
+        else:
+            same_fault[case.step, case.moment, case.fault].append(case)
+    groups = [*same_fault.values(), *(list(group.values()) for group in retried)]
+    return random.Random(0).sample(groups, len(groups))
 
 
 def stale_links(seen):
@@ -123,30 +144,55 @@ class Sweep:
                 else:
                     continue
                 self.cases += [Case(step, moment, *fault) for fault in faults]
-        random.Random(0).shuffle(self.cases)
 
-    def run(self, case):
+    def run(self, cases):
+        """Yields each case of a group with its outcome. A group that fails is taken apart."""
+        try:
+            command = self.disturb(cases)
+        except AssertionError as failure:
+            if len({case.moment for case in cases}) > 1:
+                alone = [outcome for case in cases for outcome in self.run([case])]
+                if any("FAILED" in outcome for _, outcome in alone):
+                    yield from alone
+                    return
+            yield from ((case, f"FAILED: {failure}") for case in cases)
+            return
+        state, is_used_up = self.site.state(), False
+        for index, case in enumerate(cases):
+            if (mark := self.mark(case.step, case.then, state)) and mark.exists():
+                yield case, "passed, in a state that was already recovered from"
+            elif is_used_up:
+                yield from self.run(cases[index:])
+                return
+            else:
+                is_used_up = True
+                try:
+                    self.recover(case.step, case.then, command)
+                    yield case, "passed"
+                except AssertionError as failure:
+                    yield case, f"FAILED: {failure}"
+
+    def mark(self, step, then, state):
+        """Many faults leave the very same state. This file tells that a way out of it works."""
+        return state is not None and self.recovered / sha256(
+            repr((self.name, step, then, state)).encode()
+        )
+
+    def disturb(self, cases):
+        """Runs the command with these faults, and judges what it leaves. Returns the command."""
         site, command = self.site, self.command
         site.reset(self.files)
-        if case.step == "undo":
+        if cases[0].step == "undo":
             command = ("rollback", site.warm.run(*command).json["run"], *self.flags)
-        result = site.disturb(command, case.moment, case.fault)
+        result = site.disturb(command, {case.moment: case.fault for case in cases})
         seen, backups = site.look()
-        self.judge_the_end(case, result, seen)
+        self.judge_the_end(cases[0], result, seen)
         for key in {key for _, key in self.original | self.changed if key.endswith(".whl")}:
             for where in product(STORES, [key]):
                 assert seen.get(where) in (self.original.get(where), self.changed.get(where)), where
             if old := self.original.get(("s3", key)):
                 assert old[0] in (seen.get(("s3", key), [b""])[0], *backups), f"{key} is lost"
-
-        # Many faults leave the very same state. The ways out of it are then taken only once.
-        history = site.history()
-        state = repr((self.name, case.step, case.then, history)).encode()
-        if history is None or not (self.recovered / sha256(state)).exists():
-            self.recover(case, command)
-            (self.recovered / sha256(state)).touch()
-            return "passed"
-        return "passed, in a state already recovered from"
+        return command
 
     def judge_the_end(self, case, result, seen):
         statuses = {"kill": -9, "SIG": 130, "expire": 8, "": 0}
@@ -159,18 +205,24 @@ class Sweep:
         elif status == 130:
             assert stale_links(seen) <= stale_links(self.original), result.stderr
 
-    def recover(self, case, command):
-        wheelmend = self.site.warm.run
-        if case.then == "rerun":
+    def recover(self, step, then, command):
+        wheelmend, mark = self.site.warm.run, self.mark(step, then, self.site.state())
+        if mark and mark.exists():
+            return
+        if then == "rerun":
             wheelmend(*command)
-            wanted = self.original if case.step == "undo" else self.changed
+            wanted = self.original if step == "undo" else self.changed
             assert not differing(self.site.look()[0], wanted), "after the rerun"
-        if case.step == "run":
+            if step == "run":
+                self.recover(step, "rollback", command)
+        else:
             runs = wheelmend("runs", *self.flags).json["runs"]
             assert len(runs) <= 1, "one rollback must undo it all"
             for run in runs:
                 wheelmend("rollback", run["id"], *self.flags)
             assert not differing(self.site.look()[0], self.original), "after the rollback"
+        if mark:
+            mark.touch()
 
 
 @pytest.fixture(scope="module")
@@ -209,16 +261,13 @@ PLACES += [("folders", story) for story in STORIES if story not in ("two parts",
 @pytest.mark.parametrize(("kind", "story"), PLACES)
 def test_no_fault_loses_anything(sweeps, kind, story, shard):
     sweep, title = sweeps(kind, story), f"{kind}, {story}, shard {shard + 1} of {SHARDS}:"
-    chosen, failures = sweep.cases[shard::SHARDS][:SAMPLE], []
+    groups, failures = grouped(sweep.cases)[shard::SHARDS][:SAMPLE], []
+    chosen, before = [case for group in groups for case in group], sweep.site.cpu_seconds()
     faults = dict(Counter(case.fault for case in chosen))
     log(f"{title} begins {len(chosen)} of {len(sweep.cases)} cases: {faults}")
-    before = sweep.site.cpu_seconds()
-    for case in chosen:
-        try:
-            log(f"{title} {', '.join(case)}: {sweep.run(case)}")
-        except AssertionError as failure:
-            failures.append(f"{title} {', '.join(case)}: FAILED: {failure}")
-            log(failures[-1])
+    for case, outcome in chain.from_iterable(map(sweep.run, groups)):
+        log(line := f"{title} {', '.join(case)}: {outcome}")
+        failures += [line] * outcome.startswith("FAILED")
     costs = {
         name: (now - before[name]) / len(chosen) for name, now in sweep.site.cpu_seconds().items()
     }

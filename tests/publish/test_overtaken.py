@@ -80,7 +80,9 @@ def test_a_rollback_overtakes_a_commit_whose_page_writes_are_slow(release, mend,
     assert f"Run {run} is rolled-back" in stderr
 
 
-@pytest.mark.parametrize("operation", ["CreateMultipartUpload", "UploadPart"])
+@pytest.mark.parametrize(
+    "operation", ["CreateMultipartUpload", pytest.param("UploadPart", marks=pytest.mark.minio)]
+)
 def test_an_abort_stops_a_stage(release, mend, wire, operation):
     release.publish_broken(VARIANTS)
     before, run = release.snapshot(), mend("plan", "--save").json["run"]

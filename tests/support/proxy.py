@@ -4,7 +4,8 @@ import http.client
 import re
 import threading
 import time
-from contextlib import ExitStack, suppress
+from collections import defaultdict
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -34,6 +35,22 @@ HANG_UP = Answer(0)
 def error(status, code):
     body = f"<Error><Code>{code}</Code><Message>injected</Message></Error>"
     return Answer(status, body.encode(), {"Content-Type": "application/xml"})
+
+
+_idle_connections = defaultdict(list)
+
+
+@contextmanager
+def _connection_to(url):
+    """An idle one if there is any, since a new connection costs as much as a small request."""
+    try:
+        connection, idle_since = _idle_connections[url].pop()
+        if time.monotonic() - idle_since > 5:  # The server may be about to close it.
+            connection.close()
+    except IndexError:
+        connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=600)
+    yield connection
+    _idle_connections[url].append((connection, time.monotonic()))
 
 
 @dataclass
@@ -82,13 +99,13 @@ class Request:
             again = AWSRequest(method or self.method, self.upstream + self.target, kept, body)
             S3SigV4Auth(Credentials(KEY_ID, SECRET), "s3", "us-east-1").add_auth(again)
             headers = dict(again.headers)
-        connection = http.client.HTTPConnection(urlsplit(self.upstream).netloc, timeout=600)
-        try:
+        with _connection_to(self.upstream) as connection:
             connection.request(method or self.method, self.target, body or None, headers)
             response = connection.getresponse()
-            return Answer(response.status, response.read(), dict(response.getheaders()))
-        finally:
-            connection.close()
+            answer = Answer(response.status, response.read(), dict(response.getheaders()))
+            if body and answer.status >= 300:  # The server may have left the body unread.
+                connection.close()
+            return answer
 
 
 class R2Rules:
@@ -234,7 +251,8 @@ class Wire(ExitStack):
 
         request.arrived = time.monotonic()
         self.requests.append(request)
-        time.sleep(self.delay)
+        if self.delay:
+            time.sleep(self.delay)
         try:
             answer = (self.intercept and self.intercept(request, send)) or send()
         finally:

@@ -6,9 +6,12 @@ import re
 import shutil
 import signal
 import threading
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, suppress
 from importlib.resources import files
 from pathlib import Path
+
+from botocore.exceptions import ClientError
 
 from tests.support.proxy import HANG_UP, Wire, error
 from tests.support.release import NO_CACHE, STORES, Release
@@ -44,7 +47,8 @@ class Buckets(ExitStack):
         self.warm = self.enter_context(Warm(self._release.environment(self._wire.urls)))
         self._site_file = folder / "no-indexer.toml"
         self._site_file.write_text(_without_indexer(PYTORCH))
-        self._writes, self._uploads, self._bodies, self._ours = [], {}, {}, {}
+        self._written, self._uploads, self._bodies, self._ours = {}, {}, {}, {}
+        self._lock = threading.Lock()
 
     def flags(self, indexer):
         config = [] if indexer else ["--config", self._site_file]
@@ -56,21 +60,33 @@ class Buckets(ExitStack):
     def _note_write(self, request, answer):
         if not request.is_write or answer.status >= 300:
             return
-        if request.operation == "CreateMultipartUpload":
-            upload = re.search(rb"<UploadId>(.*?)<", answer.body)[1].decode()
-            self._uploads[upload] = {"Bucket": request.bucket, "Key": request.key}
-        elif request.operation in ("CompleteMultipartUpload", "AbortMultipartUpload"):
-            self._uploads.pop(request.query["uploadId"], None)
-        body = request.body
-        if request.key.endswith(".json"):
-            body = steady(_VARIES_IN_A_RECORD.sub(b"*", body).decode()).encode()
-        told = ("x-amz-meta", "x-amz-acl", "x-amz-copy-source-range", "content-type", "cache-")
-        headers = sorted(each for each in request.headers.items() if each[0].startswith(told))
-        self._writes.append(f"{_operation(request)} {steady(request.key)} {headers} {sha256(body)}")
+        where, upload = (request.store, request.key), request.query.get("uploadId")
+        with self._lock:
+            match request.operation:
+                case "CreateMultipartUpload":
+                    upload = re.search(rb"<UploadId>(.*?)<", answer.body)[1].decode()
+                    self._uploads[upload] = (where, {0: _content(request)})
+                case "UploadPart" | "UploadPartCopy" if upload in self._uploads:
+                    self._uploads[upload][1][int(request.query["partNumber"])] = _content(request)
+                case "AbortMultipartUpload":
+                    self._uploads.pop(upload, None)
+                case "CompleteMultipartUpload" if upload in self._uploads:
+                    self._written[where] = self._uploads.pop(upload)[1]
+                case "DeleteObject" if where not in self._ours:
+                    self._written.pop(where, None)
+                case "PutObject" | "DeleteObject":
+                    self._written[where] = {request.operation: _content(request)}
+                case other:
+                    self._written[where] = {other: time.time()}  # Like no other state.
 
-    def history(self):
-        """Every write that took effect since `reset`, without what is random: ids and times."""
-        return sorted(self._writes)
+    def state(self):
+        """Each object written since `reset` and each open upload, without ids and times."""
+        kinds = {"object": self._written.items(), "upload": self._uploads.values()}
+        return sorted(
+            f"{kind} {store} {steady(key)} {sorted(content.items())}"
+            for kind, files in kinds.items()
+            for (store, key), content in files
+        )
 
     def _listed(self):
         """With the ETag and the time, in milliseconds, of each key's last write."""
@@ -82,8 +98,10 @@ class Buckets(ExitStack):
 
     def reset(self, wanted):
         """Leaves `wanted` in the buckets, and nothing else. What is untouched is not sent again."""
-        for upload, where in self._uploads.items():
-            self._client.abort_multipart_upload(**where, UploadId=upload)
+        for upload, ((store, key), _) in self._uploads.items():
+            where = {"Bucket": self._buckets[store], "Key": key}
+            with suppress(ClientError):  # A failed condition may have ended it.
+                self._client.abort_multipart_upload(**where, UploadId=upload)
         listed = self._listed()
         for store, bucket in self._buckets.items():
             if extra := [{"Key": key} for at, key in listed.keys() - wanted.keys() if at == store]:
@@ -93,7 +111,7 @@ class Buckets(ExitStack):
                 self._release.put(key, data, [store], **_upload_arguments(key, data))
         listed = self._listed()
         self._ours = {where: (data, listed[where]) for where, data in wanted.items()}
-        self._writes, self._uploads = [], {}
+        self._written, self._uploads = {}, {}
 
     def look(self):
         """What users can see, each file with its headers; and the backups on the primary."""
@@ -119,15 +137,16 @@ class Buckets(ExitStack):
         result, moments = self.warm.run(*command, fork=False), Moments()
         return result, [(moments(_operation(r), r.key), r) for r in self._wire.requests]
 
-    def disturb(self, command, moment, fault):
-        """Runs it with the fault at that moment."""
-        moments, fired = Moments(), threading.Event()
+    def disturb(self, command, faults):
+        """Runs it with these faults, by moment."""
+        moments, fired = Moments(), {}
 
         def intercept(request, send):
-            if moments(_operation(request), request.key) == moment:
+            moment = moments(_operation(request), request.key)
+            if fault := faults.get(moment):
                 if fault in ("lose the reply", "kill after"):
                     send()
-                fired.set()
+                fired[moment] = fault
                 if "dead pipe" in fault:
                     self.warm.close_pipes()
                 if fault.startswith(("kill", "SIG")):
@@ -135,18 +154,20 @@ class Buckets(ExitStack):
                     self.warm.send_signal(signal.Signals[name])
                 if fault in ANSWERS or fault == "lose the reply":
                     return ANSWERS.get(fault, HANG_UP)
-            if fired.is_set() and fault.startswith("kill"):
+            so_far = set(fired.copy().values())
+            if so_far & {"kill", "kill after"}:
                 return HANG_UP
-            return fired.is_set() and fault == "expire" and error(400, "ExpiredToken")
+            return "expire" in so_far and error(400, "ExpiredToken")
 
         self._wire.requests.clear()
         self._wire.intercept = intercept
         try:
             result = self.warm.run(*command, expect=None)
-            self._wire.wait_until_idle()
+            if result.status:
+                self._wire.wait_until_idle()
         finally:
             self._wire.intercept = None
-        assert fired.is_set(), "the fault never fired"
+        assert fired == faults, "the fault never fired"
         return result
 
 
@@ -154,6 +175,16 @@ def _operation(request):
     """A listing's prefix tells it from other listings, as a key does for the rest."""
     detail = request.query.get("partNumber") or steady(request.query.get("prefix", ""))
     return " ".join(filter(None, (request.store, request.operation, detail)))
+
+
+def _content(request):
+    body = request.body
+    if request.key.endswith(".json"):
+        body = steady(_VARIES_IN_A_RECORD.sub(b"*", body).decode()).encode()
+    told = ("x-amz-meta", "x-amz-acl", "x-amz-tagging", "content-type", "cache-control")
+    headers = {name: value for name, value in request.headers.items() if name.startswith(told)}
+    source = [steady(request.headers.get(f"x-amz-copy-source{end}", "")) for end in ("", "-range")]
+    return sorted(headers.items()), source, sha256(body)
 
 
 def _upload_arguments(key, data):
@@ -183,7 +214,7 @@ class Folders(ExitStack):
     def cpu_seconds(self):
         return self.warm.cpu_seconds()
 
-    def history(self):
+    def state(self):
         """None, since going on from a folder costs too little to be worth sharing."""
 
     def reset(self, wanted):
@@ -210,8 +241,9 @@ class Folders(ExitStack):
         result = self.warm.run(*command, root=str(self._root), log=str(self._log))
         return result, [(moment, None) for moment in self._log.read_text().splitlines()]
 
-    def disturb(self, command, moment, fault):
-        """Runs it with the fault at that moment."""
+    def disturb(self, command, faults):
+        """Runs it with the one fault at its moment."""
+        [(moment, fault)] = faults.items()
         watch = {"root": str(self._root), "log": str(self._log), "moment": moment, "fault": fault}
         result = self.warm.run(*command, expect=None, **watch)
         assert moment in self._log.read_text().splitlines(), "the fault never fired"

@@ -94,6 +94,7 @@ def _serve(line):
     clients, connect = [], s3.connect
     s3.connect = cache(lambda address: clients.append(client := connect(address)) or client)
     botocore.endpoint.time = SimpleNamespace(sleep=lambda seconds: None)  # No back-off.
+    sys.setswitchinterval = lambda seconds: None  # Switching often pays only for large wheels.
     own_outputs = os.dup(1), os.dup(2)
     while (received := socket.recv_fds(line, _LONGEST_MESSAGE, 2))[0]:
         order, outputs = json.loads(received[0]), received[1]
