@@ -50,7 +50,9 @@ image-offline:
 
 # Every fault at every request, where `make test` takes a sample.
 sweep: $(READY)
-	WHEELMEND_SWEEP=all $(PYTEST) -n 8 -rP tests/test_sweep.py
+	rm -f sweep.log
+	WHEELMEND_SWEEP=all WHEELMEND_SWEEP_LOG=sweep.log \
+	  $(PYTEST) -n $$(($$(nproc) + 1)) --maxschedchunk 1 -v tests/test_sweep.py $(ARGS)
 
 # The next two work on 6 GB wheels.
 test-large: $(READY)

@@ -7,7 +7,7 @@ import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack
 from functools import cache
-from itertools import chain, cycle, product
+from itertools import chain, cycle, islice, product
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -23,8 +23,9 @@ from tests.support.wheels import sha256
 # `all`, or how many groups of cases to draw from each story on each site.
 WANTED = os.environ.get("WHEELMEND_SWEEP", "")
 LOG = os.environ.get("WHEELMEND_SWEEP_LOG")
+ONLY = os.environ.get("WHEELMEND_SWEEP_ONLY", "")
 SHARDS = 8 if WANTED == "all" else 1
-SAMPLE = None if WANTED == "all" else int(WANTED or 2)
+SAMPLE = None if WANTED == "all" else int(WANTED or 3)
 
 SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"]
 # A kill ends the command, so it is followed once by a rerun and once by a rollback. A write is
@@ -44,21 +45,20 @@ class Case(NamedTuple):
     then: str
 
 
-def request_faults(story, step, request, a_signal):
+def request_faults(story, step, request, in_turn):
+    """`in_turn` gives the polite stops one after the other."""
     is_visible = request.operation in OBJECT_WRITES and request.key.startswith("whl/")
     if step == "undo":
-        is_swept = request.is_write and story != "two wheels"
-        return [("kill after", "rerun"), ("expire", "rerun"), *a_signal] * is_swept
+        faults = [("kill after", "rerun"), ("expire", "rerun"), *islice(in_turn, int(is_visible))]
+        return faults * (request.is_write and story != "two wheels")
     if story == "repackage":
-        stops = WRITE_FAULTS + POLITE_STOPS if request.is_write else a_signal
-        return PASSING_FAULTS + STOPS + stops
+        polite = POLITE_STOPS if is_visible else [next(in_turn)]
+        return PASSING_FAULTS + STOPS + WRITE_FAULTS * request.is_write + polite
     if story == "two parts":
-        return PASSING_FAULTS + STOPS + WRITE_FAULTS * request.is_write + a_signal
+        return PASSING_FAULTS + STOPS + WRITE_FAULTS * request.is_write
     if is_visible:
-        return STOPS + WRITE_FAULTS + POLITE_STOPS
-    return [*WRITE_FAULTS, ("expire", "rerun"), *a_signal] * (
-        request.is_write and story != "two wheels"
-    )
+        return [*STOPS, *WRITE_FAULTS, *islice(in_turn, 2)]
+    return [*WRITE_FAULTS, ("expire", "rerun")] * (request.is_write and story != "two wheels")
 
 
 def carries_parts(request):
@@ -67,12 +67,11 @@ def carries_parts(request):
     return request.operation in with_parts or "range" in request.headers
 
 
-def file_faults(step, moment, a_signal):
+def file_faults(step, moment, in_turn):
     """To kill after any other operation is to kill before the next one."""
     kills = ["kill", "kill after"] if moment.startswith(("open", "rename")) else ["kill"]
     is_visible = "/whl/" in moment and moment.startswith(("rename", "remove"))
-    signals = [(name, "rerun") for name in SIGNALS] if is_visible and step == "run" else a_signal
-    signals *= is_visible or moment.startswith("rename")
+    signals = islice((each for each in in_turn if each[0] in SIGNALS), int(is_visible))
     return [*product(kills, THEN if step == "run" else THEN[:1]), *signals]
 
 
@@ -113,6 +112,16 @@ def stale_links(seen):
     return stale
 
 
+def links_of(seen):
+    """Each is a store, a page and a wheel's key."""
+    return {
+        (store, page, unquote(path.decode()))
+        for (store, page), (text, _) in seen.items()
+        if page.endswith(".html")
+        for path in re.findall(rb'<a href="/(.*?\.whl)', text)
+    }
+
+
 def differing(seen, wanted):
     return sorted(key for key in seen.keys() | wanted.keys() if seen.get(key) != wanted.get(key))
 
@@ -124,6 +133,10 @@ class Sweep:
         self.site, self.name, self.recovered = site, name, recovered
         self.files, self.flags = files_of(STORIES[name]), site.flags(STORIES[name].indexer)
         self.command = (*STORIES[name].command, *self.flags)
+        if isinstance(site, Folders):  # Its survey forks, so this is what loads the modules.
+            site.reset(self.files)
+            run = site.warm.run(*self.command, fork=False).json["run"]
+            site.warm.run("rollback", run, *self.flags, fork=False)
         site.reset(self.files)
         self.original = site.look()[0]
         result, moments = site.survey(self.command)
@@ -131,16 +144,18 @@ class Sweep:
         assert differing(self.changed, self.original)
         assert not stale_links(self.changed)
         undoing = site.survey(("rollback", result.json["run"], *self.flags))[1]
-        assert not differing(site.look()[0], self.original)
+        self.undone = site.look()[0]
+        assert stale_links(self.undone) <= stale_links(self.original)
+        for where in differing(self.undone, self.original):
+            assert re.search(STORIES[name].not_put_back, " ".join(where))
 
-        self.cases, signals = [], cycle(SIGNALS)
+        self.cases, in_turn = [], cycle(POLITE_STOPS)
         for step, surveyed in (("run", moments), ("undo", undoing)):
             for moment, request in sorted(surveyed, key=lambda each: each[0]):
-                a_signal = [(next(signals), "rerun")]
                 if request is None:
-                    faults = file_faults(step, moment, a_signal)
+                    faults = file_faults(step, moment, in_turn)
                 elif name != "two parts" or carries_parts(request):
-                    faults = request_faults(name, step, request, a_signal)
+                    faults = request_faults(name, step, request, in_turn)
                 else:
                     continue
                 self.cases += [Case(step, moment, *fault) for fault in faults]
@@ -199,11 +214,14 @@ class Sweep:
         status = next(statuses[start] for start in statuses if case.fault.startswith(start))
         assert result.status == status, f"exit {result.status}\n{result.stderr}"
         if status == 0:
-            assert not differing(seen, self.original if case.step == "undo" else self.changed)
+            assert not differing(seen, self.undone if case.step == "undo" else self.changed)
         elif status == 8:
             assert "credentials expired" in result.stderr, result.stderr
         elif status == 130:
             assert stale_links(seen) <= stale_links(self.original), result.stderr
+            wanted = links_of(self.original) | links_of(self.changed)
+            unlisted = {link for link in wanted if (link[0], link[2]) in seen} - links_of(seen)
+            assert not unlisted, f"{unlisted}\n{result.stderr}"
 
     def recover(self, step, then, command):
         wheelmend, mark = self.site.warm.run, self.mark(step, then, self.site.state())
@@ -211,8 +229,9 @@ class Sweep:
             return
         if then == "rerun":
             wheelmend(*command)
-            wanted = self.original if step == "undo" else self.changed
-            assert not differing(self.site.look()[0], wanted), "after the rerun"
+            wanted = self.undone if step == "undo" else self.changed
+            wrong = differing(self.site.look()[0], wanted)
+            assert not wrong, f"after the rerun: {wrong}"
             if step == "run":
                 self.recover(step, "rollback", command)
         else:
@@ -220,7 +239,9 @@ class Sweep:
             assert len(runs) <= 1, "one rollback must undo it all"
             for run in runs:
                 wheelmend("rollback", run["id"], *self.flags)
-            assert not differing(self.site.look()[0], self.original), "after the rollback"
+            seen = self.site.look()[0]
+            wrong = set(differing(seen, self.original)) & set(differing(seen, self.undone))
+            assert not wrong, f"after the rollback: {wrong}"
         if mark:
             mark.touch()
 
@@ -238,10 +259,7 @@ def sweeps(request, tmp_path_factory):
             folder = tmp_path_factory.mktemp(kind)
             if kind == "buckets":
                 return stack.enter_context(Buckets(request.getfixturevalue("server"), folder))
-            folders = stack.enter_context(Folders(folder))
-            folders.reset(files_of(STORIES["repackage"]))
-            folders.warm.run("repackage", *folders.flags(False), fork=False)
-            return folders
+            return stack.enter_context(Folders(folder))
 
         yield cache(lambda kind, story: Sweep(site(kind), story, recovered))
 
@@ -257,11 +275,15 @@ PLACES = [pytest.param("buckets", story, marks=pytest.mark.minio) for story in S
 PLACES += [("folders", story) for story in STORIES if story not in ("two parts", "two wheels")]
 
 
-@pytest.mark.parametrize("shard", range(SHARDS))
+# Each shard is a sample of its story, so a sweep that is cut short has been everywhere.
 @pytest.mark.parametrize(("kind", "story"), PLACES)
+@pytest.mark.parametrize("shard", range(SHARDS))
 def test_no_fault_loses_anything(sweeps, kind, story, shard):
     sweep, title = sweeps(kind, story), f"{kind}, {story}, shard {shard + 1} of {SHARDS}:"
-    groups, failures = grouped(sweep.cases)[shard::SHARDS][:SAMPLE], []
+    wanted = [case for case in sweep.cases if re.search(ONLY, ", ".join(case))]
+    groups, failures = grouped(wanted)[shard::SHARDS][:SAMPLE], []
+    if ONLY and not groups:
+        pytest.skip("WHEELMEND_SWEEP_ONLY matches no case of this shard")
     chosen, before = [case for group in groups for case in group], sweep.site.cpu_seconds()
     faults = dict(Counter(case.fault for case in chosen))
     log(f"{title} begins {len(chosen)} of {len(sweep.cases)} cases: {faults}")

@@ -55,7 +55,9 @@ def salvage_for(site: Site, expected: Sequence[Expectation]) -> Salvage:
 
     def mend(stores: Sequence[Store]) -> bool:
         reconciler = _Reconciler(site, expected)
-        reconciler.until_settled(stores, None)
+        snapshot = reconciler.until_settled(stores, None)
+        if not reconciler.failures:
+            list(update_pages_above(site, expected, snapshot))
         return not reconciler.failures
 
     return Salvage(site, expected, mend)

@@ -1,7 +1,7 @@
 """Sends a wheel to a mirror while it is being hashed, so that it is read only once."""
 
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from types import TracebackType
 from typing import Self
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from wheelmend.errors import StoreError
 from wheelmend.store.base import Pending, Store
 from wheelmend.store.traits import Traits
+from wheelmend.threads import Pool
 
 _PARTS_AT_ONCE = 6
 _parts_in_memory = threading.Semaphore(_PARTS_AT_ONCE)
@@ -23,7 +24,7 @@ class PartStream:
         self.traits, self.sha256 = traits, sha256
         """What the pending file was begun with."""
         self._store, self._pending, self._is_finished = store, pending, False
-        self._pool = ThreadPoolExecutor(_PARTS_AT_ONCE)
+        self._pool = Pool(_PARTS_AT_ONCE)
         self._parts: list[Future[str]] = []
         self._failure: BaseException | None = None
 

@@ -223,7 +223,7 @@ class Folders(ExitStack):
             path = self._root / store / key
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
-            path.chmod(0o664)
+            path.chmod(0o644 if path.suffix == ".html" else 0o664)
 
     def look(self):
         """What users can see, each file with its mode; and the backups of the primary."""

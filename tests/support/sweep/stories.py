@@ -18,14 +18,27 @@ class Story:
     """The size of one more member in each wheel."""
     indexer: bool = True
     """Whether the site has PyTorch's indexer."""
+    is_damaged: bool = False
+    """Whether a link has a wrong hash, a sidecar is wrong, and the mirror lacks the wheel."""
+    not_put_back: str = "$^"
+    """A pattern for the `store key` of files that even an undisturbed rollback leaves changed."""
 
 
+_TORCH = ("--package", "torch==2.13.0")
+_WITHDRAW = ("withdraw", *_TORCH, "--channel", "test", "--reason", "broken")
 STORIES = {
     "repackage": Story(("repackage",)),
     # One part is copied, and one is uploaded.
     "two parts": Story(("repackage",), filler=8 << 20),
     # A stop can come between them.
     "two wheels": Story(("repackage",), variants=("rocm7.1", "rocm7.2")),
+    "promote": Story(("promote", *_TORCH, "--from", "test", "--to", "release")),
+    "yank": Story(_WITHDRAW, indexer=False),  # PyTorch's would erase the yank.
+    "remove": Story((*_WITHDRAW, "--remove")),
+    # A mirror that was filled stays so.
+    "check": Story(
+        ("check", "--channel", "test", "--fix"), is_damaged=True, not_put_back=r"r2 .*\.whl$"
+    ),
 }
 
 
@@ -51,4 +64,10 @@ def files_of(story):
             "<!DOCTYPE html>\n<html>\n  <body>\n    <h1>Links for torch</h1>\n"
             f"{''.join(lines)}  </body>\n</html>\n"
         ).encode()
-    return {(store, key): data for store in STORES for key, data in files.items()}
+    stored = {(store, key): data for store in STORES for key, data in files.items()}
+    if story.is_damaged:
+        page = "whl/test/torch/index.html"
+        stored["s3", page] = files[page].replace(sha256(wheel).encode(), b"0" * 64)
+        stored["s3", f"whl/test/{variant}/{name}.metadata"] += b"Summary: stale\n"
+        del stored["r2", f"whl/test/{variant}/{name}"]
+    return stored
