@@ -46,7 +46,8 @@ class Buckets(ExitStack):
         self._wire.observers.append(self._note_write)
         self.warm = self.enter_context(Warm(self._release.environment(self._wire.urls)))
         self._site_file = folder / "no-indexer.toml"
-        self._site_file.write_text(_without_indexer(PYTORCH))
+        site = _without_indexer(PYTORCH).replace("pytorch-downloads", self._buckets["r2"])
+        self._site_file.write_text(site)
         self._written, self._uploads, self._bodies, self._ours = {}, {}, {}, {}
         self._lock = threading.Lock()
 
