@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 import wheelmend
-from benchmarks import channel, local, remote
+from benchmarks import channel, local, promotion, remote
 from benchmarks.chart import chart
 from benchmarks.measure import Results
 from tests.support.large import grow, require_free_gigabytes
@@ -18,7 +18,10 @@ from tests.support.programs import isolate_environment
 from tests.support.s3 import HAS_MINIO
 
 LOCAL = (local.small, local.big, local.members, local.audit)
-REMOTE = (remote.capped, remote.commit, remote.pages, remote.stage, remote.faulty, channel.check)
+REMOTE = (
+    *(remote.capped, remote.commit, remote.pages, remote.stage, remote.faulty),
+    *(channel.check, promotion.promote),
+)
 SECTIONS = {section.__name__: section for section in (*LOCAL, *REMOTE)}
 
 
@@ -67,6 +70,7 @@ def main():
     parser.add_argument("--slow-rounds", type=int, default=3, help="of the slow rivals; 0 for none")
     parser.add_argument("--stage-rounds", type=int, default=3)
     parser.add_argument("--check-wheels", type=int, default=2000, help="and ten times as many")
+    parser.add_argument("--promote-scale", type=float, default=1, help="of the number of wheels")
     parser.add_argument("--chart", type=Path, help="where to write the SVG")
     options = parser.parse_args()
     if not HAS_MINIO and any(SECTIONS[name] in REMOTE for name in options.only):

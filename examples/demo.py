@@ -1,4 +1,4 @@
-"""Publishes a broken release on a local S3 server, and fixes it. Run it with `make demo`."""
+"""Walks a small release from a broken test wheel to a withdrawal. Run it with `make demo`."""
 
 import os
 import shlex
@@ -10,22 +10,52 @@ from pathlib import Path
 from tests.support.programs import install, isolate_environment, run_python
 from tests.support.release import Release
 from tests.support.s3 import s3_server
-from tests.support.wheels import File
+from tests.support.wheels import File, torch_name, wheel_bytes
+
+LAST, NEW = "2.12.0", "2.13.0"
+# Each step: its title, its command and exit status, a channel, and what pip then gets from that.
+WALK = [
+    ("audit finds the fault", "audit --python {here}", 4, "whl/test", (NEW, False)),
+    ("repackage fixes it in place", "repackage", 0, "whl/test", (NEW, True)),
+    (
+        "promote releases it",
+        f"promote --from test --to release --package torch=={NEW}",
+        *(0, "whl", (NEW, True)),
+    ),
+    ("check goes through the whole channel", "check --channel release", 0, "whl", (NEW, True)),
+    (
+        "withdraw takes it away",
+        f"withdraw --channel release --package torch=={NEW} --reason 'A regression' "
+        "--remove --overwrite-release",
+        *(0, "whl", (LAST, True)),
+    ),
+    ("rollback brings it back", "rollback last", 0, "whl", (NEW, True)),
+]
 
 
 def say(text):
     print(f"\n== {text}", flush=True)
 
 
-def import_works(release, target):
-    index = f"{release.public_url}/whl/test/rocm7.2/"
-    print(f"$ pip install --index-url {index} torch==2.13.0")
-    installed = install("pip", target, "--index-url", index, "torch==2.13.0")
+def pip_gets(release, channel, scratch):
+    """The version that pip installs, and whether it can be imported."""
+    index, target = f"{release.public_url}/{channel}/rocm7.2/", tempfile.mkdtemp(dir=scratch)
+    print(f"$ pip install --index-url {index} torch")
+    installed = install("pip", target, "--index-url", index, "torch")
     print(installed.stdout.strip().splitlines()[-1])
     print("$ python -c 'import torch'")
     imported = run_python(target)
     print(f"{imported.stderr}exit status {imported.returncode}", flush=True)
-    return imported.returncode == 0
+    [info] = Path(target).glob("torch-*.dist-info")
+    return info.stem.removeprefix("torch-").partition("+")[0], imported.returncode == 0
+
+
+def publish_last_release(release):
+    name = torch_name(version=LAST)
+    release.channel = "whl"
+    release.put_wheel(f"whl/rocm7.2/{name}", wheel_bytes(name, {"torch/__init__.py": ""}))
+    release.write_index()
+    release.channel = "whl/test"
 
 
 def wheelmend(release, *args):
@@ -46,7 +76,9 @@ def main():
         Release(server, ("pytorch", "pytorch-downloads")) as release,
         tempfile.TemporaryDirectory() as scratch,
     ):
-        say(f"Publishing six broken wheels on {'MinIO' if server.is_minio else 'moto'}")
+        kind = "MinIO" if server.is_minio else "moto"
+        say(f"Publishing torch {LAST}, and six broken test wheels of {NEW}, on {kind}")
+        publish_last_release(release)
         filler = {"torch/lib/kernels.dat": File(os.urandom(20 << 20), stored=True)}
         print("\n".join(release.publish_broken(("rocm7.1", "rocm7.2"), pythons, filler)))
 
@@ -56,15 +88,14 @@ def main():
             print("Those failures are real: moto ignores conditions and MD5s. MinIO does not.")
         is_as_expected = doctor == (0 if server.is_minio else 8)
 
-        say("Before: the import fails")
-        worked_before = import_works(release, Path(scratch, "before"))
-
-        say("The fix")
-        fix = wheelmend(release, "repackage")
-
-        say("After: the same commands")
-        works_after = import_works(release, Path(scratch, "after"))
-    return 0 if is_as_expected and fix == 0 and works_after and not worked_before else 1
+        for title, command, status, channel, expected in WALK:
+            say(title)
+            words = shlex.split(command.format(here=f"3.{here}"))
+            outcome = wheelmend(release, *words), pip_gets(release, channel, scratch)
+            if outcome != (status, expected):
+                say(f"That went wrong: {outcome} is not {(status, expected)}")
+                return 1
+    return 0 if is_as_expected else 1
 
 
 if __name__ == "__main__":

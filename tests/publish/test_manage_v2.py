@@ -15,10 +15,10 @@ from tests.support.wheels import wheel_bytes
 pytestmark = pytest.mark.skipif(not TEST_INFRA, reason="set WHEELMEND_TEST_INFRA to a checkout")
 
 
-def torch_pages(release):
+def torch_pages(release, ending="/torch/index.html"):
     """Without the times, which the indexer renews."""
     times = rb' data-upload-time="[^"]*"|<!--TIMESTAMP \d+-->'
-    keys = [key for key in release.keys("s3") if key.endswith("/torch/index.html")]
+    keys = [key for key in release.keys("s3") if key.endswith(ending)]
     return {(s, key): re.sub(times, b"", release.get(key, s)) for s in STORES for key in keys}
 
 
@@ -65,3 +65,52 @@ def test_manage_v2_writes_the_pages_that_commit_wrote(
 
         wheelmend(*shlex.split(report["undo"])[1:])
         assert torch_pages(release) == before
+
+
+def test_manage_v2_changes_no_hash_after_a_promotion(monkeypatch, tmp_path):
+    def links():
+        """Without their hosts: a link on a page that the promotion began is relative."""
+        pages = torch_pages(release, "index.html").items()
+        found = {
+            key: re.findall(rb"(?i)/whl/[^>]*\.whl#sha256=[^>]*>", page) for key, page in pages
+        }
+        return {key: sorted(each) for key, each in found.items() if each and "/test/" not in key[1]}
+
+    with (
+        s3_server() as server,
+        Release(server, ("pytorch", "pytorch-downloads"), "whl") as release,
+    ):
+        for name, value in release.environment().items():
+            monkeypatch.setenv(name, value)
+        for key in ("torch-1.0-py3-none-any.whl", "rocm7.2/torch-1.0+rocm7.2-py3-none-any.whl"):
+            release.put_wheel(f"whl/{key}", wheel_bytes(key.rpartition("/")[2], {}))
+        run_manage_v2(release, tmp_path)
+        release.channel = "whl/test"
+        vision = "torchvision-0.28.0+rocm7.2-py3-none-any.whl"
+        for key in ("triton-3.7.0-py3-none-any.whl", f"rocm7.2/{vision}"):
+            release.put_wheel(f"whl/test/{key}", wheel_bytes(key.rpartition("/")[2], {}), ["s3"])
+        release.publish_broken(VARIANTS, PYTHONS, stores=["s3"])
+        run_manage_v2(release, tmp_path)
+
+        packages = ("--package", "torch==2.13.0", "torchvision==0.28.0", "triton==3.7.0")
+        channels = ("--from", "test", "--to", "release", "--public-url", "")
+        report = wheelmend("promote", *release.flags, *channels, *packages, "--json").json
+        promoted = links()
+        assert b'href="torchvision/"' in release.get("whl/rocm7.2/index.html")
+        assert b"download-r2.pytorch.org/whl/rocm7.2/torch-2.13" in release.get(
+            "whl/rocm7.2/torch/index.html"
+        )
+        for store, key in promoted:
+            release.delete(key, [store])
+        release.channel = "whl"
+        run_manage_v2(release, tmp_path)
+
+        indexed = links()
+        assert indexed.keys() == promoted.keys()
+        for key, found in indexed.items():
+            # The indexer also lists the old top-level wheel on the pages of the new variant.
+            assert {k for k in found if b"torch-1.0-" not in k} <= {*promoted[key]} <= {*found}
+        assert len(report["wheels"]) == 8
+        for wheel in report["wheels"]:
+            page = f"whl/{wheel['filename'].split('-')[0]}/index.html"
+            assert all(wheel["sha256"].encode() in b"".join(indexed[s, page]) for s in STORES)

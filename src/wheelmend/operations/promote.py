@@ -126,7 +126,7 @@ class Promote(Operation):
             location,
             Status.WOULD_FIX,
             (Patched if is_patched else CopyOf)(source, etag_of(found.revision), found.sha256),
-            (f"promote from {source.folder or source.channel}", *mended.changes),
+            (f"promote from the {source.channel} channel", *mended.changes),
             made_from=source,
             owns_links=True,
             size=opened.size,
