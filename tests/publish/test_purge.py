@@ -117,6 +117,17 @@ def test_a_commit_that_fails_halfway_purges_and_so_does_its_rerun(release, wire,
     assert served(apis) == {release.get(KEY)}
 
 
+def test_giving_up_a_half_done_commit_purges_what_went_live(release, wire, apis, mend):
+    release.publish_broken()
+    wire.once(lambda request: is_swap(request, "r2"), lambda *_: error(403, "AccessDenied"))
+    apis.refusals["cloudfront"].append((403, "AccessDenied"))
+    served(apis)
+    run = mend("repackage", expect=8).json["run"]
+    assert release.get(KEY) not in served(apis)
+    mend("abort", run)
+    assert release.get(KEY) in served(apis)
+
+
 def test_refresh_purges_what_it_writes_also_at_the_second_try(release, apis, mend):
     release.publish_broken()
     right = release.get(f"{KEY}.metadata")

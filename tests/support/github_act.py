@@ -16,7 +16,7 @@ from tests.support.github_step import ACTION, ROOT
 
 PINNED_WHEELMEND = f"OWNER/wheelmend@{'0' * 40}"
 _CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
-_SECRETS = ("R2_ACCOUNT_ID", "R2_ACCESS_KEY_ID", "R2_SECRET_ACCESS_KEY")
+_SECRETS = ("R2_ACCOUNT_ID", "R2_ACCESS_KEY_ID", "R2_SECRET_ACCESS_KEY", "CLOUDFLARE_API_TOKEN")
 _THIRD_PARTY = {
     "actions/checkout": ("checkout", ["repository", "ref", "path"]),
     "actions/setup-python": ("setup_python", ["python-version"]),

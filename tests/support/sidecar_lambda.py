@@ -1,6 +1,7 @@
 """A stand-in for the lambda that writes `<key>.metadata` for each new wheel in PyTorch's S3."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -20,6 +21,9 @@ class SidecarLambda:
         self.delays, self.download, self.rewrites = delays, download, rewrites
         self.deleted = []
         """The sidecar's key, once for each attempt so far."""
+        self.gaps = []
+        """The seconds for which each deleted sidecar was gone, until it came back by `wire`."""
+        self._gone_since = {}
         self._stopped = threading.Event()
         self._pool = ThreadPoolExecutor(max_workers=64)
         self._calls = []
@@ -41,6 +45,8 @@ class SidecarLambda:
 
     def _observe(self, request, answer):
         creates = request.operation in ("PutObject", "CompleteMultipartUpload")
+        if creates and request.store == "s3" and answer.status == 200:
+            self.gaps += [time.monotonic() - at for at in self._gone_since.pop(request.key, ())]
         is_wheel = request.bucket == self.release.buckets["s3"] and request.key.endswith(".whl")
         if creates and is_wheel and answer.status == 200:
             self._calls.append(self._pool.submit(self._handle, request.key))
@@ -50,6 +56,7 @@ class SidecarLambda:
             if self._stopped.wait(delay):
                 return
             self.release.delete(f"{key}.metadata", ["s3"])
+            self._gone_since.setdefault(f"{key}.metadata", [time.monotonic()])
             self.deleted.append(f"{key}.metadata")
             if self._stopped.wait(self.download):
                 return

@@ -16,6 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--dry-run", action="store_true", help="say what would happen; write nothing")
     add("--save", action="store_true", help="only record the run, for `stage` and `commit`")
     options.add_verification(parser)
+    options.add_sidecar_watch(parser)
     site_options.add_site(parser)
 
 
@@ -26,5 +27,7 @@ def carry_out(args: Namespace, site: Site, operation: Operation, title: str) -> 
     if args.dry_run or args.save:
         report = steps.plan(site, operation, save=args.save)
         return render("Plan" if args.save else "Dry run", report, site)
-    checks = steps.Checks(rehash=args.rehash, cdn_wait=args.cdn_wait)
+    checks = steps.Checks(
+        rehash=args.rehash, cdn_wait=args.cdn_wait, sidecar_watch=args.sidecar_watch
+    )
     return render(title, steps.carry_out(site, operation, checks), site)

@@ -8,13 +8,16 @@ from msgspec.structs import replace
 from wheelmend.errors import ConflictError
 from wheelmend.index.reconcile import reconcile
 from wheelmend.operations import describe
+from wheelmend.operations.aftercare import Checks, Written, look_after
 from wheelmend.operations.results import Report
 from wheelmend.site.site import Site
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.backup import backup_folder
+from wheelmend.transaction.changes import keys_to_write
 from wheelmend.transaction.codec import RecordError
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Run, State, expectations
+from wheelmend.transaction.unpurged import Unpurged
 
 
 def list_runs(site: Site, limit: int | None = None) -> list[Run]:
@@ -48,15 +51,20 @@ def abort(site: Site, run_id: str, *, dry_run: bool = False) -> Report:
             f"Run {run.id} is {run.state}, so there is nothing to abort.",
             "`wheelmend rollback` undoes a run that went live.",
         )
-    staged, index = ledger.staged(run), None
+    staged = ledger.staged(run)
     if run.began_commit:
         site.reporter.warn(
             f"Run {run.id} had begun to commit: what went live stays live, and the stores may "
             f"differ. Repeat its `wheelmend {run.operation}` to do the rest, or undo it with "
             "`wheelmend rollback`."
         )
-        index = None if dry_run else reconcile(site, expectations(staged))
-    return describe.report_of(run, staged, index)
+    if dry_run or not run.began_commit:
+        return describe.report_of(run, staged)
+    expected = expectations(staged)
+    index, unpurged = reconcile(site, expected), Unpurged(ledger, [run], ())
+    report, stale = describe.report_of(run, staged, index), keys_to_write(run.changes)
+    written = Written(report, expected, index, unpurged, stale)
+    return look_after(site, written, Checks(), verifying=False)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from wheelmend.errors import ConflictError
-from wheelmend.store.base import MissingError
+from wheelmend.store.base import Document, MissingError
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Run
 
@@ -22,6 +22,7 @@ class Unpurged:
         wheels = "\n".join(sorted(map(ledger.site.primary.url, wheel_keys)))
         self._note_key = f"unpurged/{hashlib.sha256(wheels.encode()).hexdigest()[:16]}.txt"
         self._is_kept = bool(ledger.site.file.cdns)
+        self._note: Document | None = None
         self.keys: set[str] = set()
         if self._is_kept:
             self.keys = {key for run in runs for key in run.unpurged} | self._noted()
