@@ -71,6 +71,11 @@ def test_a_pruned_version_is_a_note_and_is_not_listed_again(release, mend):
     report = mend("check", "--fix")
     assert (found(report), len(report.json["findings"])) == (["unlisted:note"], 2)
     assert report.json["run"] is None
+    release.write_index()
+    release.delete("whl/test/cpu/old/index.html")  # The top level's page still lists it.
+    assert [each["where"] for each in mend("check").json["findings"]] == [
+        release.url("whl/test/cpu/old/index.html")
+    ]
 
 
 @in_folders
@@ -99,7 +104,7 @@ def test_a_hole_in_the_newest_release_is_a_warning(release, mend):
         (["kernels==1.0"], ("error", "has it only for other Pythons or platforms")),
         (["gpu-triton==3.0+git1"], ("error", "its index has no gpu-triton")),
         (["triton", "filelock", "lit"], ("warning", "requires lit, but its index has no lit")),
-        (["triton", "numpy", "pillow"], ("note", "numpy, pillow, which its index leaves to PyPI")),
+        (["triton", "numpy", "pillow"], ("note", "leaves numpy, pillow to PyPI, for demo")),
         (
             ['lit; extra == "x"', 'lit; sys_platform == "win32"', 'lit; python_version < "3.9"'],
             None,
@@ -228,7 +233,9 @@ def test_the_terminal_shows_each_kind_of_finding_with_its_remedy(release):
     release.delete(KEY)
     result = wheelmend("check", *release.flags, expect=4)
     assert "link-dead: 4 errors. Upload the file again" in result.stdout
-    assert f"{release.url(PAGE)}  still lists {NAME}, which is gone" in result.stdout
+    assert f"{release.url(PAGE)} still lists {NAME}, which is gone" in " ".join(
+        result.stdout.split()
+    )
     assert "2 wheels of 1 project on test: 4 errors, 2 warnings, 0 notes" in result.stdout
     fixed = wheelmend("check", "--fix", *release.flags).stdout
     assert "Mended 4 link-dead, 2 sidecar-orphaned." in fixed

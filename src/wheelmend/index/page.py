@@ -27,7 +27,7 @@ class PageError(WheelmendError):
         )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Link:
     """An entry where it stands on a page."""
 
@@ -79,6 +79,7 @@ class Page(ABC):
 
     def __init__(self, key: str, data: bytes, store: str, hosts: Hosts) -> None:
         self.key, self.data, self.store, self.hosts = key, data, store, hosts
+        self._entries: dict[int, Entry | None] = {}
         self._links: dict[int, Link | None] = {}
         self._by_version: dict[re.Pattern[bytes] | None, dict[str | None, list[Link]]] = {}
 
@@ -96,11 +97,13 @@ class Page(ABC):
 
     def in_store(self, store: str) -> Self:
         """The same page, as a copy in another store would be read."""
-        return type(self)(self.key, self.data, store, self.hosts)
+        twin = type(self)(self.key, self.data, store, self.hosts)
+        twin._entries = self._entries
+        return twin
 
     def link_at(self, position: int) -> Link | None:
         if position not in self._links:
-            entry = self._entry(position)
+            entry = self._entries[position] = self._entries.get(position) or self._entry(position)
             self._links[position] = Link(entry, self.follow(entry.url), position) if entry else None
         return self._links[position]
 

@@ -74,6 +74,9 @@ class PageGroup:
         broken = {finding.about[0] for finding in self.unreadable}
         for (key, store), held in zip(wanted, found, strict=True):
             if held and key not in broken:
+                alike = (each.page for each in self.pages.get(key, {}).values())
+                if twin := next((each for each in alike if each.data == held.page.data), None):
+                    held = held._replace(page=twin.in_store(store))  # It is parsed only once.
                 self.pages.setdefault(key, {})[store] = held
                 self._add(held.page)
 

@@ -13,7 +13,7 @@ from wheelmend.operations.check.findings import Finding
 from wheelmend.operations.check.project import Subject
 from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.check.view import View
-from wheelmend.site.channel import Location
+from wheelmend.site.channel import Location, placeholders
 
 
 def release_of(subject: Subject) -> Version:
@@ -23,17 +23,20 @@ def release_of(subject: Subject) -> Version:
 
 def page_of(scope: Scope, view: View, variant: str, subject: Subject) -> str:
     """The URL of the page where that variant lists the wheel's project, else of the wheel."""
-    values = {"project": subject.name.project, "version": subject.name.parsed_version.public}
+    values = placeholders(subject.name)
     return view.url(
         view.stores[0], [*scope.channel.own_pages(variant, **values), subject.location.key][0]
     )
 
 
 def unlisted(scope: Scope, view: View, subjects: Sequence[Subject]) -> Iterator[Finding]:
-    """One note for each variant, about a project's wheels whose version no page lists."""
+    """One note for each variant, about a project's wheels whose version its pages lack."""
     by_variant: dict[str, list[Subject]] = defaultdict(list)
     for subject in subjects:
-        by_variant[subject.location.variant].append(subject)
+        location = subject.location
+        values = placeholders(subject.name) | {"folder": location.folder.rstrip("/")}
+        if set(subject.pages.keys).isdisjoint(scope.channel.own_pages(location.variant, **values)):
+            by_variant[location.variant].append(subject)
     for variant, alike in by_variant.items():
         names = sorted((each.name for each in alike), key=lambda n: n.parsed_version, reverse=True)
         project, versions = names[0].project, some(name.version for name in names)

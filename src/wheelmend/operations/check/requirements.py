@@ -157,7 +157,7 @@ def unsatisfied(scope: Scope, view: View, flat: PageGroup, needs: Needs) -> Iter
             groups[need.variant, need.project, project].append((need, instead))
             absent[need.variant].update([] if instead else [project])
 
-    left_to_pypi: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
+    left_to_pypi: set[tuple[str, str]] = set()
     for (variant, project, wanted), found in groups.items():
         need, instead = max(
             found, key=lambda each: (each[0].is_current, needs[each[0]][0].parsed_version)
@@ -165,7 +165,7 @@ def unsatisfied(scope: Scope, view: View, flat: PageGroup, needs: Needs) -> Iter
         (name, key), requirement = needs[need], _parsed(need.line)
         is_certain = instead or any("+" in each.version for each in requirement.specifier)
         if not is_certain and 2 * len(absent[variant]) > len(required[variant]):
-            left_to_pypi[variant, project].append((wanted, key))
+            left_to_pypi.add((project, wanted))
             continue
         severity = Severity.ERROR if is_certain and need.is_current else Severity.WARNING
         if name.parsed_version.is_devrelease and not need.is_current:
@@ -174,13 +174,12 @@ def unsatisfied(scope: Scope, view: View, flat: PageGroup, needs: Needs) -> Iter
         message = f"requires {requirement.name}{requirement.specifier}, but its index {has}"
         where = view.url(view.stores[0], key)
         yield Finding("requirement-unsatisfied", severity, where, message, (key, project, wanted))
-    for (_, project), lacking in left_to_pypi.items():
-        key, names = lacking[0][1], some((name for name, _ in lacking), 20)
+    if left_to_pypi:
+        projects, lacking = (sorted(set(each)) for each in zip(*left_to_pypi, strict=True))
         yield Finding(
             "requirement-unsatisfied",
             Severity.NOTE,
-            view.url(view.stores[0], key),
-            f"{project} requires {names}, which its index leaves to PyPI",
-            (key, project),
+            view.url(view.stores[0], min(page.root for page in scope.channel.pages)),
+            f"leaves {some(lacking, 20)} to PyPI, for {some(projects)}",
             own_remedy="Nothing, if users add this index with --extra-index-url or --find-links.",
         )

@@ -156,7 +156,7 @@ class _Surveyor:
             if found.is_stored and s.location.channel == scope.channel.name
         ]
         findings = [*project.unreadable, *project.dead_sdists()]
-        findings += releases.unlisted(scope, view, [s for s in ours if not s.pages.keys])
+        findings += releases.unlisted(scope, view, ours)
         findings += releases.holes(scope, view, [s for s in ours if s.pages.keys])
         self._tagged.extend(releases.winning_build_tags(ours))
         tally = Counter(projects=int(bool(subjects)), wheels=len(subjects))
