@@ -9,12 +9,13 @@ from wheelmend.index.json_page import JsonPage
 from wheelmend.index.links import Hosts
 from wheelmend.index.page import Page, PageError
 
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
 
 
 def read_page(key: str, data: bytes, store: str, hosts: Hosts) -> Page:
     """Raises PageError for a page in any other form."""
-    if b"\0" in data[:64]:
+    if _BINARY.search(data, 0, 256):
         raise PageError(key, "is compressed, or is not UTF-8 text")
     return (JsonPage if _JSON_START.match(data) else HtmlPage)(key, data, store, hosts)
 

@@ -29,13 +29,21 @@ class HtmlPage(Page):
     def __init__(self, key: str, data: bytes, store: str, hosts: Hosts) -> None:
         super().__init__(key, data, store, hosts)
         self._anchors = [match.start() for match in _ANCHOR.finditer(data)]
+        self._tag_ends: dict[int, int] = {}
         self._anchors = self._without_hidden()
+
+    def _tag_end(self, start: int) -> int:
+        """0 for a tag that never closes. It is kept, since any number of comments may ask."""
+        if start not in self._tag_ends:
+            tag = TAG.match(self.data, start)
+            self._tag_ends[start] = tag.end() if tag else 0
+        return self._tag_ends[start]
 
     def _is_in_a_tag(self, position: int) -> bool:
         """A yank's reason may quote a tag, or even a few."""
         index = bisect_left(self._anchors, position)
-        tags = (TAG.match(self.data, start) for start in self._anchors[max(0, index - 3) : index])
-        return any(tag and tag.end() > position for tag in tags)
+        before = self._anchors[max(0, index - 3) : index]
+        return any(self._tag_end(start) > position for start in before)
 
     def _without_hidden(self) -> list[int]:
         """Leaves out the links in comments and scripts, and notes the page's `<base>`."""
@@ -93,17 +101,20 @@ class HtmlPage(Page):
             (line_start, line_end.end()) if line_end and line_start is not None else (start, stop)
         )
 
-    def _new_item(self, entry: Entry, like: Link | None) -> bytes:
+    def _new_item(self, entry: Entry, like: Link | None, place: int) -> bytes:
         name = html_tag.escaped(entry.filename)
         if like is None:
             tag = html_tag.changed(b'<a href="">', Entry("", ""), entry)
             newline = b"\r\n" if b"\r\n" in self.data else b"\n"
-            return b"    %s%s</a><br/>%s" % (tag, name, newline)
+            item = b"%s%s</a><br/>" % (tag, name)
+            starts_line = self._line_start(place) is not None
+            return b"    " + item + newline if starts_line else item
         (start, stop), old = self._item(like), self._tag(like)
         text = _TEXT.match(self.data, old.end())
         # Words after the link, such as a date, are about the other file.
         rest = self.data[text.end() if text else old.end() : stop]
-        rest = re.sub(rb"\A\s*[^<\s][^<]*?(?=\s*<)", b"", rest)
+        if b"<" in rest:
+            rest = rest[len(rest[: rest.index(b"<")].rstrip()) :]
         tag = html_tag.for_another_file(old[0], like.entry, entry)
         return b"%s%s%s</a>%s" % (self.data[start : old.start()], tag, name, rest)
 
@@ -143,7 +154,7 @@ class HtmlPage(Page):
                 changes.append((*self._item(edit.link), "", b""))
             elif edit.entry:
                 place = self._place_for(edit.entry, edit.like)
-                text = self._new_item(edit.entry, edit.like)
+                text = self._new_item(edit.entry, edit.like, place)
                 changes.append((place, place, self._order(edit.entry.url), text))
         pieces, position, view = [], 0, memoryview(self.data)
         for start, stop, _, text in sorted(changes):

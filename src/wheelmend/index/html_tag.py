@@ -4,7 +4,7 @@ import html
 import re
 
 from wheelmend.index.entry import ANNOUNCED, Entry
-from wheelmend.index.page import filename_in, upload_time
+from wheelmend.index.page import filename_in, hashes_in, upload_time
 
 # Bounded and possessive, so that a page of unclosed quotes costs linear time.
 TAG = re.compile(rb"""<\w+\s(?:"[^"]{0,4000}+"|'[^']{0,4000}+'|[^<>"']++){0,40}+>""")
@@ -45,12 +45,11 @@ def entry_of(tag: bytes) -> Entry | None:
         filename = filename_in(url)
     except (KeyError, ValueError):
         return None
-    digest = re.search(r"(?:^|&)(md5|sha\w+|blake2\w+)=([^&]*)", fragment)
     metadata = (values[name].lower() or ANNOUNCED for name in _METADATA if name in values)
     return Entry(
         filename,
         url,
-        {digest[1]: digest[2].lower()} if digest else {},
+        hashes_in(fragment),
         values.get(_REQUIRES_PYTHON),
         tuple(dict.fromkeys(value for value in metadata if value != "false")),
         values.get(_YANKED),
@@ -68,10 +67,12 @@ def _with_raw(tag: bytes, name: bytes, raw: bytes | None, after: bytes | None = 
         end = attributes[after].end() if after else max(m.end() for m in attributes.values())
         return tag if raw is None else b'%s %s="%s"%s' % (tag[:end], name, raw, tag[end:])
     if raw is None:
-        return _with_raw(tag[: old.start()] + tag[old.end() :], name, None)
+        return _ATTRIBUTE.sub(lambda each: b"" if each[1].lower() == name else each[0], tag)
     if not old[2]:
         return b'%s="%s"%s' % (tag[: old.end(1)], raw, tag[old.end() :])
     quote = b"'" if old[2].startswith(b"'") else b'"'
+    if not old[2].startswith(quote) and re.fullmatch(rb"""[^\s"'<>`]+""", raw):
+        quote = b""
     return tag[: old.start(2)] + quote + raw + quote + tag[old.end(2) :]
 
 

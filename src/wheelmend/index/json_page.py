@@ -12,10 +12,12 @@ from packaging.version import Version
 
 from wheelmend.index.entry import ANNOUNCED, Entry
 from wheelmend.index.links import Hosts
-from wheelmend.index.page import Edit, Page, PageError, upload_time
+from wheelmend.index.page import Edit, Page, PageError, hashes_in, upload_time
 
 _METADATA = ("core-metadata", "dist-info-metadata", "data-dist-info-metadata")
 _OF_ONE_FILE = ("gpg-sig", "provenance")
+# The JSON writers of PHP and Go escape these.
+_ESCAPES = {b"<": rb"\u003c", b">": rb"\u003e", b"&": rb"\u0026", b"/": rb"\/"}
 _File = dict[str, Any]
 
 
@@ -51,10 +53,13 @@ class JsonPage(Page):
         for value in filter(None, map(self._files[position].get, _METADATA)):
             pairs = value.items() if isinstance(value, dict) else ()
             metadata += [f"{name}={digest}".lower() for name, digest in pairs] or [ANNOUNCED]
+        url, _, fragment = known.url.partition("#")
+        in_fragment = hashes_in(fragment)
+        hashes = {name.lower(): digest.lower() for name, digest in known.hashes.items()}
         return Entry(
             known.filename,
-            known.url.partition("#")[0],
-            {name.lower(): digest.lower() for name, digest in known.hashes.items()},
+            url,
+            in_fragment | hashes | in_fragment,  # The fragment's comes first, and wins as in pip.
             known.requires_python,
             tuple(dict.fromkeys(metadata)),
             ("" if known.yanked is True else known.yanked) if known.yanked else None,
@@ -97,16 +102,20 @@ class JsonPage(Page):
             ensure_ascii=self.data[self.data.index(b"{") :].isascii(),
         )
         data = text.encode(errors="backslashreplace").replace(b"\n", indent[1] if indent else b"")
+        for plain, escape in _ESCAPES.items():
+            if escape in self.data and plain not in self.data.replace(escape, b""):
+                data = data.replace(plain, escape)
         return self.data[: self.data.index(b"{")] + data + self.data[self.data.rindex(b"}") + 1 :]
 
 
 def _changed(file: _File, old: Entry, new: Entry) -> _File:
     file = file | {"filename": new.filename}
-    if new.hashes != old.hashes:
+    in_fragment = hashes_in(file["url"].partition("#")[2])
+    if new.hashes != old.hashes and (file.get("hashes") or not in_fragment):
         file["hashes"] = new.hashes
     if (new.url, new.hashes) != (old.url, old.hashes):
-        has_fragment = new.sha256 and "#" in file["url"]
-        file["url"] = f"{new.url}#sha256={new.sha256}" if has_fragment else new.url
+        fragments = (f"#{name}={digest}" for name, digest in new.hashes.items())
+        file["url"] = new.url + (next(fragments, "") if in_fragment else "")
     if new.size != old.size:
         file["size"] = new.size
     if new.metadata_hashes != old.metadata_hashes:

@@ -65,6 +65,12 @@ def filename_in(url: str) -> str:
     return unquote(urlsplit(url).path.rpartition("/")[2])
 
 
+def hashes_in(fragment: str) -> dict[str, str]:
+    """The hash that pip takes from what follows a URL's `#`, if there is one."""
+    digest = re.search(r"(?:^|&)(md5|sha\w+|blake2\w+)=([^&]*)", fragment)
+    return {digest[1]: digest[2].lower()} if digest else {}
+
+
 def upload_time() -> str:
     """Now, as PEP 700 writes it."""
     return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%f}Z"
