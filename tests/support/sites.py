@@ -168,7 +168,7 @@ def vllm(site):
         for variant in ("", "cu130/"):
             link = f'<a href="{"../" * (2 + bool(variant))}0123abc/{NAME}">{NAME}</a>'
             site.put(f"{folder}/{variant}demo-pkg/index.html", page_of(link))
-    site.selection = ["--channel", "nightly"]
+    site.selection = ["--channel", "nightly", "--overwrite-release"]  # 1.0/ lists it too.
     site.index = ["--index-url", f"{site.url}/nightly/cu130/"]
 
 

@@ -184,6 +184,15 @@ def _is_leaving(snapshot: Snapshot, wheel: Expectation) -> bool:
     return wheel.removed and wheel.owns_links and (wheel.unlisted or is_gone)
 
 
+def _would_hide_files(snapshot: Snapshot, wheel: Expectation, new_key: str) -> bool:
+    """A server prefers a new `index.v1_json` to the `index.html` beside it, which lists more."""
+    folder = new_key.rpartition("/")[0]
+    beside = (key for key in wheel.pages.own if key.rpartition("/")[0] == folder)
+    pages = (each.page for key in beside for each in snapshot.pages[key].values())
+    links = (page.link_at(position) for page in pages for position in page.positions())
+    return new_key in wheel.pages.own and any(k and k.key not in snapshot.copies for k in links)
+
+
 def _belongs(snapshot: Snapshot, wheel: Expectation, page_key: str) -> bool:
     if _is_leaving(snapshot, wheel):
         return False
@@ -193,6 +202,8 @@ def _belongs(snapshot: Snapshot, wheel: Expectation, page_key: str) -> bool:
         return False
     if wheel.restored or wheel.removed:
         return page_key in wheel.restored
+    if not snapshot.pages[page_key] and _would_hide_files(snapshot, wheel, page_key):
+        return False
     if page_key in wheel.pages.own or (page_key in wheel.pages.shared and snapshot.pages[page_key]):
         return True
     return bool(wheel.original_key and snapshot.links_to(wheel.original_key, page_key))

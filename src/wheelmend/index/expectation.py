@@ -37,6 +37,8 @@ class PageSet(Struct, frozen=True):
     cache_control: str = ""
     hashed: tuple[str, ...] = ()
     """Where `hashes` is unset: the pages on which a link needs one, as its neighbours have."""
+    empty: tuple[str, ...] = ()
+    """Those that existed with no link before the run, and so stay when its links go."""
     states_python: bool = False
     """Whether a new link has requires-python even if the one beside it does not."""
     above: tuple[Mention, ...] = ()

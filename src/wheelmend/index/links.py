@@ -39,6 +39,8 @@ class Hosts:
     roots: tuple[_Root, ...] = ()
     own_paths: tuple[str, ...] = ("/",)
     """Where a store's root may be on the host of its own pages. The first is the likeliest."""
+    served_at: tuple[_Root, ...] = ()
+    """The same, from the `hosts` of the stores that the public URL does not serve."""
 
     @classmethod
     def of(cls, site: Site) -> "Hosts":
@@ -55,7 +57,8 @@ class Hosts:
         prefix = primary.address.prefix if isinstance(primary.address, BucketAddress) else ""
         own_paths = (roots[0].path,) if public else (f"/{prefix}", "/")
         roots.sort(key=lambda root: (root.host == _ANY_HOST, -len(root.path)))
-        return cls(tuple(roots), own_paths)
+        served_at = (root for root in roots if root.store != primary.name or not public)
+        return cls(tuple(roots), own_paths, tuple(served_at))
 
     def follow(self, store: str, page_key: str, base: str, url: str) -> Destination | None:
         """None if the link leaves the site. One with no host stays in the store of its page."""
@@ -72,6 +75,8 @@ class Hosts:
             roots = [_Root(host, above + self.own_paths[0], store)]
         else:
             roots = [_Root(host, each, store) for each in self.own_paths]
+            roots += [root for root in self.served_at if root.store == store]
+            roots.sort(key=lambda root: -len(root.path))
         for root in roots:
             if path.startswith(root.path):
                 key = path.removeprefix(root.path)

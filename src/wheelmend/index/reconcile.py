@@ -182,7 +182,7 @@ class _Reconciler:
         edits = [cure.edit for cure in cures if cure.edit]
         page, old = cures[0].page, snapshot.pages[key].get(store.name)
         data = page.render(edits)
-        removes = any(edit.entry is None for edit in edits)
+        removes = key not in settings.empty and any(edit.entry is None for edit in edits)
         if removes and not read_page(key, data, store.name, page.hosts).positions():
             if old:
                 store.delete(old.revision)

@@ -1,16 +1,24 @@
 """Refusals of a plan, before anything is recorded or staged."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from urllib.parse import urlsplit
 
 from wheelmend.errors import ConflictError, UsageError
 from wheelmend.index.catalog import Catalog, StoreCatalog
+from wheelmend.index.encodings import read_page
 from wheelmend.index.entry_rules import model_on
+from wheelmend.index.find import catalog_for_reading
+from wheelmend.index.links import Hosts
 from wheelmend.index.outside import is_url, outside_wheel
+from wheelmend.index.page import Page
+from wheelmend.index.placing import pages_for
 from wheelmend.index.selection import Selections
 from wheelmend.operations.audience import require_reach
+from wheelmend.site.channel import Channel
 from wheelmend.site.site import Site
+from wheelmend.threads import in_parallel
 from wheelmend.transaction.changes import Absent, Change, External
 from wheelmend.transaction.records import expectations
 
@@ -40,9 +48,9 @@ def require_published(site: Site, selections: Selections, command: str) -> None:
 
 def refuse_overwriting_immutable(site: Site, changes: Sequence[Change], remedy: str) -> None:
     """Raises UsageError if a wheel of an immutable channel would be replaced or removed."""
+    catalog = cache(lambda: catalog_for_reading(site))
     for change in changes:
-        is_immutable = site.channel(change.location.channel).settings.immutable
-        if is_immutable and change.writes_primary and change.replaces:
+        if change.writes_primary and change.replaces and _is_immutable(site, catalog, change):
             if isinstance(change.content, Absent):
                 cause = f"Removing {change.key} would break every lock file that has it."
             else:
@@ -52,6 +60,19 @@ def refuse_overwriting_immutable(site: Site, changes: Sequence[Change], remedy: 
                     "back the hash, but not the date."
                 )
             raise UsageError(cause, remedy)
+
+
+def _is_immutable(site: Site, catalog: Callable[[], Catalog], change: Change) -> bool:
+    """A wheel that is found by links alone may be an immutable channel's too."""
+    location = change.location
+    if (channel := site.channel(location.channel)).settings.immutable:
+        return True
+    immutable = [each for each in site.channels.values() if each.settings.immutable]
+    if not immutable or (channel.wheels and site.channel_at(location.key) is channel):
+        return False
+    mine = pages_for(catalog(), location, other_channels=False).keys
+    linking = (key for key in pages_for(catalog(), location).keys if key not in mine)
+    return any(each.has_page(key) for key in linking for each in immutable)
 
 
 def require_publishable(catalog: Catalog, changes: Sequence[Change]) -> None:
@@ -65,7 +86,7 @@ def require_publishable(catalog: Catalog, changes: Sequence[Change]) -> None:
                     "The wheel's URL has a query or a password, which a run record must not keep.",
                     "Download the wheel, and pass its path.",
                 )
-        _require_own_links(catalog, change)
+    _require_own_links(catalog, writing)
     if isinstance(catalog, StoreCatalog):
         require_mirrors(catalog, writing)
         _require_known_layout(catalog, writing)
@@ -77,20 +98,49 @@ def require_publishable(catalog: Catalog, changes: Sequence[Change]) -> None:
     require_reach(catalog, changes)
 
 
-def _require_own_links(catalog: Catalog, change: Change) -> None:
-    pages = catalog.pages(list(change.pages.own)) if change.pages else []
-    is_rollback = change.may_replace is not None
-    if change.owns_links or is_rollback or any(page.links_to(change.key) for page in pages):
-        return
+def _require_own_links(catalog: Catalog, changes: Sequence[Change]) -> None:
+    """Installers may follow any link that has the wheel's file name."""
+    site, planned = catalog.site, {change.key for change in changes}
+    keys = list(dict.fromkeys(key for each in changes if each.pages for key in each.pages.own))
+    pages = catalog.pages(keys)
+    # The built-in site names all its hosts. A user's file may lack one that only a mirror uses.
+    for mirror in site.mirrors if site.path and isinstance(catalog, StoreCatalog) else ():
+        held = zip(keys, in_parallel(mirror.get, keys), strict=True)
+        pages += [read_page(key, it.data, mirror.name, Hosts.of(site)) for key, it in held if it]
+    by_key: dict[str, list[Page]] = {}
     for page in pages:
-        for link in page.links(change.location.name.parsed_version):
-            if link.entry.filename == change.location.filename and link.key is None:
-                where = urlsplit(link.entry.url).netloc.rpartition("@")[2] or link.entry.url
-                raise UsageError(
-                    f"{page.key} links {link.entry.filename} to {where}, which is not known to "
-                    "serve this site, so a change here would reach no one.",
-                    'If it does, name it in --public-url, or in the store\'s "hosts".',
-                )
+        by_key.setdefault(page.key, []).append(page)
+    for change in changes:
+        own = [p for key in change.pages.own for p in by_key.get(key, ())] if change.pages else []
+        is_listed = change.owns_links or any(page.links_to(change.key) for page in own)
+        is_rollback = change.may_replace is not None
+        if change.reach == "required" or not (is_listed or is_rollback):
+            for page in own:
+                _refuse_namesakes(site, change, page, planned)
+
+
+def _refuse_namesakes(site: Site, change: Change, page: Page, planned: set[str]) -> None:
+    location = change.location
+    for link in page.links(location.name.parsed_version):
+        if link.entry.filename != location.filename or link.key in planned:
+            continue
+        start = f"{page.key} links {location.filename} to"
+        if page.store != site.settings[0].name:
+            start = f"On {page.store.upper()}, {start}"
+        if link.key is None:
+            where = urlsplit(link.entry.url).netloc.rpartition("@")[2] or link.entry.url
+            raise UsageError(
+                f"{start} {where}, which is not known to serve this site, so a change here would "
+                "reach no one who follows that link.",
+                'If it does, name it in --public-url, or in the store\'s "hosts".',
+            )
+        # Where each variant has its folder, a page may list one name once for each.
+        if change.reach == "required" and site.channel_at(link.key) is None:
+            raise UsageError(
+                f"{start} {link.key}, so installers would take that in place of {change.key}.",
+                'Correct that link, or "wheels" in the site file; or reissue the wheel with '
+                "--build-tag.",
+            )
 
 
 def require_mirrors(catalog: Catalog, changes: Sequence[Change]) -> None:
@@ -134,6 +184,8 @@ def _require_known_layout(catalog: StoreCatalog, changes: Sequence[Change]) -> N
             if any(each.has_page(key) for each in site.channels.values() for key in pages):
                 break
             strays = [key for key in files if key.endswith(".whl") and not site.channel_at(key)]
+            if site.path:  # A list of projects, or a home page, is no sign of another index.
+                pages = [key for key in pages if not _is_front_page(key, channel)]
             if unknown := pages or (strays if channel.wheels and not root else []):
                 raise UsageError(
                     f"{site.primary.url('')} has no page where {site.origin} expects one, such as "
@@ -141,6 +193,12 @@ def _require_known_layout(catalog: StoreCatalog, changes: Sequence[Change]) -> N
                     "Describe this index in a site file, and pass that with --config. "
                     "docs/sites.md has examples for s3pypi, dumb-pypi and others.",
                 )
+
+
+def _is_front_page(key: str, channel: Channel) -> bool:
+    folder = key[: key.rfind("/") + 1]
+    is_above = any(page.root.startswith(folder) for page in channel.pages)
+    return is_above and key.removeprefix(folder).partition(".")[0] in ("", "index")
 
 
 def _looks_like_a_page(key: str) -> bool:

@@ -69,6 +69,8 @@ def _with_entries(catalog: Catalog, change: Change) -> Change:
         more = pages_for(catalog, linked).keys
         pages = replace(pages, others=(*pages.others, *(k for k in more if k not in pages.keys)))
     found = catalog.pages(list(pages.keys))
+    if empty := [page.key for page in found if not page.positions()]:
+        pages = replace(pages, empty=(*pages.empty, *empty))
     entries = {page.key: link.entry for page in found for link in page.links_to(change.key)}
     return replace(change, pages=pages, entries_before=entries)
 
