@@ -98,6 +98,7 @@ class Catalog(ABC):
         return list(filter(None, in_parallel(self.page, keys)))
 
     def own_pages(self, location: Location) -> list[Page]:
+        """Those of the wheel's variant that exist."""
         channel = self.site.channel(location.channel)
         values = placeholders(location.name) | {"folder": location.folder.rstrip("/")}
         return self.pages(channel.own_pages(location.variant, **values))

@@ -57,6 +57,7 @@ def entry_of(tag: bytes) -> Entry | None:
 
 
 def escaped(text: str) -> bytes:
+    """As ASCII HTML, which reads the same in a page of any encoding."""
     return html.escape(text).encode("ascii", "xmlcharrefreplace")
 
 

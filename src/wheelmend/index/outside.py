@@ -25,6 +25,7 @@ def is_url(text: str) -> bool:
 
 
 def open_outside(site: Site, path_or_url: str) -> Source:
+    """Opens a wheel that lies in no store."""
     if not is_url(path_or_url):
         return LocalFile(Path(path_or_url))
     from wheelmend.store.http import open_url

@@ -108,12 +108,14 @@ class Page(ABC):
         return twin
 
     def link_at(self, position: int) -> Link | None:
+        """None for something that only looks like a link."""
         if position not in self._links:
             entry = self._entries[position] = self._entries.get(position) or self._entry(position)
             self._links[position] = Link(entry, self.follow(entry.url), position) if entry else None
         return self._links[position]
 
     def follow(self, url: str) -> Destination | None:
+        """Where a link on this page leads. None if it leaves the site."""
         return self.hosts.follow(self.store, self.key, self.base, url)
 
     def links(self, version: Version | None = None) -> list[Link]:
@@ -123,6 +125,7 @@ class Page(ABC):
         return sorted(found, key=lambda link: link.position)
 
     def links_to(self, key: str) -> list[Link]:
+        """The links that lead to this key, in any of the site's stores."""
         filename = key.rpartition("/")[2]
         try:
             pattern = _spellings(filename.split("-")[1].partition("+")[0])

@@ -21,6 +21,7 @@ def backup_folder(run: Run) -> str:
 
 
 def changed_since_plan(store: Store, key: str) -> ConflictError:
+    """The error for a file that is no longer the one that the run planned for."""
     return ConflictError(
         f"{store.url(key)} was changed by someone else since this run looked at it.",
         "Find out who did; to fix the wheel as it is now, start again from the plan.",
@@ -28,6 +29,7 @@ def changed_since_plan(store: Store, key: str) -> ConflictError:
 
 
 def later_change(store: Store, key: str, run_id: str | None) -> ConflictError:
+    """The error for a rollback that would overwrite newer work."""
     return ConflictError(
         f"{store.url(key)} was changed after run {run_id}, and a rollback would overwrite that.",
         "Roll back the later run first, or name the other wheels with --wheel.",

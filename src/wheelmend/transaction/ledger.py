@@ -156,6 +156,7 @@ class Ledger:
         return Run(run_id, now.isoformat(timespec="seconds"), self.stores_here(), tuple(changes))
 
     def record(self, run: Run, attachments: Iterable[bytes] = ()) -> None:
+        """Stores a new run, after the files that its recipes bring along."""
         for data in attachments:
             self._create(f"runs/{run.id}/files/{hashlib.sha256(data).hexdigest()}", data, {})
         self._create(f"runs/{run.id}/run.json", codec.encode(run))
@@ -206,6 +207,7 @@ class Ledger:
         return f"runs/{run.id}/receipts/{change.location.variant}/{change.location.filename}.json"
 
     def receipt(self, run: Run, change: Change) -> Receipt | None:
+        """None if the change is not staged, or needs no staging."""
         key = self._receipt_key(run, change)
         found = self._read(Receipt, key) if change.needs_staging else None
         if found and run.primary not in found[0].swaps:

@@ -80,11 +80,13 @@ class Swapper:
             self.waiting = [store for store in self._stores if copies[store.name].wheel]
 
     def restage(self, stores: list[Store]) -> None:
+        """Stages the change again in the stores that lost its pending file."""
         filename = self.change.location.filename
         self._reporter.note(f"An upload of {filename} is gone; staging it again.")
         self._receipt = self._stager.restage(self._receipt, stores)
 
     def go_live(self) -> None:
+        """Publishes in each waiting store. It stops at one that did not take the file."""
         # The primary goes first: of two runs, only the one that wins there touches a mirror.
         while self.waiting:
             store = self.waiting[0]
