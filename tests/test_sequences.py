@@ -31,7 +31,7 @@ promotes-to = "stable"
 pages = "stable/{{project}}/index.html"
 wheels = "stable/files"
 """
-VERSIONS = ["1.0", "1.0", "1.0", "1.1"]
+VERSIONS = ["1.0", "1.0", "1.1"]
 CHANNELS = ["rc", "rc", "stable"]
 REFUSALS = (2, 3, 5)
 
@@ -57,7 +57,8 @@ class Release:
     def pick(self):
         """A channel that has wheels, and a version."""
         channel = self.chance.choice([each for each in CHANNELS if self.wheels(each)] or ["rc"])
-        return channel, self.chance.choice(VERSIONS)
+        versions = sorted({name.split("-")[1].partition("+")[0] for name in self.wheels(channel)})
+        return channel, self.chance.choice(versions or VERSIONS)
 
     def wheels(self, channel):
         files = self.site.files()
@@ -66,7 +67,7 @@ class Release:
 
     def upload(self, version=None):
         """A rebuild, if the version is there already."""
-        self.builds, version = self.builds + 1, version or self.pick()[1]
+        self.builds, version = self.builds + 1, version or self.chance.choice(VERSIONS)
         name = f"demo-{version}-py3-none-any.whl"
         self.done["rebuild" if name in self.wheels("rc") else "upload"] += 1
         files = {"demo.py": f"build = {self.builds}\na = 0\nb = 0\n"}
@@ -88,6 +89,7 @@ class Release:
         """Returns the result if the command succeeded. A refusal must change nothing."""
         before, result = self.site.files(), self.site.run(*args, expect=None)
         if result.status:
+            print(result.json["error"]["cause"])
             assert result.status in REFUSALS, result.stderr
             assert self.site.files() == before
             return None
