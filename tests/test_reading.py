@@ -34,9 +34,9 @@ def test_a_release_is_a_grid_with_what_it_shares_said_once(release):
     assert text.count("add torch/lib/libnuma.so") == text.count("manylinux") == 1
     assert re.search(r"Python +3\.9 +3\.10 +3\.11 +3\.12 +3\.13 +3\.14 +3\.14t\n", text)
     assert re.search(r"rocm7\.1 +already-fixed +already-fixed( +fixed){5}\n", text)
-    assert "Only rocm7.1 3.10, 3.9\nreason:" in text or "Only rocm7.1 3.9, 3.10\nreason:" in text
+    assert "For the 12 fixed\nchange: add" in text
     assert not re.search(r"[0-9a-f]{13}", text)
-    grid = text[text.index("Python") : text.index("Only")]
+    grid = text[text.index("Python") : text.index("For the")]
     assert max(map(len, grid.splitlines())) <= 120
 
     undone = shown(release, "rollback", "last")

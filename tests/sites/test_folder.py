@@ -9,7 +9,17 @@ import pytest
 
 from tests.support.folders import files_in
 from tests.support.programs import start_wheelmend, wheelmend
-from tests.support.sites import MINIMAL, NAME, PAGE, RECIPE, StaticSite, demo_wheel, publish
+from tests.support.sites import (
+    MINIMAL,
+    NAME,
+    PAGE,
+    RECIPE,
+    StaticSite,
+    demo_wheel,
+    link_to,
+    page_of,
+    publish,
+)
 
 KEY = f"files/{NAME}"
 
@@ -159,3 +169,25 @@ def test_any_number_of_mirrors_of_either_kind(site, release, monkeypatch):
     site.run("rollback", report["run"])
     assert_mirrored()
     assert site.files() == before
+
+
+def test_a_wheel_that_another_channel_reaches_by_a_symbolic_link_is_not_overwritten(site):
+    site.config.write_text(f'{MINIMAL}[channels.latest]\npages = "latest.html"\n')
+    publish(site, NAME)
+    (site.root / "latest").symlink_to("files")
+    site.put("latest.html", site.get(PAGE).replace(b"../../files/", b"latest/"))
+    before = site.files()
+    assert "through a symbolic link" in site.fix("--channel", "stable", expect=2).stderr
+    assert site.files() == before
+    site.fix("--channel", "stable", "--build-tag", "1")
+
+
+def test_a_relabel_moves_a_wheel_where_labels_name_the_variants(site):
+    site.config.write_text(MINIMAL.replace("simple", "{variant}") + 'wheels = "{variant}"\n')
+    name = NAME.replace("1.0", "1.0+cu1")
+    site.put(f"cu1/{name}", wheel := demo_wheel(name))
+    site.put("cu1/demo-pkg/index.html", page_of(link_to(name, wheel, folder="../")))
+    site.recipe.write_text('name = "x"\n[[fix]]\nkind = "relabel"\nlocal = "cu2"\n')
+    site.fix()
+    site.index = ["--index-url", f"{site.url}/cu2/"]
+    assert site.installed("uv", "demo-pkg==1.0+cu2") == "broken"

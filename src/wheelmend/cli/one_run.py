@@ -26,8 +26,8 @@ def carry_out(args: Namespace, site: Site, operation: Operation, title: str) -> 
         raise UsageError("--save writes a record, and --dry-run nothing.", "Take one of them out.")
     if args.dry_run or args.save:
         report = steps.plan(site, operation, save=args.save)
-        return render("Plan" if args.save else "Dry run", report, site)
+        return render("Plan" if args.save else "Dry run", report, site, operation.name)
     checks = steps.Checks(
         rehash=args.rehash, cdn_wait=args.cdn_wait, sidecar_watch=args.sidecar_watch
     )
-    return render(title, steps.carry_out(site, operation, checks), site)
+    return render(title, steps.carry_out(site, operation, checks), site, operation.name)

@@ -88,7 +88,10 @@ class _Grid:
         row = " ".join(filter(None, (part(wheel) for part in self._naming)))
         return row, wheel.location.name.interpreter
 
-    def _which(self, some: list[WheelResult]) -> str:
+    def _which(self, some: list[WheelResult], operation: str) -> str:
+        verb = outcome(some[0], operation)
+        if some == [each for each in self._wheels if outcome(each, operation) == verb]:
+            return f"the {len(some)} {verb}"
         chosen, all_in = dict[str, list[str]](), Counter(self._cell(w)[0] for w in self._wheels)
         for row, python in map(self._cell, some):
             chosen.setdefault(row, []).append(python)
@@ -121,8 +124,8 @@ class _Grid:
         by_subset: dict[str, list[str]] = {}
         for fact, some in holders.items():
             if len(some) < len(wheels):
-                by_subset.setdefault(self._which(some), []).append(fact)
-        yield from ("\n".join([f"Only {which}", *facts]) for which, facts in by_subset.items())
+                by_subset.setdefault(self._which(some, operation), []).append(fact)
+        yield from ("\n".join([f"For {which}", *facts]) for which, facts in by_subset.items())
 
 
 def _variant(wheel: WheelResult) -> str:

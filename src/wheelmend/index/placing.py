@@ -96,6 +96,8 @@ def place_renamed(
         return old
     relabelled = name.parsed_version.local != old.name.parsed_version.local
     variant = (channel.variant_named_by(name) if relabelled else None) or old.variant
+    if not channel.variant_pattern and old.variant.lower() == old.name.parsed_version.local:
+        variant = name.parsed_version.local or variant  # Here the labels name the variants.
     folder = channel.folder_for(variant, name)
     if variant == old.variant and channel.folder_for(variant, old.name) != old.folder:
         folder = old.folder

@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from wheelmend.errors import StoreError, UsageError
-from wheelmend.index.catalog import Catalog
+from wheelmend.index.catalog import Catalog, StoreCatalog
 from wheelmend.index.entry import Entry
 from wheelmend.index.page import Page, PageError
 from wheelmend.index.reach import miss_of
@@ -60,6 +60,9 @@ def warn_of_other_copies(catalog: Catalog, changes: Sequence[Change], *, everywh
     """Without `everywhere`, looks only at the channels before and after this one in a promotion."""
     site = catalog.site
 
+    in_store = isinstance(catalog, StoreCatalog)
+    overwritten = {each.key for each in changes if in_store and each.replaces}
+
     def look(location: Location, other: Channel) -> None:
         comes_before = other.promotes_to == location.channel
         comes_after = site.channel(location.channel).promotes_to == other.name
@@ -67,6 +70,12 @@ def warn_of_other_copies(catalog: Catalog, changes: Sequence[Change], *, everywh
             return
         if not (key := _namesake(catalog, location, other)):
             return
+        if location.key in overwritten and site.primary.is_alias(key, location.key):
+            raise UsageError(
+                f"The {other.name} channel reaches {location.key} through a symbolic link, as "
+                f"{key}, so its pages would keep the old hash.",
+                "Reissue the wheel with --build-tag, or have those pages link to the file itself.",
+            )
         if comes_after:
             problem = "was already promoted, and stays as it is"
         elif comes_before:

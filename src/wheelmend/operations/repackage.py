@@ -105,7 +105,7 @@ class Repackage(Operation):
             replaces=live is not None,
             made_from=source if is_renamed else None,
             pages=pages_for(catalog, location, other_channels=False),
-            size=found.revision.size if found.revision else None,
+            size=mended.wheel.archive.source.size,
             owns_links=is_renamed or bool(self.build_tag and location.name.build),
         )
         if live and is_renamed:

@@ -202,6 +202,10 @@ class Store(ABC):
     def require_writable(self, key: str) -> None:  # noqa: B027 - most stores take any key
         """Raises an error if writing to the key would change something outside the store."""
 
+    def is_alias(self, alias: str, key: str) -> bool:
+        """Whether writing to `key` also changes what `alias` holds."""
+        return False
+
     def holding(self, file: Revision | Pending) -> "Store":
         """This store or its vault, whichever the file is in."""
         return self.vault if file.in_vault else self

@@ -102,6 +102,12 @@ class Folder(Store):
                     f"change {self.address.setting} to a folder that holds it.",
                 )
 
+    def is_alias(self, alias: str, key: str) -> bool:
+        path = self._root / key
+        return Path(os.path.realpath(self._root / alias)) == Path(
+            os.path.realpath(path.parent), path.name
+        )
+
     def _describe(self, key: str, status: os.stat_result) -> Revision:
         traits = {"Mode": stat.S_IMODE(status.st_mode), "Owner": status.st_uid}
         traits["Group"] = status.st_gid
