@@ -13,7 +13,6 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from wheelmend.errors import UsageError
-from wheelmend.index.encodings import read_page
 from wheelmend.index.links import Hosts, page_url
 from wheelmend.index.name_list import names_on
 from wheelmend.index.page import Link, Page
@@ -85,6 +84,8 @@ class Catalog(ABC):
 
     def page(self, key: str) -> Page | None:
         """The primary's page. It is read once."""
+        from wheelmend.index.encodings import read_page  # A fix of a local file starts without it.
+
         with self._reading.setdefault(key, threading.Lock()):
             if key not in self._pages:
                 data, store = self.read(key), self.site.settings[0].name

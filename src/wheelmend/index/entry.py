@@ -1,7 +1,5 @@
 """What an index says about one file, whether its page is HTML or JSON."""
 
-from email.parser import BytesHeaderParser
-
 from msgspec import Struct, field
 
 ANNOUNCED = "true"
@@ -30,6 +28,8 @@ class Entry(Struct, frozen=True):
 
 def requires_python_of(metadata: bytes) -> str | None:
     """The Requires-Python of a wheel's METADATA, on one line."""
+    from email.parser import BytesHeaderParser  # A local fix starts without it.
+
     value = BytesHeaderParser().parsebytes(metadata).get("Requires-Python", "")
     return " ".join(str(value).split()) or None
 

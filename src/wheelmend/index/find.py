@@ -11,7 +11,6 @@ from wheelmend.errors import NoMatchError
 from wheelmend.index.catalog import Catalog, FoundWheel, PublicCatalog, StoreCatalog, wheel_name
 from wheelmend.index.outside import outside_wheel
 from wheelmend.index.placing import named_variants, place_outside, variant_for
-from wheelmend.index.reach import outranking
 from wheelmend.index.selection import (
     ALL_VARIANTS,
     Selection,
@@ -154,6 +153,8 @@ def _on_channel(catalog: Catalog, selection: Selection, allow_holes: bool) -> Ma
 
 
 def _ranked(catalog: Catalog, wheel: FoundWheel) -> FoundWheel:
+    from wheelmend.index.reach import outranking  # A fix of a local file starts without it.
+
     version, links = wheel.location.name.parsed_version, catalog.links_to(wheel.location)
     winners = [
         outranking(link.entry, (each.entry for each in page.links(version))) for page, link in links
