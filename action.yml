@@ -86,15 +86,15 @@ inputs:
   branch:
     description: The branch in which to look for each recipe's upstream pull request.
   config:
-    description: The site file. PyTorch's site if empty; ./wheelmend.toml is not looked for.
+    description: The site file, as a path in the calling repository. PyTorch's site if empty.
   bucket:
-    description: The primary store's bucket. The site's if empty.
+    description: The S3 bucket, in place of the site's. PyTorch's is pytorch.
   r2-bucket:
-    description: The mirror's bucket. The site's if empty.
+    description: The R2 bucket, in place of the site's. PyTorch's is pytorch-downloads.
   no-r2:
-    description: true leaves the mirrors alone.
+    description: Leave the mirror alone.
   public-url:
-    description: Where users fetch from, or the word none. The site's if empty, unless bucket names another store.
+    description: Where users fetch from, in place of the site's URL, or the word none.
   backup-bucket:
     description: The bucket for backups and run records. The wheels' own if empty.
   backup-prefix:
@@ -129,13 +129,13 @@ outputs:
   state:
     description: The run's state, such as planned or committed.
   wheels:
-    description: JSON list with each wheel's filename, key, status, old_sha256 and sha256.
+    description: JSON list with each wheel's filename, key, status, old_sha256 and sha256. Empty past 450,000 characters.
   undo:
     description: The command that undoes the run.
   matrix:
-    description: From plan, a job matrix with the name, wheel, variant and python of each wheel to stage.
+    description: From a plan, a job matrix with the name, wheel, variant and python of each staging job. Where a job has several wheels, the last three are lists.
   matrix-size:
-    description: From plan, the number of jobs in it. GitHub refuses a matrix of 0.
+    description: From a plan, the number of jobs in it. GitHub refuses a matrix of 0.
   committed-at:
     description: A time just after the wheels went live.
   indexer-prefix:

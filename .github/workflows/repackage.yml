@@ -1,4 +1,5 @@
-# Fixes the wheels of one release: plan, one staging job a wheel, then one job that goes live.
+# Carries out one run: plan, staging jobs, then one job that goes live.
+# The run is a fix, unless a caller's input `command` makes it a promotion or a withdrawal.
 name: Repackage wheels
 
 on:
@@ -9,13 +10,13 @@ on:
         type: boolean
         default: true
       package: &package
-        description: The project. The site's default if empty, which is torch on PyTorch's.
+        description: List of projects, each as NAME or NAME==VERSION. For a fix the site's default if empty, which is torch on PyTorch's.
         type: string
       version: &version
-        description: Its version. The site's default if empty, which is 2.13.0 on PyTorch's.
+        description: The version of each project that is named without one. For a fix the site's default if empty, which is 2.13.0 on PyTorch's.
         type: string
       rocm: &rocm
-        description: List of index folders, such as 7.2, cu130 or cpu. The site's default if empty, which is rocm7.1 and rocm7.2 on PyTorch's.
+        description: List of index folders, such as 7.2, cu130 or cpu, or the word all. If empty, all; but for a fix the site's default, which is rocm7.1 and rocm7.2 on PyTorch's.
         type: string
       python: &python
         description: List of interpreters, such as 3.12 or 3.14t. All that are found if empty.
@@ -23,14 +24,17 @@ on:
       channel: &channel
         description: One of the site's channels. PyTorch's has test, nightly and release, and test if empty.
         type: string
+      selection: &selection
+        description: A TOML file in the calling repository that selects the wheels, in place of package, version, rocm and python.
+        type: string
       recipe: &recipe
-        description: List of built-in names, or of TOML files in the calling repository. The site's default if empty, which is rocm-bare-names on PyTorch's.
+        description: List of built-in names, or of TOML files in the calling repository. For a fix the site's default if empty, which is rocm-bare-names on PyTorch's.
         type: string
       build-tag: &build-tag
         description: Reissue beside the original under this build tag, so that lock files keep working.
         type: string
       overwrite-release: &overwrite-release
-        description: Replace wheels on the release channel, which breaks users' lock files. It also hides them from uv --exclude-newer with an earlier date, even after a rollback.
+        description: Replace or remove wheels on the release channel, which breaks users' lock files. It also hides them from uv --exclude-newer with an earlier date, even after a rollback.
         type: boolean
         default: false
       accept-sha256: &accept-sha256
@@ -41,7 +45,7 @@ on:
         type: boolean
         default: false
       max-parallel: &max-parallel
-        description: How many wheels to stage at once.
+        description: How many staging jobs run at once.
         type: number
         default: 6
       comment-on: &comment-on
@@ -91,6 +95,7 @@ on:
       rocm: *rocm
       python: *python
       channel: *channel
+      selection: *selection
       recipe: *recipe
       build-tag: *build-tag
       overwrite-release: *overwrite-release
@@ -109,6 +114,38 @@ on:
       approval-environment: *approval-environment
       dry-run-role: *dry-run-role
       test-infra-ref: *test-infra-ref
+      command:
+        description: repackage, promote or withdraw. repackage if empty.
+        type: string
+      platform:
+        description: List of patterns for platform tags, such as win*. All if empty.
+        type: string
+      exclude:
+        description: List of patterns for the file names to leave out.
+        type: string
+      wheel:
+        description: List of file names on the channel, in place of package and version.
+        type: string
+      from:
+        description: For promote, the channel that has the wheels, in place of channel.
+        type: string
+      to:
+        description: For promote, the channel that is to get them.
+        type: string
+      audit:
+        description: For promote, refuse if the audit finds an error.
+        type: boolean
+        default: false
+      waive:
+        description: With audit, list of findings to accept, each CHECK or CHECK:GLOB.
+        type: string
+      reason:
+        description: For withdraw, what is wrong with the wheels.
+        type: string
+      remove:
+        description: For withdraw, take the wheels away, with a backup, in place of a yank.
+        type: boolean
+        default: false
       backup-bucket:
         description: The bucket for backups and run records. The wheels' own if empty.
         type: string
@@ -150,9 +187,10 @@ on:
 permissions: {}
 
 # A newer pending run cancels an older one, so dry runs stay out of the channel's queue.
+# A promotion queues for the channel that it writes to.
 # A site file has one queue, since an empty channel may stand for any of its channels.
 concurrency:
-  group: wheelmend-${{ inputs.config && format('site-{0}', inputs.config) || inputs.channel || 'test' }}${{ inputs.dry-run && format('-dry-run-{0}', github.run_id) || '' }}
+  group: wheelmend-${{ inputs.config && format('site-{0}', inputs.config) || inputs.to || inputs.channel || 'test' }}${{ inputs.dry-run && format('-dry-run-{0}', github.run_id) || '' }}
   cancel-in-progress: false
 
 # Every step of the action reads these. An empty one leaves what the site file says.
@@ -168,7 +206,9 @@ env:
   WHEELMEND_R2_BACKUP_PREFIX: ${{ inputs.r2-backup-prefix }}
   # With a site file, only wheelmend knows what an empty input stands for.
   COMMENT_KEY: >-
-    ${{ inputs.config
+    ${{ (inputs.selection || inputs.wheel || inputs.to || inputs.reason)
+    && format('{0}-{1}-{2}-{3}-{4}', inputs.config, inputs.command, inputs.to || inputs.channel, inputs.selection || inputs.wheel || inputs.package, inputs.version)
+    || inputs.config
     && format('{0}-{1}-{2}-{3}', inputs.config, inputs.package, inputs.version, inputs.channel)
     || format('{0}-{1}-{2}', inputs.package || 'torch', inputs.version || '2.13.0', inputs.channel || 'test') }}
 
@@ -192,7 +232,7 @@ jobs:
       wheels: ${{ steps.dry-run.outputs.wheels }}
     steps:
       - &check-out-caller
-        name: Check out the caller, for its recipes and site file
+        name: Check out the caller, for its recipes, selection and site file
         uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
@@ -211,17 +251,27 @@ jobs:
           role-to-assume: ${{ inputs.dry-run-role }}
           aws-region: ${{ inputs.aws-region }}
           unset-current-credentials: true
-      - name: Work out the changes and the new hashes
+      - name: Work out the changes
         id: dry-run
         uses: ./.wheelmend
         with:
-          command: repackage
+          command: ${{ inputs.command || 'repackage' }}
           dry-run: true
           package: ${{ inputs.package }}
           version: ${{ inputs.version }}
           rocm: ${{ inputs.rocm }}
           python: ${{ inputs.python }}
           channel: ${{ inputs.channel }}
+          selection: ${{ inputs.selection }}
+          platform: ${{ inputs.platform }}
+          exclude: ${{ inputs.exclude }}
+          wheel: ${{ inputs.wheel }}
+          from: ${{ inputs.from }}
+          to: ${{ inputs.to }}
+          audit: ${{ inputs.audit }}
+          waive: ${{ inputs.waive }}
+          reason: ${{ inputs.reason }}
+          remove: ${{ inputs.remove }}
           recipe: ${{ inputs.recipe }}
           build-tag: ${{ inputs.build-tag }}
           overwrite-release: ${{ inputs.overwrite-release }}
@@ -234,7 +284,7 @@ jobs:
     name: Plan
     if: ${{ !inputs.dry-run }}
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 60
     environment: ${{ inputs.environment }}
     permissions:
       contents: read
@@ -264,13 +314,23 @@ jobs:
         id: plan
         uses: ./.wheelmend
         with:
-          command: plan
+          command: ${{ (inputs.command || 'repackage') == 'repackage' && 'plan' || inputs.command }}
           save: true
           package: ${{ inputs.package }}
           version: ${{ inputs.version }}
           rocm: ${{ inputs.rocm }}
           python: ${{ inputs.python }}
           channel: ${{ inputs.channel }}
+          selection: ${{ inputs.selection }}
+          platform: ${{ inputs.platform }}
+          exclude: ${{ inputs.exclude }}
+          wheel: ${{ inputs.wheel }}
+          from: ${{ inputs.from }}
+          to: ${{ inputs.to }}
+          audit: ${{ inputs.audit }}
+          waive: ${{ inputs.waive }}
+          reason: ${{ inputs.reason }}
+          remove: ${{ inputs.remove }}
           recipe: ${{ inputs.recipe }}
           build-tag: ${{ inputs.build-tag }}
           overwrite-release: ${{ inputs.overwrite-release }}
@@ -302,7 +362,7 @@ jobs:
           persist-credentials: false
       - *check-out-wheelmend
       - *assume-role
-      - name: Back up the wheel and stage the fixed one
+      - name: Back up the wheels and stage the new ones
         uses: ./.wheelmend
         with:
           command: stage

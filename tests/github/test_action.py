@@ -16,7 +16,7 @@ from tests.support.libraries import broken_torch_files
 from tests.support.release import Release
 from tests.support.wheels import PLATFORM, build_wheel, sha256, torch_name, wheel_bytes
 from wheelmend.cli.view import Output
-from wheelmend.github import outputs
+from wheelmend.github import matrix, outputs
 
 PYTHONS = ("cp312-cp312", "cp314-cp314", "cp314-cp314t")
 RUN = "20260707T120000.000Z-00000000"
@@ -51,8 +51,27 @@ def test_jobs_that_differ_only_in_platform_say_so(release, step, site):
     assert sorted(platforms) == ["linux_riscv64", PLATFORM]
 
 
+def test_a_fix_of_more_wheels_than_jobs_is_split_by_bytes(release, step, site, monkeypatch):
+    monkeypatch.setattr(matrix, "MOST_JOBS", 2)
+    monkeypatch.setattr(matrix, "BYTES_A_JOB", 1)
+    release.publish_broken(pythons=PYTHONS[:2])
+    [big] = release.publish_broken(pythons=PYTHONS[2:], more={"big": os.urandom(1 << 20)})
+    plan = step("plan", save="true", **site)
+    jobs = json.loads(plan.outputs["matrix"])["include"]
+    assert jobs[0] == {
+        "name": "part 1 of 2: 1 wheel, 1 MB",
+        "wheel": big,
+        "variant": "rocm7.2",
+        "python": "3.14t",
+    }
+    assert (jobs[1]["python"], plan.outputs["matrix-size"]) == ("3.12, 3.14", "2")
+    for job in jobs:
+        step("stage", run=plan.outputs["run"], wheel=job["wheel"], **site)
+    assert step("commit", run=plan.outputs["run"], **site).outputs["state"] == "committed"
+
+
 def test_a_matrix_that_github_would_refuse_is_an_error(release, step, site, monkeypatch):
-    monkeypatch.setattr(outputs, "MOST_JOBS", 2)
+    monkeypatch.setattr(outputs, "LONGEST_LIST", 300)
     release.publish_broken(pythons=PYTHONS)
     assert "3 wheels need staging" in step("plan", expect=2, **site).summary
 

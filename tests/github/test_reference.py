@@ -18,6 +18,8 @@ from wheelmend.site.load import BUILTIN
 REFERENCE = (ROOT / "docs/action.md").read_text()
 STORE_INPUTS = {"bucket", "r2-bucket", "no-r2", "public-url"}
 STORE_INPUTS |= {f"{r2}backup-{part}" for r2 in ("", "r2-") for part in ("bucket", "prefix")}
+ROLE_INPUTS = {"aws-role", "aws-region", "environment"}
+SHARED_INPUTS = STORE_INPUTS | {"config"} | ROLE_INPUTS
 TAKEN = {
     name: inputs.arguments_by_input(inputs.parser_for(name)) for name in inputs.ACTION_COMMANDS
 }
@@ -31,6 +33,11 @@ def workflow(name):
     return document | {"on": document[True]}  # YAML 1.1 reads `on` as a boolean.
 
 
+def calling_job(path):
+    [job] = (job for job in yaml.safe_load(path.read_text())["jobs"].values() if "uses" in job)
+    return job
+
+
 def table(heading):
     lines = re.search(rf"(?s)# {re.escape(heading)}\n.*?\n((?:\|[^\n]*\n)+)", REFERENCE)[1]
     rows = [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines.splitlines()]
@@ -39,7 +46,7 @@ def table(heading):
 
 def commands_taking(name):
     taking = [command for command in TAKEN if name in TAKEN[command]]
-    if name in STORE_INPUTS | {"verbose", "work-dir"}:
+    if name in ("verbose", "work-dir"):
         assert set(taking) == set(TAKEN)
     return "all" if len(taking) in (0, len(TAKEN)) else ", ".join(taking)
 
@@ -55,7 +62,11 @@ def test_the_reference_matches_the_action():
     assert table("Inputs of the action") == {
         name: [commands_taking(name), each["description"]]
         for name, each in ACTION["inputs"].items()
+        if name not in SHARED_INPUTS
     }
+    for name in SHARED_INPUTS - ROLE_INPUTS:
+        assert table("The store inputs")[name][1] == ACTION["inputs"][name]["description"]
+        assert all(name in taken for taken in TAKEN.values())
     assert table("Outputs of the action") == {
         name: [each["description"]] for name, each in ACTION["outputs"].items()
     }
@@ -68,8 +79,10 @@ def test_the_reference_matches_the_workflow(name):
     for key, each in call["inputs"].items():
         default = each.get("default", "")
         shown = default if isinstance(default, str) else json.dumps(default)
-        only = "" if key in dispatch["inputs"] else " Only when called."
+        is_backups = name == "repackage.yml" and "backup-" in key  # The text names these.
+        only = "" if key in dispatch["inputs"] or is_backups else " Only when called."
         expected[key] = [shown, each["description"] + only]
+    assert table("The store inputs") == {key: expected.pop(key) for key in SHARED_INPUTS}
     assert table(f"Inputs of {name}") == expected
     assert table(f"Outputs of {name}") == {
         k: [v["description"]] for k, v in call["outputs"].items()
@@ -118,7 +131,7 @@ def test_what_act_can_not_check(name):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/github/*")), ids=lambda path: path.name)
 def test_an_example_grants_exactly_what_the_workflow_asks_for(path):
-    [caller] = yaml.safe_load(path.read_text())["jobs"].values()
+    caller = calling_job(path)
     called = workflow(re.search(r"([\w.]+)@", caller["uses"])[1])
     assert caller["with"].keys() <= called["on"]["workflow_call"]["inputs"].keys()
     declared = called["on"]["workflow_call"]["secrets"]
@@ -132,7 +145,7 @@ def test_the_trust_policy_has_both_subjects_of_the_examples_environment():
     subjects = statement["Condition"]["StringEquals"]["token.actions.githubusercontent.com:sub"]
     # A scheduled check can't wait for an approval, and has a read-only role of its own.
     for path in set(ROOT.glob("examples/github/*")) - {ROOT / "examples/github/check-index.yml"}:
-        [caller] = yaml.safe_load(path.read_text())["jobs"].values()
+        caller = calling_job(path)
         assert subjects == [
             f"repo:{repository}:environment:{caller['with']['environment']}"
             for repository in ("pytorch/test-infra", "pytorch@OWNER_ID/test-infra@REPOSITORY_ID")

@@ -18,7 +18,7 @@ from tests.support.programs import INSTALLERS, install, run_python
 from tests.support.proxy import error
 from tests.support.release import STORES, Release
 from tests.support.s3 import s3_server
-from tests.support.wheels import contents, sha256, wheel_bytes
+from tests.support.wheels import contents, sha256, torch_name, wheel_bytes
 
 pytestmark = [pytest.mark.minio, pytest.mark.confined]
 
@@ -78,7 +78,31 @@ def pytorch():
 def example(name):
     """With a short watch over the sidecars."""
     text = (ROOT / "examples/github" / name).read_text()
-    return text.replace("    with:\n", '    with:\n      sidecar-watch: "1"\n')
+    return text.replace("\n    with:\n", '\n    with:\n      sidecar-watch: "1"\n')
+
+
+def with_indexer(pytorch, folder):
+    """The real manage_v2.py where it is at hand, and else a script that does nothing."""
+    variables = shim_environment(pytorch, folder / "shim") | {"PIP_NO_INDEX": "1"}
+    act = Act(folder, variables | {"PIP_FIND_LINKS": WHEELHOUSE or ""})
+    scripts = act.test_infra / "s3_management"
+    if TEST_INFRA and WHEELHOUSE:
+        shutil.copytree(Path(TEST_INFRA, "s3_management"), scripts)
+    else:
+        scripts.mkdir(parents=True)
+        (scripts / "requirements.txt").touch()
+        (scripts / "manage_v2.py").touch()
+    return act
+
+
+def loopback_index(pytorch, folder):
+    """pip's flags for a folder of the release channel, where manage_v2.py links to R2's host."""
+    for key in pytorch.keys("s3", folder):
+        if key.endswith("index.html"):
+            page = pytorch.get(key).replace(b"https://download-r2.pytorch.org", b"")
+            assert b'href="http' not in page
+            pytorch.cached[key] = page
+    return "--index-url", f"{pytorch.public_url}/{folder}"
 
 
 def assert_imports(release, target):
@@ -131,7 +155,9 @@ def test_a_failed_matrix_job_keeps_all_back_and_a_rerun_finishes(
     assert comment["body"].startswith("<!-- wheelmend:torch-2.13.0-test -->")
     for page in (run.of("verify")[0]["summary"], comment["body"]):
         assert all(each in page for pair in hashes.values() for each in pair)
-        assert page.count("S3: live<br>R2: live") == 4
+        # What all four wheels share stands once, above their grid.
+        assert re.findall(r"stores: (.*)", page) == ["live (S3, R2)"]
+        assert page.count("| fixed<br>") == 4
         assert "Index check passed" in page
         assert "is skipped: it always writes to the bucket pytorch" in page
         assert f"wheelmend rollback {run.printed('run')} --bucket {release.buckets['s3']}" in page
@@ -163,8 +189,12 @@ def test_with_nothing_to_fix_the_run_is_green_and_mends_the_index(act, release, 
     mend("repackage")
     release.write_index(stale)
 
-    run = act.dispatch((ROOT / ".github/workflows/repackage.yml").read_text(), for_real)
+    (act.caller / "it.toml").write_text('[[select]]\npackage = "torch==2.13.0"\nvariants = "7.2"\n')
+    inputs = for_real | {"selection": "it.toml"}
 
+    run = act.dispatch((ROOT / ".github/workflows/repackage.yml").read_text(), inputs)
+
+    assert run.of("plan")[0]["inputs"]["selection"] == "it.toml"
     assert not run.steps("stage")
     assert "1 already-fixed" in run.of("verify")[0]["summary"]
     release.assert_agreement()
@@ -223,6 +253,56 @@ def test_the_example_callers_outlast_both_indexers_then_roll_back(pytorch, githu
         *("rollback", "wait-for-indexer", "assume_role", "refresh", "verify")
     ]
     assert pytorch.snapshot() == before
+
+
+def test_the_example_callers_promote_and_withdraw(pytorch, github, tmp_path):
+    wheels = pytorch.publish_broken(VARIANTS)
+    for label in ("", "+20260101"):
+        name = f"flash_attn_3-3.0.0{label}-py3-none-any.whl"
+        data = wheel_bytes(name, {"flash.py": ""})
+        pytorch.put_wheel(f"whl/test/rocm7.2/{name}", data)
+        wheels |= {} if label else {f"whl/test/rocm7.2/{name}": data}
+    pytorch.write_index()
+    promoted = {key.replace("test/", ""): data for key, data in wheels.items()}
+    act = with_indexer(pytorch, tmp_path)
+    (act.caller / "release").mkdir()
+    versions = "PYTORCH_VERSION=2.13.0\nFLASH_ATTN_3_VERSION=3.0.0\n"
+    (act.caller / "release/release_versions.sh").write_text(versions)
+    inputs = {"dry-run": False, "package": "torch, flash_attn_3", "comment-on": 7}
+
+    run = act.dispatch(example("promote-wheels.yml"), inputs)
+
+    [stage] = run.of("stage")
+    assert sorted(stage["inputs"]["wheel"].split("\n")) == sorted(promoted)
+    for store in STORES:
+        released = [key for key in pytorch.wheel_keys(store) if key.startswith("whl/rocm")]
+        assert {key: pytorch.get(key, store) for key in released} == promoted
+    passed = r"(?s)Index check passed.*manage_v2.py` whl at .*: success"
+    assert re.search(passed, run.of("verify")[0]["summary"])
+    index = loopback_index(pytorch, "whl/rocm7.2/")
+    for installer in INSTALLERS:
+        install(installer, tmp_path / installer, *index, "torch==2.13.0", "flash-attn-3")
+
+    inputs |= {"package": "torch==2.13.0", "channel": "release", "variant": "rocm7.2"}
+    inputs |= {"reason": "No libnuma", "overwrite-release": True}
+    before = pytorch.snapshot()
+    role = f"      dry-run-role: {ROLE}\n"
+    dry = act.dispatch(example("withdraw-wheels.yml") + role, inputs | {"dry-run": True})
+    assert "remove: No libnuma" in dry.of("withdraw")[0]["summary"]
+    assert pytorch.snapshot() == before
+
+    run = act.dispatch(example("withdraw-wheels.yml"), inputs)
+
+    assert re.search(passed, run.of("verify")[0]["summary"])
+    pytorch.cached.clear()
+    index = loopback_index(pytorch, "whl/rocm7.2/")
+    for installer in INSTALLERS:
+        refusal = install(installer, tmp_path / "gone", *index, "torch", check=False).stderr
+        assert re.search("No matching distribution|No solution found", refusal)
+    for store in STORES:
+        gone = promoted.keys() - set(pytorch.keys(store))
+        assert gone == {f"whl/rocm7.2/{torch_name()}"}
+    assert len(github.comments["caller/releases#7"]) == 3
 
 
 def test_runs_abort_and_prune_by_dispatch(act, release, mend, for_real):
@@ -302,10 +382,7 @@ def test_the_self_test_of_ci(act):
 )
 def test_the_final_job_runs_the_real_manage_v2(pytorch, github, tmp_path):
     old = pytorch.publish_broken(VARIANTS, PYTHONS)
-    variables = shim_environment(pytorch, tmp_path / "shim")
-    variables |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": WHEELHOUSE}
-    act = Act(tmp_path, variables)
-    shutil.copytree(Path(TEST_INFRA, "s3_management"), act.test_infra / "s3_management")
+    act = with_indexer(pytorch, tmp_path)
 
     run = act.dispatch(example("repackage-wheels.yml"), {"dry-run": False})
 

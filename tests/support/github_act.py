@@ -127,7 +127,8 @@ class Act:
             "--env=GITHUB_REPOSITORY=caller/releases",
             *(f"--local-repository={name}={path}" for name, path in self._repositories.items()),
             *(f"--secret={name}={value}" for name, value in secrets.items() if value),
-            *(f"--input={name}={value}" for name, value in inputs.items()),
+            # act takes Python's `True` for false.
+            *(f"--input={k}={json.dumps(v) if v is True else v}" for k, v in inputs.items()),
         ]
         pipes = {
             "stdin": subprocess.DEVNULL,
