@@ -51,14 +51,17 @@ class Candidate:
             self.release.put_wheel(f"whl/test/{key}", self.release.get(f"whl/test/{key}"), ["r2"])
 
     def promote(self, command=PROMOTE, more=None, *, proxied=False):
-        """Checks the checksum of each copy, and leaves the stores as they were."""
+        """Checks the bytes of each copy, and leaves the stores as they were."""
         release = self.release
         self.wire.requests.clear()
         environment = release.environment(self.wire.urls if proxied else None)
         usage = measure(command, (more or {}) | environment)
         for store in STORES:
             for key, expected in self.hashes.items():
-                assert release.head(f"whl/{key}", store)["Metadata"]["checksum-sha256"] == expected
+                assert sha256(release.get(f"whl/{key}", store)) == expected
+                stated = release.head(f"whl/{key}", store)["Metadata"].get("checksum-sha256")
+                # The script's checksum step passes over a version with a local label.
+                assert stated == expected or (command is not PROMOTE and stated is None)
             for key in release.keys(store):
                 if not key.startswith("whl/test/"):
                     release.delete(key, [store])
