@@ -24,6 +24,8 @@ class BrokenReadError(Exception):
 class RangedSource(ABC):
     label: str
     size: int
+    ranges_ahead = RANGES_AHEAD
+    """Fewer where several files are streamed at once."""
 
     @abstractmethod
     def _request(self, start: int, stop: int) -> Iterator[bytes]:
@@ -48,7 +50,7 @@ class RangedSource(ABC):
         for chunks in ahead(
             lambda offset: self._chunks(offset, min(offset + RANGE_SIZE, stop)),
             range(start, stop, RANGE_SIZE),
-            RANGES_AHEAD,
+            self.ranges_ahead,
         ):
             yield from chunks
 

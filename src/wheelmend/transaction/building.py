@@ -10,6 +10,7 @@ from wheelmend.index.outside import open_outside
 from wheelmend.index.published import require_published_hash
 from wheelmend.store.base import Revision
 from wheelmend.store.parts import PartDigests
+from wheelmend.store.ranged import RangedSource
 from wheelmend.transaction.backup import back_up, changed_since_plan, later_change, require_faithful
 from wheelmend.transaction.changes import Absent, Backup, Change, CopyOf, External, Patched
 from wheelmend.transaction.ledger import Ledger
@@ -52,6 +53,8 @@ class Builder:
     def __init__(self, ledger: Ledger, run: Run, change: Change, patch: Patcher) -> None:
         self._ledger, self._run, self._change, self._patch = ledger, run, change, patch
         self._site, self._primary = ledger.site, ledger.site.primary
+        self.in_flight = 1
+        """How many wheels are being staged at once. They share one read-ahead's memory."""
         self.streams: dict[str, PartStream] = {}
         """By store: the uploads that get a copied wheel's parts while it is hashed."""
 
@@ -103,6 +106,8 @@ class Builder:
             return NewWheel(source, spliced, digests, metadata, not same_python)
         assert source is not None
         opened, metadata = self._primary.open(source), b""
+        if isinstance(opened, RangedSource):
+            opened.ranges_ahead //= self.in_flight
         with suppress(BadWheelError):  # A copy is made even of what is no sound wheel.
             metadata = Wheel(opened, self._change.location.name).core_metadata()
         spliced = verbatim(opened, sinks, reporter)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import filterfalse
 
 from msgspec.structs import replace
 
@@ -15,8 +16,9 @@ from wheelmend.transaction.changes import Absent, Backup, Change, CopyOf, Mirror
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Receipt, Run, State, Swap
 from wheelmend.transaction.streaming import PartStream
-from wheelmend.wheel.limits import MIB
 from wheelmend.wheel.splice import describe_mended
+
+_WHEELS_IN_FLIGHT = 3
 
 
 def require_not_given_up(run: Run) -> Run:
@@ -36,8 +38,9 @@ def stage(
 ) -> None:
     """Stages what has no receipt yet. With `patch_again`, `patch` also sees the other wheels."""
 
-    def stage_one(change: Change) -> None:
+    def stage_one(change: Change, in_flight: int = 1) -> None:
         stager = Stager(ledger, run, change, patch)
+        stager.builder.in_flight = in_flight
         if receipt := ledger.receipt(run, change):
             if patch_again:
                 stager.builder.patched(receipt.source)
@@ -52,25 +55,18 @@ def stage(
                 raise
         _stop_if_ended(ledger, run)
 
-    groups: dict[int, list[Change]] = {}
-    for change in (each for each in changes if each.needs_staging):
-        groups.setdefault(_at_once(change), []).append(change)
-    for workers, group in groups.items():
-        if workers > 1:
-            in_parallel(stage_one, group, workers)
-        else:
-            for change in group:
-                stage_one(change)
+    wanted = [change for change in changes if change.needs_staging]
+    plain = list(filter(_is_plain, wanted))
+    if in_flight := min(len(plain), _WHEELS_IN_FLIGHT):
+        in_parallel(lambda change: stage_one(change, in_flight), plain, in_flight)
+    for change in filterfalse(_is_plain, wanted):
+        stage_one(change)
 
 
-def _at_once(change: Change) -> int:
-    """A copy holds its read-ahead in memory, at most 80 MB. A recipe may need far more."""
-    is_plain = isinstance(change.content, Absent) or (
-        change.only_creates and not isinstance(change.content, Patched)
-    )
-    if change.size is None or not is_plain:
-        return 1
-    return 4 if change.size <= 40 * MIB else 2
+def _is_plain(change: Change) -> bool:
+    """Whether it only moves bytes. A recipe may need much memory, and scratch disk."""
+    is_copy = change.only_creates and not isinstance(change.content, Patched)
+    return is_copy or isinstance(change.content, Absent)
 
 
 def _stop_if_ended(ledger: Ledger, run: Run) -> None:
