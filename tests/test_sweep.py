@@ -6,7 +6,7 @@ import re
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from itertools import chain, cycle, islice, product
 from pathlib import Path
 from typing import NamedTuple
@@ -198,7 +198,7 @@ class Sweep:
         site, command = self.site, self.command
         site.reset(self.files)
         if cases[0].step == "undo":
-            command = ("rollback", site.warm.run(*command).json["run"], *self.flags)
+            command = ("rollback", site.warm.run(*command, fork=False).json["run"], *self.flags)
         result = site.disturb(command, {case.moment: case.fault for case in cases})
         seen, backups = site.look()
         self.judge_the_end(cases[0], result, seen)
@@ -224,7 +224,8 @@ class Sweep:
             assert not unlisted, f"{unlisted}\n{result.stderr}"
 
     def recover(self, step, then, command):
-        wheelmend, mark = self.site.warm.run, self.mark(step, then, self.site.state())
+        wheelmend = partial(self.site.warm.run, fork=False)
+        mark = self.mark(step, then, self.site.state())
         if mark and mark.exists():
             return
         if then == "rerun":

@@ -1,5 +1,6 @@
 """Being told to stop, stalls, and output that can't be written."""
 
+import fcntl
 import json
 import os
 import signal
@@ -264,3 +265,17 @@ def test_a_step_on_a_full_disk(tmp_path, variable, status, message):
     assert message in step.log
     assert "The disk is full" in step.log
     assert (tmp_path / "out" / NAME).exists()
+
+
+def test_a_pipe_that_is_full_does_not_hold_the_end(tmp_path, over):
+    stalled, (reader, writer) = threading.Event(), os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    with stalling_wheel(over, stalled) as url, os.fdopen(reader), os.fdopen(writer, "w") as full:
+        process = start_wheelmend(
+            "repackage", "--wheel", url, "--output-dir", tmp_path, stdout=full, stderr=full
+        )
+        assert stalled.wait(60)
+        process.send_signal(signal.SIGTERM)
+        # It gives up at the last moment, so a busy machine needs some leeway.
+        assert process.wait(timeout=10) == 130
+    assert not list(tmp_path.iterdir())

@@ -1,4 +1,4 @@
-"""Runs each command in a process of its own, forked from one that has done all the importing.
+"""Runs commands in a process that has done all the importing, or in a fork of it.
 
 Starting Python and making boto3's clients costs more than a whole run on a small release.
 """
