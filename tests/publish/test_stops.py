@@ -126,7 +126,7 @@ def test_a_page_that_stalls_is_named_and_the_others_are_written(release, wire, o
 
     start = partial(start_wheelmend, "repackage", *release.flags)
     _, stderr = ends_in_time(signalled_at(wire, is_swap, start, is_stuck, over))
-    assert f"Still stale: s3://{release.buckets['s3']}/{PAGE}.\n" in stderr
+    assert f"Still stale: s3://{release.buckets['s3']}/{PAGE}.\n" in stderr, stderr
     for store in ("s3", "r2"):
         for key, page in release.pages(store).items():
             assert (release.get(key, store) == page) == ((store, key) != ("s3", PAGE))

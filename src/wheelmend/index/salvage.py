@@ -15,7 +15,7 @@ from wheelmend.store.base import Store
 from wheelmend.threads import in_background
 
 # Seconds before the deadline.
-_MENDING_ENDS, _LOOKING_ENDS = 2.0, 1.1
+_MENDING_ENDS, _STALLED_MENDING_ENDS, _LOOKING_ENDS = 2.0, 3.0, 1.1
 # Seconds to wait for a swap or for an answer, before going on without it.
 _PATIENCE = 1.0
 _TICK = 0.01
@@ -87,6 +87,8 @@ class Salvage:
                 if not last.is_whole or last.swapping != self._swapping:
                     attempts.append(self._begin(is_whole=True))
             elif any(each.since > last.started for each in stalls.longer_than(_PATIENCE)):
+                if not stopping.seconds_left(but_for=_STALLED_MENDING_ENDS):
+                    break  # One more attempt would only take the time that the look needs.
                 # It may be one bad connection, or a mirror, for which the primary need not wait.
                 attempts.append(self._begin(is_whole=not (last.is_whole and self._site.mirrors)))
             time.sleep(_TICK)
