@@ -199,6 +199,7 @@ def test_a_label_that_leaves_its_folder_draws_a_warning(tmp_path, variant, old, 
     recipe = tmp_path / "relabel.toml"
     recipe.write_text(f'name = "r"\n[[fix]]\nkind = "relabel"\nlocal = "{new}"\n')
     with TwoChannels(tmp_path) as site:
+        site.configure(r"variant-pattern = 'cu\d+|cpu'")
         site.publish(f"test/{variant}/demo-1.0+{old}-py3-none-any.whl")
         flags = ("--package", "demo==1.0", "--channel", "test", "--recipe", recipe)
         result = site("plan", *flags)

@@ -27,7 +27,7 @@ REFUSED = [
     ("direct-url", requires("six[a] @ https://u:hunter2@example.org/six.whl")),
     ("metadata", {"metadata": f"Summary: {'x' * 513}\n"}),
     ("metadata", {"metadata": f"Project-URL: {'x' * 33}, https://example.org\n"}),
-    ("metadata", {"metadata": "Requires-Python: three\n"}),
+    ("metadata", {"metadata": "Description-Content-Type: text/odd\n"}),
     ("metadata", metadata("2.0")),
     ("metadata", metadata("2.4", "License-File: LICENSE\n")),
     ("size", {"files": {"demo/zeros": bytes(65 << 20)}}),
