@@ -181,3 +181,22 @@ def test_a_removal_that_fails_gives_the_links_back(site, release, wire):
     )
     site(*REMOVE)
     assert not [key for _, key in release.snapshot() if "2.12.0" in key]
+
+
+def test_dry_runs_need_no_credentials(site, release, wire, monkeypatch):
+    site(*PROMOTE[:-4], "--wheel", TORCH.partition("/")[2])
+    put(release, f"whl/{VISION}", "torch==2.13.0")
+    release.channel = "whl"
+    release.write_index()
+    release.write_index({"whl/cpu/index.html": b'<a href="torchvision/">torchvision</a>'})
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    wire.requests.clear()
+
+    planned = site(*PROMOTE[:-3], "torch==2.13.0", "triton==3.7.0", "--dry-run").json["wheels"]
+    assert [each["status"] for each in planned] == ["already-fixed", "would-fix"]
+    withdrawal = site(*REMOVE[:4], "torch==2.13.0", *REMOVE[5:-1], "--dry-run")
+    assert "A real run would refuse" in withdrawal.stderr
+    assert [each["version"] for each in withdrawal.json["fallbacks"]] == ["2.12.0+cpu"]
+    assert [each["requirement"] for each in withdrawal.json["dependents"]] == ["torch==2.13.0"]
+    assert not wire.requests
