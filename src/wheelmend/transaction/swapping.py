@@ -77,7 +77,8 @@ class Swapper:
         """A download that began before a removal can copy the wheel into a mirror after it."""
         copies = snapshot.copies.get(self.change.key)
         if copies and self._receipt.sha256 is None and not copies[self._primary.name].wheel:
-            self.waiting = [store for store in self._stores if copies[store.name].wheel]
+            holders = (store for store in self._stores if copies[store.name].wheel)
+            self.waiting = [store for store in holders if store.name not in self.change.kept_in]
 
     def restage(self, stores: list[Store]) -> None:
         """Stages the change again in the stores that lost its pending file."""
