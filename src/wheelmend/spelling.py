@@ -1,4 +1,4 @@
-"""Values as people type them, on a command line, in a workflow or in a recipe."""
+"""Values as people type them, and the small pieces of wording that messages share."""
 
 import difflib
 from collections.abc import Iterable
@@ -15,3 +15,8 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(word.strip().lower(), spellings, n=1, cutoff=0.5)
     guess = f'Did you mean "{spellings[nearest[0]]}"? ' if nearest else ""
     return f"{guess}Valid here: {', '.join(valid)}."
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """A number with its noun, such as `1 wheel`. Give `plural` where adding an s is wrong."""
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"

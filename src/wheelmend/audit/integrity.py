@@ -24,7 +24,7 @@ _LONGEST_DESCRIPTOR = 24
 _HARMLESS = "needless ZIP64 extra"
 _CONSEQUENCES = {
     _HARMLESS: "uv and PyPI accept it",
-    BACKSLASH: "a wheel's folders are parted by slashes, and installers differ on this",
+    BACKSLASH: "a wheel's folders are separated by slashes, and installers differ on this",
 }
 
 

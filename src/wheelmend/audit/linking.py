@@ -103,10 +103,12 @@ def absolute_rpaths(subject: Subject) -> Iterator[Finding]:
         entries = binary.dynamic.search_path
         if outside := [entry for entry in entries if not folder_named_by(entry, binary.path)]:
             places = some(entry or "the working folder" for entry in outside)
-            message = f"searches {places}, where the host may hold anything"
+            message = (
+                f"searches {places}, where the host may hold anything under the same library names"
+            )
             fixes: tuple[FixTable, ...] = ()
             if unplaced := search_paths.unplaced(subject, binary):
-                message += f"; no path is known that leads to {some(unplaced, 3)} in its stead"
+                message += f"; no path is known that leads to {some(unplaced, 3)} instead"
             else:
                 fixes = search_paths.reaching(subject, binary)
             yield Finding(Check.ABSOLUTE_RPATH, Severity.WARNING, binary.path, message, fixes)
@@ -130,7 +132,10 @@ def _duplicate(subject: Subject, first: Binary, second: Binary) -> Finding:
     fixes: tuple[FixTable, ...] = ()
     message = f"is a copy of {original.path}: loaded under both names, each has its own state"
     if original.path.startswith(f"{copy.path}.") and copy.name == bare_name(original.name):
-        message += "; a forwarder would share it, but can't be linked against"
+        message += (
+            "; a forwarder (a small library that loads the other) would share it, but can't be "
+            "linked against"
+        )
         if copy.digest == original.digest and not _is_linked_against(subject, copy):
             fixes = mends.alias(original, subject.loader.binaries)
     return Finding(Check.DUPLICATE_LIBRARY, Severity.WARNING, copy.path, message, fixes)

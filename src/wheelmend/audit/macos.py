@@ -82,5 +82,8 @@ def absolute_rpaths(subject: Subject) -> Iterator[Finding]:
         if native.format == Format.MACH_O and native.system in subject.systems:
             entries = (entry for image in native.images for entry in image.search_path)
             if outside := [e for e in entries if not (_FROM_FILE.match(e) or is_apple_folder(e))]:
-                message = f"searches {some(outside)}, where the host may hold anything"
+                message = (
+                    f"searches {some(outside)}, where the host may hold anything under the same "
+                    "library names"
+                )
                 yield Finding(Check.ABSOLUTE_RPATH, Severity.WARNING, path, message)

@@ -81,7 +81,9 @@ def differing_requirements(release: list[Sibling]) -> Iterator[tuple[Sibling, Fi
         for sibling in chain.from_iterable(others):
             message = _difference(sibling, usual[0])
             message += "; Poetry and uv lock one wheel's requirements for all"
-            message += ", and no set of them is the most usual" if is_tie else ""
+            message += (
+                ", and no set of requirements is more common than the others" if is_tie else ""
+            )
             fixes = () if is_tie else _brought_in_line(sibling, usual)
             yield sibling, Finding(Check.REQUIREMENTS_DIFFER, Severity.WARNING, "", message, fixes)
         first_model = first_model or usual[0]

@@ -108,7 +108,9 @@ def _bound_by_accident(
         f"uses {some(symbols)} with no NEEDED entry that leads there; exported by "
         f"{some(candidate.path for candidate in candidates)}"
     )
-    message += ", so whichever loads first is bound" if rivals else ", which must be loaded first"
+    message += (
+        ", so it uses whichever of them loads first" if rivals else ", which must be loaded first"
+    )
     if closure.unseen:
         message += f" (unless it comes from {some(sorted(closure.unseen), 3)})"
     fixes: tuple[FixTable, ...] = ()

@@ -14,12 +14,13 @@ from wheelmend.audit.release import Matrix
 from wheelmend.audit.run import Audit, Entry, Target, audit
 from wheelmend.audit.saving import save_recipes
 from wheelmend.cli import options, site_options
-from wheelmend.cli.view import Annotation, Block, Code, Output, Table, counted
+from wheelmend.cli.view import Annotation, Block, Code, Output, Table
 from wheelmend.disk import user_path
 from wheelmend.errors import FindingsError, UsageError
 from wheelmend.index.find import find_wheels, wanted_variants
 from wheelmend.index.selection import runs_on
 from wheelmend.progress import Reporter
+from wheelmend.spelling import counted
 from wheelmend.wheel.variant import variant_as_typed
 
 _ROWS_A_CHECK = 10
@@ -41,7 +42,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--for-pypi", action="store_true", help="also report what PyPI would refuse")
     options.add_selection(parser)
-    options.add_recipes(parser, default="none; only its `waive` key counts here")
+    options.add_recipes(parser, default="none; the audit reads only a recipe's `waive` key")
     site_options.add_site(parser)
 
 

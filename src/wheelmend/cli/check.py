@@ -9,7 +9,7 @@ from typing import Any
 
 from wheelmend.audit.findings import Severity
 from wheelmend.cli import options, report, site_options
-from wheelmend.cli.view import Annotation, Block, Output, Table, counted
+from wheelmend.cli.view import Annotation, Block, Output, Table
 from wheelmend.errors import FindingsError, UsageError
 from wheelmend.operations.aftercare import Checks
 from wheelmend.operations.check.examine import Options
@@ -19,18 +19,24 @@ from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.check.survey import Survey, survey
 from wheelmend.progress import Reporter
 from wheelmend.site.site import Site
+from wheelmend.spelling import counted
 
 _ROWS_A_CHECK = 10
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--fix", action="store_true", help="mend what needs no new wheel, as one run")
+    add(
+        "--fix",
+        action="store_true",
+        help="repair the faults that need no new wheel, in one run that can be rolled back",
+    )
     add("--dry-run", action="store_true", help="with --fix: count what it would write")
     add(
         "--overwrite-release",
         action="store_true",
-        help="with --fix: store checksums on an immutable channel too, which renews upload times",
+        help="with --fix: store checksums on an immutable channel too, which gives the wheels new "
+        "upload times",
     )
     add(
         "--waive",

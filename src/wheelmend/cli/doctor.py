@@ -11,7 +11,7 @@ from wheelmend.errors import StoreError
 from wheelmend.operations.doctor.results import Status
 from wheelmend.operations.doctor.run import doctor
 from wheelmend.progress import Reporter
-from wheelmend.spelling import words
+from wheelmend.spelling import counted, words
 
 _SEVERITIES = {Status.FAILED: "error", Status.WARNING: "warning"}
 
@@ -47,7 +47,7 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     error = None
     if failed := [f"{p.name} on {p.store}" for p in probes if p.status == Status.FAILED]:
         error = StoreError(
-            f"{len(failed)} probe(s) failed: {', '.join(failed)}.",
+            f"{counted(len(failed), 'probe')} failed: {', '.join(failed)}.",
             "Do what their messages say, then run doctor again.",
         )
     return Output("Doctor", blocks, {"probes": list(map(asdict, probes))}, error, annotations)

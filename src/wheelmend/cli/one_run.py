@@ -23,7 +23,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def carry_out(args: Namespace, site: Site, operation: Operation, title: str) -> Output:
     """`title` is for a run that went all the way."""
     if args.dry_run and args.save:
-        raise UsageError("--save writes a record, and --dry-run nothing.", "Take one of them out.")
+        raise UsageError(
+            "--save writes a record, but --dry-run must write nothing.", "Take one of them out."
+        )
     if args.dry_run or args.save:
         report = steps.plan(site, operation, save=args.save)
         return render("Plan" if args.save else "Dry run", report, site, operation.name)

@@ -127,8 +127,9 @@ def _from_file(
     for flag in ("package", "version", "rocm", "python", "platform", "wheel"):
         if getattr(args, flag):
             raise UsageError(
-                f"--{flag} has no effect beside --selection, whose file settles it.",
-                "Take one of the two out. Only --exclude narrows a file.",
+                f"--{flag} has no effect beside --selection, whose file already says which wheels "
+                "to take.",
+                "Take one of the two out. Only --exclude can be combined with a selection file.",
             )
     selections = []
     for where, line in read_lines(user_path(args.selection.strip())).items():
@@ -261,7 +262,7 @@ def add_sidecar_watch(parser: ArgumentParser) -> None:
         type=count,
         default=0,
         metavar="SECONDS",
-        help="go on putting back sidecars that something deletes, for this long; default: 0",
+        help="keep restoring deleted .metadata sidecars for this long; default: 0",
     )
 
 
@@ -288,7 +289,8 @@ def run_from(args: Namespace, *narrowing: str) -> str:
     for flag in _SETTLED_BY_RUN:
         if flag not in narrowing and getattr(args, flag.replace("-", "_"), None):
             raise UsageError(
-                f"--{flag} has no effect beside --run, whose record settles it.",
+                f"--{flag} has no effect beside --run, because the run has already recorded that "
+                "choice.",
                 "Take one of the two out.",
             )
     return str(args.run)

@@ -7,6 +7,7 @@ from wheelmend.cli import options, site_options
 from wheelmend.cli.view import Block, Output, Table
 from wheelmend.operations.runs import prune
 from wheelmend.progress import Reporter
+from wheelmend.spelling import counted
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,7 +16,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=options.count,
         required=True,
         metavar="DAYS",
-        help="of ended runs that began this long ago; they can't be rolled back afterwards",
+        help="delete the backups of ended runs that began at least this many days ago; those runs "
+        "can't be rolled back afterwards",
     )
     parser.add_argument("--dry-run", action="store_true", help="list the backups; delete nothing")
     site_options.add_site(parser)
@@ -25,6 +27,8 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     backups = prune(site_options.site_from(args, reporter), args.older_than, args.dry_run)
     rows = [[each.location, f"{each.size / 1e6:,.1f} MB"] for each in backups]
     blocks: list[Block] = [Table(["backup", "size"], rows)] if rows else []
-    blocks.append(f"{'Would delete' if args.dry_run else 'Deleted'} {len(backups)} backup(s).")
+    blocks.append(
+        f"{'Would delete' if args.dry_run else 'Deleted'} {counted(len(backups), 'backup')}."
+    )
     data = list(map(asdict, backups))
     return Output("Prune", blocks, {"backups": data, "deleted": not args.dry_run})

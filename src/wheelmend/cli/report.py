@@ -9,6 +9,7 @@ from wheelmend.cli.wheels_view import tally, wheel_blocks
 from wheelmend.errors import StoreError, VerificationError, WheelmendError
 from wheelmend.operations.results import Report, WheelResult
 from wheelmend.site.site import Site
+from wheelmend.spelling import counted
 
 if TYPE_CHECKING:
     from wheelmend.index.purge import Purge
@@ -66,11 +67,11 @@ def purge_blocks(purge: "Purge", listed: bool) -> list[Block]:
     if purge.failures:
         blocks += [*purge.failures, Code("These URLs were not purged", "\n".join(purge.pending))]
     elif purge.pending:
-        blocks.append(f"Up to {len(purge.pending)} URLs will be purged.")
+        blocks.append(f"Up to {counted(len(purge.pending), 'URL')} will be purged.")
     if purge.manual and not listed:
         blocks.append(
-            f"The site names no CDN, so {len(purge.manual)} URLs may be stale in a cache. "
-            "--json lists them."
+            f"The site names no CDN, so {counted(len(purge.manual), 'URL')} may be stale in a "
+            "cache. --json lists them."
         )
         blocks.append(Details("The URLs to purge", Code(_UNPURGED, "\n".join(purge.manual))))
     return blocks
@@ -80,13 +81,13 @@ def _failure(report: Report) -> WheelmendError | None:
     if report.purge and report.purge.failures:
         return StoreError(
             f"The stores are up to date, but the CDN purge failed: {report.purge.failures[0]}",
-            "Installs can fail until it is done. Run the same command again to retry it.",
+            "Installs can fail until the purge is done. Run the same command again to retry it.",
         )
     if not (report.verification and (mismatches := report.verification.mismatches)):
         return None
     purge = " A stale public URL needs a CDN purge." if report.verification.purge else ""
     return VerificationError(
-        f"Verification found {len(mismatches)} mismatch(es), the first at "
+        f"Verification found {counted(len(mismatches), 'mismatch', 'mismatches')}, the first at "
         f"{mismatches[0].where}: {mismatches[0].problem}.",
         "`wheelmend refresh` mends sidecars and links. `wheelmend check --fix` also fills "
         "mirrors and drops dead links, and changes no wheel." + purge,

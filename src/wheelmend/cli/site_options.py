@@ -50,10 +50,26 @@ _FLAGS: dict[str, tuple[Callable[[str], Any], str, str]] = {
     "r2-bucket": (_bucket, "BUCKET", "the mirror's bucket"),
     "no-r2": (_switch, "", "leave the mirrors alone"),
     "public-url": (_url, "URL", "where users fetch from, or `none`"),
-    "backup-bucket": (_bucket, "BUCKET", "for backups and run records; default: the wheels'"),
-    "backup-prefix": (_prefix, "PREFIX", "for backups and run records; default: wheelmend/"),
-    "r2-backup-bucket": (_bucket, "BUCKET", "for the mirror's backups; default: its wheels'"),
-    "r2-backup-prefix": (_prefix, "PREFIX", "for the mirror's backups; default: wheelmend/"),
+    "backup-bucket": (
+        _bucket,
+        "BUCKET",
+        "the bucket for backups and run records; default: the one that holds the wheels",
+    ),
+    "backup-prefix": (
+        _prefix,
+        "PREFIX",
+        "the folder for backups and run records; default: wheelmend/",
+    ),
+    "r2-backup-bucket": (
+        _bucket,
+        "BUCKET",
+        "the bucket for the mirror's backups; default: the one that holds its wheels",
+    ),
+    "r2-backup-prefix": (
+        _prefix,
+        "PREFIX",
+        "the folder for the mirror's backups; default: wheelmend/",
+    ),
 }
 
 
@@ -65,7 +81,9 @@ def add_site(parser: ArgumentParser) -> None:
             add(f"--{flag}", action="store_true", help=summary)
         else:
             add(f"--{flag}", type=parse, metavar=metavar, help=summary)
-    parser.add_argument("--work-dir", type=user_path, help="scratch space; default: the system's")
+    parser.add_argument(
+        "--work-dir", type=user_path, help="a folder for temporary files; default: the system's"
+    )
     parser.set_defaults(looks_for_site_file=True)
 
 

@@ -11,6 +11,7 @@ from wheelmend.cli.view import Annotation, Block, Output, Table
 from wheelmend.fixes.recipe import Recipe, builtin_names
 from wheelmend.operations.status import Need, Verdict, status
 from wheelmend.progress import Reporter
+from wheelmend.spelling import counted
 
 if TYPE_CHECKING:
     from wheelmend.github.upstream import Upstream
@@ -91,7 +92,8 @@ def _annotations(verdicts: Sequence[Verdict]) -> list[Annotation]:
         Annotation(
             "warning",
             title,
-            f"{len(alike)} wheel(s), such as {alike[0].location.filename}: {alike[0].reason}",
+            f"{counted(len(alike), 'wheel')}, such as {alike[0].location.filename}: "
+            f"{alike[0].reason}",
         )
         for title, alike in by_title.items()
     ]

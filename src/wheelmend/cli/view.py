@@ -81,11 +81,6 @@ class Output:
     site: "Site | None" = None
 
 
-def counted(number: int, noun: str) -> str:
-    """Such as `1 wheel` or `2,000 wheels`."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def printable(text: str) -> str:
     """With control characters spelled out, so that they can't steer a terminal."""
     if text.isprintable():

@@ -14,7 +14,12 @@ from wheelmend.wheel.name import WheelName
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--reason", required=True, metavar="TEXT", help="why; installers show it for a yank")
+    add(
+        "--reason",
+        required=True,
+        metavar="TEXT",
+        help="why the wheels are withdrawn; installers show it for a yank",
+    )
     add("--remove", action="store_true", help="take the wheels away, with a backup; default: yank")
     add(
         "--overwrite-release",

@@ -82,7 +82,8 @@ def _require_settled(wheel: Wheel, recipes: Sequence[Recipe]) -> None:
     if changes:
         raise FixError(
             f"A second run would change {wheel.name} again: {changes[0]}.",
-            "Put the fix that does this after the one that adds or changes its file.",
+            "Reorder the recipe: put the fix that makes this change after the one that adds or "
+            "changes its file.",
         )
 
 
@@ -112,7 +113,9 @@ def _run(original: Wheel, recipes: Sequence[Recipe], excluded: Sequence[Outcome]
         return Mended(original, status, (), "; ".join(notes))
     rebuilt = any(isinstance(edit, Rebuild) for outcome in outcomes for edit in outcome.edits)
     if not rebuilt and _same_wheel(original, wheel):
-        return Mended(original, Status.ALREADY_FIXED, (), "the wheel is as the fixes leave it")
+        return Mended(
+            original, Status.ALREADY_FIXED, (), "the fixes together leave the wheel unchanged"
+        )
 
     active = [recipe for (recipe, _), outcome in zip(steps, outcomes, strict=True) if outcome.edits]
     changes: list[str] = []

@@ -36,7 +36,7 @@ def parse_diff(data: bytes) -> list[FileDiff]:
     if len(data) > MAX_DIFF:
         raise ValueError(f"is past the limit of {MAX_DIFF // MIB} MiB")
     if b"\0" in data:
-        raise ValueError("is not UTF-8 text; `git diff --output=FILE` writes it so")
+        raise ValueError("is not UTF-8 text; `git diff --output=FILE` writes a diff that is")
     text = data.decode("utf-8-sig", errors="surrogateescape")
     # unidiff's patterns take quadratic time over such a line.
     if re.search(rf"(?m)^(diff --git|Binary file).{{{_LONGEST_HEADING}}}", text):

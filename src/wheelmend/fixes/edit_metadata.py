@@ -85,7 +85,8 @@ class EditMetadata(Fix):
         if problems := sorted(_problems(new) - _problems(old)):
             raise FixError(
                 f"The edit would make METADATA of {wheel.name} invalid: {'; '.join(problems)}.",
-                "Correct the value. For a newer field, raise Metadata-Version in an earlier fix.",
+                "Correct the value. If the field needs a newer metadata format, raise "
+                "Metadata-Version in an earlier fix.",
             )
         return would_fix([Put(path, bytes(new))], *changes)
 

@@ -93,8 +93,8 @@ class AddFile(Fix):
         if problems:
             raise FixError(
                 f"{self.source.path} does not suit {wheel.name}: {'; '.join(problems)}.",
-                "Take the file from the image that the wheel was built in. Add what it needs in "
-                "an earlier fix, or list that under `external`.",
+                "Take the file from the image that the wheel was built in. Add the libraries "
+                "that it needs in an earlier fix, or list them under `external`.",
             )
 
 

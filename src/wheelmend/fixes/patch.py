@@ -98,7 +98,7 @@ class Patch(Fix):
             raise FixError(
                 f"The paths of {self.source.path} lead into the wheel from several folders: "
                 f"{', '.join(repr(each.rstrip('/')) for each in found[:5])}.",
-                "Name the one that the wheel was built from, as `strip`.",
+                "Name the one that the wheel was built from in the fix's `strip` key.",
             )
         return found[0] if found else None
 

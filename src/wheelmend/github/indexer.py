@@ -18,6 +18,7 @@ from wheelmend.operations import upkeep
 from wheelmend.operations.aftercare import Checks
 from wheelmend.progress import Reporter
 from wheelmend.site.manage_v2 import HOURLY_WORKFLOW, REPOSITORY
+from wheelmend.spelling import counted
 
 _LONGEST_POLL = 30
 _REMEDY = "Once it has ended, run `wheelmend refresh` and `wheelmend verify` for this run."
@@ -98,7 +99,10 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     if args.run:
         _watch_sidecars(args, reporter, wait)
     elif args.sidecar_watch:
-        raise UsageError("sidecar-watch has no sidecars to watch.", "Set the input run too.")
+        raise UsageError(
+            "sidecar-watch has no sidecars to watch.",
+            "Set the input run too, so that it knows which run's sidecars to watch.",
+        )
     while wait.goes_on():
         time.sleep(POLL_SECONDS)
     if (running := wait.running) is None:
@@ -109,6 +113,7 @@ def run(args: Namespace, reporter: Reporter) -> Output:
             f"{args.indexer_wait} s, so it may write old hashes back. {_REMEDY}"
         )
     text = (
-        f"{len(running) or 'No'} run(s) of {HOURLY_WORKFLOW} from before the commit still running."
+        f"{counted(len(running), 'run') if running else 'No run'} of {HOURLY_WORKFLOW} from "
+        f"before the commit {'are' if len(running) > 1 else 'is'} still running."
     )
     return Output("Hourly indexer", [text], {"running": running})

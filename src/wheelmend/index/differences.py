@@ -165,7 +165,9 @@ def _of_sidecar(snapshot: Snapshot, wheel: Expectation, store: str) -> Iterator[
             problem = "is missing, while another store has it"
             yield difference("sidecar-missing", problem, served.metadata, not served.sidecar)
         elif own.wheel and _is_announced(snapshot, wheel, location.key):
-            yield difference("sidecar-missing", "is missing, but is announced", served.metadata)
+            yield difference(
+                "sidecar-missing", "is missing, but is announced by a link", served.metadata
+            )
         elif own.wheel and (
             wheel.pages.sidecars
             or wheel.had_sidecar
@@ -234,7 +236,7 @@ def _of_page(
             mirror = link.destination.store.upper()
             problem = (
                 f"has links to {mirror} that were not checked or updated, since {mirror} was "
-                f"skipped: bring {mirror} in line before the indexer runs"
+                f"skipped: update {mirror} too, before the indexer runs"
             )
             yield Difference("link-unchecked", wheel, store, page_key, problem, severity="warning")
         elif served.wheel and not _is_leaving(snapshot, wheel):

@@ -137,7 +137,8 @@ def _together(site: Site, selections: Selections, found: list[Matches]) -> Match
 
 def _all_left_out(what: str) -> NoMatchError:
     return NoMatchError(
-        f"Every wheel of {what} is left out.", "Loosen --exclude or --platform, or do not name it."
+        f"Every wheel of {what} is left out.",
+        "Loosen --exclude or --platform, or take it out of the selection.",
     )
 
 
@@ -255,7 +256,7 @@ def _no_match(
         and (name := wheel_name(link.entry.filename))
         and selection.has_version(name)
     ]
-    remedy = "Check --package, --version, --rocm, --python and --channel."
+    remedy = "Check --package, --version, --variant, --python and --channel."
     same_version = [name for name in names if selection.has_version(name)]
     if same_version and not any(map(selection.has_platform, same_version)):
         holds = f"It holds that version for {_some(name.platform for name in same_version)}."
@@ -264,7 +265,10 @@ def _no_match(
         holds = f"It holds that version for {_some(name.interpreter for name in same_version)}."
     elif foreign:
         holds = f"The links to that version lead off the site, to {_some(foreign)}."
-        remedy = 'If one of the stores serves that, name it in "public-url" or "hosts".'
+        remedy = (
+            'If one of the site\'s stores serves that address, name it in "public-url" or "hosts" '
+            "in the site file."
+        )
     elif names:
         newest_first = sorted(names, key=lambda name: name.parsed_version, reverse=True)
         holds = f"It holds {package} {_some(name.version for name in newest_first)}."

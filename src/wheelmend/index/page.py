@@ -23,7 +23,8 @@ class PageError(WheelmendError):
         super().__init__(
             f"The page {key} {reason}.",
             "wheelmend edits PEP 503 pages in HTML and PEP 691 pages in JSON, stored without "
-            'compression. Take this one out of "pages", and let its generator rewrite it.',
+            'compression. Take this one out of "pages" in the site file, and let its generator '
+            "rewrite it.",
         )
 
 

@@ -88,7 +88,8 @@ def _update(
             return True
     raise ConflictError(
         f"{store.url(key)} keeps being rewritten by someone else.",
-        "Wait for the indexer to finish, then run the same command again.",
+        "Wait for the indexer, or whatever else writes there, to finish, then run the same "
+        "command again.",
     )
 
 

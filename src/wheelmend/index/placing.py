@@ -122,7 +122,7 @@ def place(
             raise UsageError(
                 f"{catalog.site.origin} does not say where a new wheel of the {channel.name} "
                 f"channel goes, and it has no other {name.project} wheel to put {name} beside.",
-                'Give the channel a "wheels" key, such as "packages".',
+                'Give the channel a "wheels" key in the site file, such as "packages".',
             )
         folder = others[-1].folder
     return Location(channel.name, variant, f"{folder}{name}")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from wheelmend.errors import StoreError
 from wheelmend.index.cdn import cdns_of, urls_of
 from wheelmend.site.site import Site
+from wheelmend.spelling import counted
 
 LONGEST_WAIT = 900
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 5
@@ -48,7 +49,7 @@ def purge(site: Site, keys: Iterable[str], *, wait: bool = True) -> Purge:
     urls = {cdn: list(filter(cdn.serves, foreseen.pending)) for cdn in cdns_of(site)}
     under_way = {cdn: cdn.purge(its) for cdn, its in urls.items() if its}
     for cdn in under_way:
-        site.reporter.note(f"Purging {len(urls[cdn])} URLs from {cdn.name}.")
+        site.reporter.note(f"Purging {counted(len(urls[cdn]), 'URL')} from {cdn.name}.")
     failures = {}
     deadline, pause = time.monotonic() + (LONGEST_WAIT if wait else 0), _FIRST_PAUSE
     while True:

@@ -22,7 +22,7 @@ def miss_of(wheel: Entry, entries: Iterable[Entry], as_good: Collection[str]) ->
     choice = choose(wheel, entries)
     if not (choice.wins or choice.rivals):
         problem = f"no Python that the tags of {wheel.filename} allow meets its requires-python"
-        return Miss(False, problem, "If that is not meant, correct its Requires-Python.")
+        return Miss(False, problem, "If that is not intended, correct its Requires-Python.")
     rivals = {name: system for name, system in choice.rivals.items() if name not in as_good}
     if not rivals:
         return None

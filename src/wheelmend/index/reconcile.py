@@ -110,7 +110,8 @@ class _Reconciler:
         raise ConflictError(
             f"{self._stores[curable[0].store].url(curable[0].key)} keeps being rewritten by "
             "someone else.",
-            "Wait for the indexer to finish, then run `wheelmend refresh`.",
+            "Wait for the indexer, or whatever else writes there, to finish, then run `wheelmend "
+            "refresh`.",
         )
 
     def _due(self, snapshot: Snapshot) -> list[Difference]:

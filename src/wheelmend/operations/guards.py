@@ -41,8 +41,8 @@ def require_published(site: Site, selections: Selections, command: str) -> None:
     for wheel in filter(None, (outside_wheel(site, each) for each in selections)):
         raise UsageError(
             f"{command} works on a channel's wheels, and not on a path or a URL.",
-            f"Name the wheel by its file name, {wheel.location.filename}, and if it is here too, "
-            "run the command from another folder.",
+            f"Name the wheel by its file name, {wheel.location.filename}, and if the current "
+            "folder has a file of that name, run the command from another folder.",
         )
 
 
@@ -132,7 +132,8 @@ def _refuse_namesakes(site: Site, change: Change, page: Page, planned: set[str])
             raise UsageError(
                 f"{start} {where}, which is not known to serve this site, so a change here would "
                 "reach no one who follows that link.",
-                'If it does, name it in --public-url, or in the store\'s "hosts".',
+                "If that host does serve this site, name it in --public-url, or in the store's "
+                '"hosts" in the site file.',
             )
         # Where each variant has its folder, a page may list one name once for each.
         if change.reach == "required" and site.channel_at(link.key) is None:
@@ -157,8 +158,8 @@ def require_mirrors(catalog: Catalog, changes: Sequence[Change]) -> None:
                 if any(k.destination and k.destination.store == mirror.name for k in links):
                     raise UsageError(
                         f"The links on {page.key} lead to {label}, which this command leaves out. "
-                        f"Users would go on getting what {label} has now, and the indexer would "
-                        "give that the new hash.",
+                        f"Users would go on getting what {label} has now, and the indexer could "
+                        "publish the new hash for those old bytes.",
                         f"To change {label} too, {' and '.join(remedy)}.",
                     )
         channels = (site.channels.get(change.location.channel) for change in changes)

@@ -15,6 +15,7 @@ from wheelmend.index.choice import runs_beside
 from wheelmend.index.entry import Entry
 from wheelmend.index.page import Link
 from wheelmend.site.channel import Channel, Location
+from wheelmend.spelling import counted
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.variant import TOP_LEVEL
@@ -89,8 +90,8 @@ def warn_of_unmet_pins(catalog: Catalog, needs: Needs, origin: Channel) -> None:
                 unmet.setdefault(f"{each.name}{each.specifier}", []).append(wheel)
     for text, wheels in unmet.items():
         catalog.site.reporter.warn(
-            f"The {target.name} channel has no wheel for {text}, which {len(wheels)} promoted "
-            f"wheel(s) require, such as {wheels[0].filename}."
+            f"The {target.name} channel has no wheel for {text}, which is required by "
+            f"{counted(len(wheels), 'promoted wheel')}, such as {wheels[0].filename}."
         )
 
 

@@ -106,7 +106,9 @@ class Promote(Operation):
                 if not ours or other.key in wheels or other.name.build_order <= ours.build_order:
                     continue
                 if not named or any(each.leaves_out(other.name) for each in self._selections):
-                    catalog.site.reporter.warn(f"{ours} goes without its reissue, {other.name}.")
+                    catalog.site.reporter.warn(
+                        f"{ours} is promoted without its reissue, {other.name}."
+                    )
                 elif reissue := catalog.lookup(other):
                     wheels[other.key] = reissue
         return list(wheels.values())
@@ -152,8 +154,8 @@ def _check_source(catalog: Catalog, found: FoundWheel) -> None:
             raise VerificationError(
                 f"{page.key} gives {source.filename} the SHA-256 {link.entry.sha256}, but its "
                 f"checksum is {found.sha256}. It may not be the wheel that was tested.",
-                f"Find out which is right. `wheelmend refresh --channel {source.channel}` brings "
-                "the link in line with the wheel.",
+                f"Find out which is right. `wheelmend refresh --channel {source.channel}` updates "
+                "the link to match the wheel.",
             )
     if any(link.entry.yanked is not None for _, link in links):
         warn(f"{source.key} is yanked. The promoted wheel will not be.")

@@ -11,6 +11,7 @@ from wheelmend.index.catalog import Catalog, FoundWheel
 from wheelmend.index.selection import runs_on
 from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
+from wheelmend.spelling import counted
 
 
 def warn_of_holes(catalog: Catalog, promoted: Sequence[Location]) -> None:
@@ -26,7 +27,9 @@ def warn_of_holes(catalog: Catalog, promoted: Sequence[Location]) -> None:
             wheels.update(each for each in there if each.name.parsed_version.public == public)
         siblings = [Sibling(each.name, each.variant, None) for each in wheels]
         for _, hole in matrix_holes(siblings, Matrix(runs_on)):
-            catalog.site.reporter.warn(f"{project} {public} has a hole: {hole.message}.")
+            catalog.site.reporter.warn(
+                f"{project} {public} has a hole in its set of wheels: {hole.message}."
+            )
 
 
 def require_sound(
@@ -52,7 +55,8 @@ def require_sound(
     if errors := [each for each in result.standing if each.finding.severity == Severity.ERROR]:
         first = errors[0]
         raise FindingsError(
-            f"The audit found {len(errors)} error(s), of {some(e.finding.check for e in errors)}. "
-            f"The first is in {first.title}: {first.finding.path} {first.finding.message}.",
+            f"The audit found {counted(len(errors), 'error')}, of "
+            f"{some(e.finding.check for e in errors)}. The first is in {first.title}: "
+            f"{first.finding.path} {first.finding.message}.",
             "Nothing was promoted. `wheelmend audit` shows them all, and --waive accepts one.",
         )

@@ -49,7 +49,10 @@ class Reissues:
         try:
             runs = list_runs(self._site)
         except AccessError as error:
-            self._site.reporter.warn(f"A stale reissue would go unnoticed. {error.cause}")
+            self._site.reporter.warn(
+                "The run records could not be read, so a stale reissue would go unnoticed. "
+                f"{error.cause}"
+            )
             return made
         for run in (run for run in runs if run.began_commit):
             for change in (each for each in run.changes if each.writes_primary and each.made_from):

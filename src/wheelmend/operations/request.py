@@ -61,7 +61,7 @@ class Request:
             if tagged.build_order <= stale.reissue.name.build_order:
                 raise ConflictError(stale.problem, stale.remedy)
             site.reporter.warn(
-                f"{stale.problem} The new build is reissued, with this command's recipes alone."
+                f"{stale.problem} The new build is reissued, with only this command's recipes."
             )
             return replace(by_key[stale.rebuilt.key], outranked_by=wheel.location.filename)
 

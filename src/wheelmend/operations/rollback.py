@@ -17,6 +17,7 @@ from wheelmend.operations.planning import plan_to_publish, preview
 from wheelmend.operations.results import Report
 from wheelmend.operations.withdraw import yanks_of
 from wheelmend.site.site import Site
+from wheelmend.spelling import counted
 from wheelmend.store.base import Store, etag_of
 from wheelmend.threads import in_parallel
 from wheelmend.transaction import format1
@@ -77,7 +78,7 @@ class Rollback(Operation):
             raise StoreError(
                 f"The backups of run {run.id} were pruned.",
                 "Undo its changes with a recipe; or upload the original from a copy, with its "
-                "checksum-sha256, and run `wheelmend refresh`.",
+                "checksum-sha256 metadata if the store is a bucket, and run `wheelmend refresh`.",
             )
         chosen = [change for change in run.changes if change.key in keys]
         staged = in_parallel(lambda each: (each, self._ledger.receipt(run, each)), chosen)
@@ -93,8 +94,8 @@ class Rollback(Operation):
         changes = list(filter(None, in_parallel(lambda each: undo(*each), staged)))
         if gone := [c for c in changes if c.writes_primary and isinstance(c.content, Absent)]:
             self._site.reporter.warn(
-                f"This removes {len(gone)} wheel(s) that run {run.id} added. A lock file that was "
-                "made since may hold them, and will no longer install."
+                f"This removes {counted(len(gone), 'wheel')} that run {run.id} added. A lock file "
+                "that names a removed wheel will no longer install."
             )
         return changes
 
@@ -171,8 +172,8 @@ class Rollback(Operation):
                 raise later_change(changed, done.key, run.id)
             # This is the change that stopped the run.
             site.reporter.warn(
-                f"{changed.url(done.key)} is someone else's now, so that wheel stays as it is "
-                "in every store."
+                f"{changed.url(done.key)} has since been replaced by someone else, so that wheel "
+                "stays as it is in every store."
             )
             return None
         removes = isinstance(original, Absent)

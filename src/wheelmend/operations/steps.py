@@ -95,8 +95,8 @@ def carry_out(site: Site, operation: Operation, checks: Checks) -> Report:
     if earlier or any(change.needs_run for change in changes):
         if finished:
             site.reporter.warn(
-                f"Run {finished.report.run_id} was interrupted, and is now finished. What "
-                "came later gets a run of its own."
+                f"Run {finished.report.run_id} was interrupted, and is now finished. Wheels that "
+                "were not part of it get a new run."
             )
         _require_purge_secrets(site, operation.undoes is None, changes)
         run = begin(ledger, operation, changes, earlier)
@@ -127,8 +127,8 @@ def _run_for(ledger: Ledger, operation: Operation) -> Run:
     earlier = ledger.open_run(operation.fingerprints(ledger.site))
     if earlier and earlier.began_commit:
         ledger.site.reporter.warn(
-            f"Run {earlier.id} was interrupted while it went live, and is finished first. Any "
-            "wheel that came later needs this command once more."
+            f"Run {earlier.id} was interrupted while it went live, and is finished first. Run "
+            "this command once more for any wheel that was not part of it."
         )
         return earlier
     return begin(ledger, operation, plan_to_publish(ledger.site, operation), earlier)

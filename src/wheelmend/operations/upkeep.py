@@ -82,7 +82,7 @@ def verify(site: Site, run_or_selection: str | Selections, checks: Checks) -> Re
         found = verifying.verify(site, expected, snapshot, rehash=checks.rehash, cdn_wait=0)
     if subject.run and subject.run.unpurged and site.file.cdns:
         site.reporter.warn(
-            f"The CDN purge of run {subject.run.id} is not done, so other edges may serve old "
-            f"files. `wheelmend refresh --run {subject.run.id}` does it."
+            f"The CDN purge of run {subject.run.id} is not done, so some of the CDN's servers may "
+            f"still serve old files. `wheelmend refresh --run {subject.run.id}` does it."
         )
     return replace(subject.report(Reconciled((), snapshot)), verification=found)

@@ -62,7 +62,8 @@ class Withdraw(Operation):
         if erases_yanks and not self._remove:
             raise UsageError(
                 f"This site's indexer ({site.file.indexer or site.origin}) erases yanks at its "
-                "next run, so the wheels would come back unnoticed.",
+                "next run, so the wheels would come back unnoticed. The indexer is the program "
+                "that writes the index pages.",
                 "Pass --remove to take them away, with a backup.",
             )
         if not self._overwrite_release:

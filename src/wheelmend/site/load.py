@@ -148,7 +148,8 @@ def _require_sound(stores: list[StoreSettings], channels: list[Channel], origin:
         if type(address) is not type(vault):
             raise UsageError(
                 f"{origin}: the store {store.name} and its backups are not of one kind.",
-                "Give a bucket's backups a bucket on the same server, and a folder's a folder.",
+                "Keep a bucket's backups in a bucket on the same server, and a folder's backups "
+                "in a folder.",
             )
         if twin := next((o for o in stores[:index] if _is_same(o.address, address)), None):
             raise UsageError(
@@ -165,7 +166,7 @@ def _require_sound(stores: list[StoreSettings], channels: list[Channel], origin:
                 if str(vault).startswith(f"{address}/{root}".rstrip("/")):
                     raise UsageError(
                         f"The backups of the store {store.name} would lie in {vault}, where an "
-                        f"indexer that scans {root} would meet them.",
+                        f"indexer that scans {root} would find them.",
                         'Choose another --backup-prefix, or "backups" in the site file.',
                     )
     pages = (page.text for channel in channels for page in channel.pages)
@@ -186,7 +187,8 @@ def _require_cdn_hosts(file: SiteFile, flags: StoreFlags, origin: str) -> None:
             raise UsageError(
                 f"{origin}: the CDN {cdn.id.strip()} serves "
                 + (f"{unknown[0]}, which is no host of the site." if unknown else "no host."),
-                'Its "hosts" must be that of "public-url", or among the "hosts" of a store.',
+                'Each of the CDN\'s "hosts" must be the host of "public-url", or among the '
+                '"hosts" of a store.',
             )
 
 

@@ -5,7 +5,9 @@ from wheelmend.store.address import BucketAddress
 
 NAME = "manage_v2"
 REPOSITORY, HOURLY_WORKFLOW = "pytorch/test-infra", "update-s3-html.yml"
-NO_NATIVE_CHECKSUM = "has no native SHA-256, which crashes manage_v2, the site's indexer"
+NO_NATIVE_CHECKSUM = (
+    "has no native SHA-256, which crashes manage_v2, the script that writes this site's index pages"
+)
 _BUCKET = "pytorch"
 _PREFIXES = (
     *("whl", "whl/nightly", "whl/test"),
@@ -27,15 +29,19 @@ def workflow_outputs(site: Site, keys: list[str]) -> dict[str, str]:
     """What a workflow needs to run it for these wheels, or why it must not."""
     if site.file.indexer != NAME:
         return {
-            "indexer-skip-reason": f"No indexer is run, since {site.origin} names none. "
-            "wheelmend refreshes the links itself."
+            "indexer-skip-reason": (
+                f"No indexer is run, since {site.origin} names none that wheelmend can start. "
+                "wheelmend refreshes the links itself."
+            )
         }
     primary = site.settings[0].address
     if str(primary) != f"s3://{_BUCKET}":
         return {
-            "indexer-skip-reason": f"manage_v2 is skipped: it always writes to the bucket "
-            f"{_BUCKET}, and this run works on {str(primary).removeprefix('s3://')}. "
-            "wheelmend refreshes the links itself."
+            "indexer-skip-reason": (
+                f"manage_v2 is skipped: it always writes to the bucket {_BUCKET}, and this run "
+                f"works on {str(primary).removeprefix('s3://')}. (manage_v2 is the script that "
+                "writes PyTorch's index pages.) wheelmend refreshes the links itself."
+            )
         }
     holding = (prefix for prefix in _PREFIXES for key in keys if key.startswith(f"{prefix}/"))
     mirrors = (each.address for each in site.settings[1:])

@@ -91,7 +91,7 @@ class Site:
         for mirror in () if self.flags.no_r2 else self.left_out:
             self.reporter.warn(
                 f"{mirror.name.upper()} is skipped: none of {', '.join(mirror.missing_secrets)} "
-                "is set. Set them and run again to bring it in line, or pass --no-r2."
+                "is set. Set them and run again to update it too, or pass --no-r2."
             )
         reached = (each for each in self.settings[1:] if each not in self.left_out)
         return tuple(each.connect(is_mirror=True) for each in reached)

@@ -54,8 +54,9 @@ def connect(address: BucketAddress) -> "S3Client":
         if not address.credentials and session.get_credentials() is None:
             raise AccessError(
                 "There are no AWS credentials.",
-                "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE. "
-                "plan, --dry-run and a local --output-dir can do without, through --public-url.",
+                "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE. plan, "
+                "--dry-run and a local --output-dir need no credentials if they can read the "
+                "site through --public-url.",
             )
         client: S3Client = session.client(
             "s3",
@@ -167,7 +168,8 @@ def _from_answer(
     if status == 403:
         return DeniedError(
             f"Access denied: {call}.",
-            "Grant it to these credentials; examples/iam-policy.json lists all that is needed.",
+            "Grant it to these credentials; examples/iam-policy.json in wheelmend's repository "
+            "lists all that is needed.",
         )
     if code == "NoSuchBucket":
         return StoreError(f"The bucket of {where} does not exist.", f"Check {address.setting}.")

@@ -24,7 +24,7 @@ def changed_since_plan(store: Store, key: str) -> ConflictError:
     """The error for a file that is no longer the one that the run planned for."""
     return ConflictError(
         f"{store.url(key)} was changed by someone else since this run looked at it.",
-        "Find out who did; to fix the wheel as it is now, start again from the plan.",
+        "Find out who did; to fix the wheel as it is now, plan the change again as a new run.",
     )
 
 

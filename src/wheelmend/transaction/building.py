@@ -22,7 +22,10 @@ from wheelmend.wheel.wheel import Wheel
 Patcher = Callable[[Wheel, Change], Wheel]
 """Applies a run's recipes to the wheel that a change is made from."""
 
-_FIND_A_COPY = "Restore it from the bucket's version history, or from a mirror's backup."
+_FIND_A_COPY = (
+    "Restore it from a mirror's backup, or from the store's version history or another copy if "
+    "there is one."
+)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ class RecordError(StoreError):
 def unreadable(where: str, detail: str) -> RecordError:
     return RecordError(
         f"{where} is not a readable record ({detail}).",
-        "Restore it from the bucket's version history; docs/publishing.md has the layout.",
+        "Restore it from the store's version history or another copy, if there is one; "
+        "docs/publishing.md has the layout.",
     )
 
 

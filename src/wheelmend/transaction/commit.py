@@ -14,6 +14,7 @@ from wheelmend.index.purge import purge
 from wheelmend.index.reconcile import Reconciled, reconcile, salvage_for, unlist
 from wheelmend.index.snapshot import Observer
 from wheelmend.site.site import Site
+from wheelmend.spelling import counted
 from wheelmend.threads import in_background, in_parallel
 from wheelmend.transaction.building import Patcher
 from wheelmend.transaction.changes import keys_to_write
@@ -31,7 +32,8 @@ def commit(ledger: Ledger, run: Run, patch: Patcher) -> tuple[Run, Reconciled]:
     site, staged = ledger.site, ledger.staged(require_not_given_up(run))
     if unstaged := [change for change, receipt in staged if change.needs_staging and not receipt]:
         raise WheelmendError(
-            f"Nothing went live, because {len(unstaged)} wheel(s) of run {run.id} are not staged: "
+            f"Nothing went live, because {counted(len(unstaged), 'wheel')} of run {run.id} "
+            f"{'is' if len(unstaged) == 1 else 'are'} not staged: "
             f"{', '.join(change.location.filename for change in unstaged)}.",
             f'Run `wheelmend stage --run {run.id}` (or "Re-run failed jobs"), then commit again.',
         )
@@ -117,8 +119,8 @@ def _finish(ledger: Ledger, run: Run) -> Run:
     if run.state != State.COMMITTED:
         raise ConflictError(
             f"Run {run.id} is {run.state}: another command ended it while it went live.",
-            "The index is in line with what is live now. Find out who did that, before you run "
-            "this command again.",
+            "The index matches the wheels that are live now. Find out who ended the run before "
+            "you run this command again.",
         )
     return run
 

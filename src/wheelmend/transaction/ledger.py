@@ -93,7 +93,8 @@ class Ledger:
             if len(fitting) > 1:
                 raise UsageError(
                     f"{name!r} is part of {len(fitting)} ids, such as {' and '.join(fitting[:2])}.",
-                    "Give more of the id. Runs of the same command differ only in their time.",
+                    "Give more of the id. The ids of runs of the same command differ only in "
+                    "their time.",
                 )
             run = self.find(fitting[0]) if fitting else None
         if run is None:

@@ -75,8 +75,8 @@ class Wheel:
             if encode_digest(digest).encode() not in hashes:
                 raise BadWheelError(
                     f"{self.archive.source.label} holds {path} twice, with different content.",
-                    "pip installs the last, which RECORD does not list: rebuild the wheel with "
-                    "only one.",
+                    "pip installs the last copy, which RECORD does not list: rebuild the wheel "
+                    "with only one.",
                 )
 
     def require_plain_names(self) -> None:

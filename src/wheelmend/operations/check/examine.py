@@ -18,9 +18,9 @@ _ABOUT_METADATA = ("sidecar-wrong", "link-metadata-wrong", "link-python-wrong")
 _ABOUT_HASHES = ("link-hash-wrong", "wheel-differs", "checksum-wrong")
 _UNCLEAR = "; wheelmend can't tell which hash is right"
 _DECIDE = (
-    "Find out which bytes are right, and upload them to the primary with their checksum. If it "
-    "has them already, `wheelmend repackage --accept-sha256` corrects a checksum, and "
-    "`wheelmend refresh` the links. Then run `wheelmend check --fix`."
+    "Find out which bytes are right, and upload them to the primary with their checksum. If the "
+    "primary already has them, correct the checksum with `wheelmend repackage --accept-sha256`, "
+    "or the links with `wheelmend refresh`. Then run `wheelmend check --fix`."
 )
 
 
@@ -137,7 +137,7 @@ class Examination:
         if key in self._pages and store not in self._pages[key]:
             check, severity = "link-missing", Severity.ERROR
             message = (
-                f"does not list {self.subject.location.filename}, as this store lacks the page"
+                f"does not list {self.subject.location.filename}, because this store lacks the page"
             )
         elif check == "link-hash-missing":
             message = message.replace(
@@ -176,7 +176,7 @@ class Examination:
         if wheels and self.primary not in wheels:
             return (
                 f"Only {' and '.join(map(str.upper, wheels))} has the wheel. Upload it to the "
-                "primary, or delete it there too; then run `wheelmend check --fix`."
+                "primary, or delete the remaining copy; then run `wheelmend check --fix`."
             )
         if self.evidence.metadata is None:
             return "Upload a readable wheel to the primary, then run `wheelmend check --fix`."

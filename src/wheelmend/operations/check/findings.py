@@ -18,8 +18,14 @@ REMEDIES = {
     "link-size-wrong": f"{_FIX} corrects the size.",
     "link-incomplete": f"{_FIX} announces the sidecar.",
     "link-missing": f"{_FIX} lists the wheel again.",
-    "unlisted": "Nothing, if the indexer has pruned it. Otherwise run the indexer.",
-    "page-unreadable": 'Let its generator write it again, or take it out of "pages".',
+    "unlisted": (
+        "No action is needed if the site leaves old versions off its pages on purpose. Otherwise "
+        "run the program that writes the pages."
+    ),
+    "page-unreadable": (
+        'Have the site\'s page generator write it again, or take it out of "pages" in the site '
+        "file."
+    ),
     "checksum-missing": f"{_FIX} stores it, by overwriting the wheel with the same bytes.",
     "checksum-wrong": f"{_FIX} writes the right bytes under the right checksum.",
     "sidecar-missing": f"{_FIX} writes it.",
@@ -30,7 +36,7 @@ REMEDIES = {
     "wheel-differs": f"{_FIX} replaces it with the primary's, and keeps a backup.",
     "wheel-unreadable": "Upload the wheel again. `wheelmend audit` tells what is wrong with it.",
     "reissue-stale": "Reissue the new build under a higher --build-tag, or withdraw this one.",
-    "run-open": "Repeat its command to finish it, or end it with `wheelmend abort`.",
+    "run-open": "Repeat the run's command to finish it, or end it with `wheelmend abort`.",
     "matrix-hole": "Upload the missing wheels, or waive this if they are not built.",
     "requirement-unsatisfied": "Add a wheel that satisfies it, or correct the requirement.",
 }

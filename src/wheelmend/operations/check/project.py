@@ -251,5 +251,5 @@ class Project:
                         self._view.url(page.store, page.key),
                         f"still lists {link.entry.filename}, which is gone",
                         (key, page.key, self.name),
-                        own_remedy="Upload the file again, or let the indexer write the page anew.",
+                        own_remedy="Upload the file again, or remove its link from the page.",
                     )

@@ -14,6 +14,7 @@ from wheelmend.operations.check.project import Subject
 from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.check.view import View
 from wheelmend.site.channel import Location, placeholders
+from wheelmend.spelling import counted
 
 
 def release_of(subject: Subject) -> Version:
@@ -41,7 +42,7 @@ def unlisted(scope: Scope, view: View, subjects: Sequence[Subject]) -> Iterator[
         names = sorted((each.name for each in alike), key=lambda n: n.parsed_version, reverse=True)
         project, versions = names[0].project, some(name.version for name in names)
         message = f"does not list {project} {versions}: "
-        message += f"{len(alike):,} stored wheel(s), such as {names[0]}"
+        message += f"{counted(len(alike), 'stored wheel')}, such as {names[0]}"
         yield Finding(
             "unlisted", Severity.NOTE, page_of(scope, view, variant, alike[0]), message, (project,)
         )

@@ -181,5 +181,6 @@ def unsatisfied(scope: Scope, view: View, flat: PageGroup, needs: Needs) -> Iter
             Severity.NOTE,
             view.url(view.stores[0], min(page.root for page in scope.channel.pages)),
             f"leaves {some(lacking, 20)} to PyPI, for {some(projects)}",
-            own_remedy="Nothing, if users add this index with --extra-index-url or --find-links.",
+            own_remedy="No action is needed if users add this index with --extra-index-url or "
+            "--find-links.",
         )

@@ -20,6 +20,7 @@ from wheelmend.operations.check.view import StoreView, View
 from wheelmend.operations.reissues import Reissues
 from wheelmend.operations.runs import list_runs
 from wheelmend.site.channel import Location
+from wheelmend.spelling import counted
 from wheelmend.threads import REQUESTS_AT_ONCE, in_parallel
 
 _PROJECTS_AT_ONCE = 2
@@ -113,7 +114,8 @@ class _Surveyor:
             remedy = f'Check the selection and --channel, and "pages" in {site.origin}.'
             if not isinstance(self._view, StoreView):
                 remedy += (
-                    " Without credentials, name what no page lists with --package and --variant."
+                    " Without credentials, projects and variants that no page lists must be "
+                    "named with --package and --variant."
                 )
             raise NoMatchError(
                 f"No wheel of the {scope.channel.name} channel at "
@@ -128,7 +130,7 @@ class _Surveyor:
         project = Project(scope, view, name, self._flat)
         subjects = project.subjects()
         if len(subjects) >= _WORTH_A_NOTE:
-            scope.site.reporter.note(f"Checking {len(subjects):,} wheels of {name}.")
+            scope.site.reporter.note(f"Checking {counted(len(subjects), 'wheel')} of {name}.")
         newest: dict[str, Version] = {}
         for subject in subjects:
             for variant in subject.variants:
@@ -224,11 +226,14 @@ class _Surveyor:
             )
         else:
             for mirror in self._scope.site.left_out:
-                yield f"{mirror.name.upper()} was skipped, and so were the hashes of links to it."
+                yield (
+                    f"{mirror.name.upper()} was skipped, so the hashes in links to it were not "
+                    "checked."
+                )
         if count := tally["unhashed"]:
-            yield f"The bytes of {count:,} wheel(s) were not hashed; --rehash does that."
+            yield f"The bytes of {counted(count, 'wheel')} were not hashed; --rehash does that."
         if count := tally["unopened"]:
             yield (
-                f"{count:,} wheel(s) were not opened, so a sidecar that is stale but agrees with "
-                "its links would pass; --rehash opens them."
+                f"{counted(count, 'wheel')} {'was' if count == 1 else 'were'} not opened, so a "
+                "sidecar that is stale but agrees with its links would pass; --rehash opens them."
             )

@@ -51,7 +51,7 @@ def part_checksum(place: Place) -> str:
     if s3_inspection.send_part(bucket_of(place.store), pending, 0, place.data, _md5(b"")):
         raise StoreError(
             f"A part with a wrong Content-MD5 was accepted in {place.label}.",
-            "Use a server that checks it, or pass --rehash to every run.",
+            "Use a server that checks Content-MD5, or pass --rehash to every run.",
         )
     return "A part with a wrong MD5 is refused."
 
@@ -86,7 +86,8 @@ def checksum(place: Place, is_needed: bool) -> str:
     if not (first.native_sha256 and first.sha256 == hashlib.sha256(place.data).hexdigest()):
         raise (StoreError if is_needed else Concern)(
             f"The store does not report its own SHA-256 of a file in {place.label}.",
-            "Use a server that does, if an indexer reads the sidecars' hashes from there.",
+            "If the site's indexer reads the sidecars' hashes from the store, use a server that "
+            "reports them.",
         )
     return "The store keeps a sidecar's SHA-256."
 
@@ -135,7 +136,8 @@ def versioning(place: Place) -> str:
         raise Concern(
             f"Old versions are kept in {place.label}: prune frees no space, and of two uploads to "
             "one key the one that began last wins.",
-            "Let a lifecycle rule expire old versions, and upload no wheel that is being fixed.",
+            "Let a lifecycle rule expire old versions, and do not upload a wheel while it is "
+            "being fixed.",
         )
     return "The bucket keeps no old versions."
 
@@ -147,8 +149,8 @@ def reads_through(mirror: Store, written: list[Place]) -> str:
         raise Concern(
             f"{mirror.name.upper()} reads through to the primary, which a run copes with. But it "
             "also answers for the backups and run records, so its public host may serve them.",
-            'Keep them in a bucket that it can\'t read: --backup-bucket, or "backups" in the '
-            "site file.",
+            "Keep the backups in a bucket that the mirror can't read: set --backup-bucket, or "
+            '"backups" in the site file.',
         )
     if answered:
         return "It reads through to the primary, but not to the backups. A run copes with that."

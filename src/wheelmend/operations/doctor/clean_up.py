@@ -38,14 +38,16 @@ class CleanUp:
         if self._error:
             raise WheelmendError(
                 f"Left behind: {', '.join(self._left)}. {self._error.cause}",
-                "No indexer takes these up. Once that is mended, the next doctor removes them.",
+                "No indexer will list these files. Once that error is fixed, the next `wheelmend "
+                "doctor` removes them.",
             )
         if keeps_versions:
             self._delete_versions()
         if self._busy:
             raise Concern(
                 "Another doctor is at work, or was killed a moment ago, so its files were kept.",
-                f"A doctor that starts {names.ABANDONED_AFTER} s after it removes them.",
+                f"To remove them, run `wheelmend doctor` again at least {names.ABANDONED_AFTER} s "
+                "after that one began.",
             )
         swept = len(self._stems) > 1
         return "The files of an earlier doctor were removed." if swept else "Nothing is left."

@@ -95,7 +95,9 @@ def follow_examples(site: Site, examples: list[Example], results: Results) -> No
     """Goes from each page to its wheel at the public URL, as an installer would."""
     if not site.public_url:
         cause = "There is no public URL, so a run can't check what users get."
-        results.add_error("public-url", Concern(cause, 'Give --public-url, or "public-url".'))
+        results.add_error(
+            "public-url", Concern(cause, 'Give --public-url, or "public-url" in the site file.')
+        )
         return
     if not examples:
         for name in ("public-url", "cache-lifetime"):

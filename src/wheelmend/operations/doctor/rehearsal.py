@@ -20,8 +20,8 @@ from wheelmend.store.folder import Folder
 
 _Probes = dict[str, Callable[[Place], str]]
 _PASS_BY_NAME = (
-    "A called workflow gets only the secrets that its caller passes by name, and an environment's "
-    "only if that is its input `environment`."
+    "A called workflow gets only the secrets that its caller passes by name, and gets an "
+    "environment's secrets only if its input `environment` names that environment."
 )
 
 

@@ -57,7 +57,7 @@ _STAKES = {
     "part-checksum": "A part that is damaged on its way could go live.",
     "copied-part-etag": "A run can't stage a large wheel.",
     "plus-in-key": "A wheel with a local version, such as 1.0+cpu, can't be fixed.",
-    "checksum": "The indexer crashes on a sidecar that has none.",
+    "checksum": "The indexer crashes on a sidecar for which the store keeps no SHA-256.",
     "access": "A fixed wheel can't be given the access that the original has.",
     "tags": "A wheel that has tags can't be fixed.",
     "versioning": "",

@@ -118,7 +118,8 @@ def _may_be_left(place: Place) -> Concern:
     return Concern(
         "The store did not answer in time, so files or uploads may be left at "
         f"{place.label}{place.stem}*.",
-        f"A doctor that starts {names.ABANDONED_AFTER} s after this one removes them.",
+        f"To remove them, run `wheelmend doctor` again at least {names.ABANDONED_AFTER} s after "
+        "this one began.",
     )
 
 

@@ -15,7 +15,10 @@ from wheelmend.store.base import MissingError, Pending, Revision
 from wheelmend.store.traits import CHECKSUM_KEY, Traits
 
 _WRONG_ETAG = f'"{"0" * 32}"'
-_USE_ANOTHER = "Use a server that honours conditions, or see that only one program writes at once."
+_USE_ANOTHER = (
+    "Use a server that honours If-Match and If-None-Match, or make sure that only one program "
+    "writes at once."
+)
 
 
 def listing(place: Place) -> str:
@@ -50,7 +53,7 @@ def read(place: Place) -> str:
     if place.store.open(place.head(place.key(FIRST))).read(8, 24) != place.data[8:24]:
         raise StoreError(
             f"A range of a file in {place.label} came back with other bytes than were written.",
-            "Check what stands between wheelmend and the store.",
+            "Check any proxy or cache between wheelmend and the store.",
         )
     if (wheel := place.wheel) and wheel.size:  # It may have another owner, or another key.
         place.store.open(wheel).read(wheel.size - 1, wheel.size)
@@ -142,7 +145,7 @@ def conditional_delete(place: Place) -> str:
     if not _is_refused(lambda: place.store.delete(replace(there, etag=_WRONG_ETAG))):
         raise Concern(
             f"A file in {place.label} was deleted although its If-Match did not hold.",
-            "Let no one upload a wheel while it is being removed.",
+            "Make sure that no one uploads a wheel while it is being removed.",
         )
     return "A deletion with a wrong condition is refused."
 
@@ -168,6 +171,6 @@ def owner(place: Place) -> str:
     if not wanted.items() <= place.head(place.put("owner", b"", None, **wanted)).traits.items():
         raise Concern(
             f"A file in {place.label} could not be given the owner and the group of the wheels.",
-            "Run wheelmend as their owner, or see that the web server can read them anyway.",
+            "Run wheelmend as their owner, or make sure that the web server can read them anyway.",
         )
     return "A new file can be given the owner and the group of the wheels."
