@@ -10,7 +10,7 @@ from wheelmend.wheel.record import Record
 
 
 class Deferred(Protocol):
-    """Content that is too costly to make for a plan."""
+    """A member's new content, made only when it is needed, since a plan can do without it."""
 
     def chunks(self) -> Iterator[bytes]: ...
 
@@ -57,7 +57,10 @@ class RenameWheel(Struct, frozen=True):
 
 
 class Rebuild(Struct, frozen=True):
-    """Splices even if no member changes. `record` names members as the input does."""
+    """Has the wheel rewritten even if no member changes.
+
+    `record` names the members as the input does.
+    """
 
     record: Record | None = None
 

@@ -24,11 +24,11 @@ class Declaration(NamedTuple):
 
     @property
     def target(self) -> re.Match[str] | None:
-        """With the groups `module` and `attr`."""
+        """The value parsed into the groups `module` and `attr`; None if it is malformed."""
         return EntryPoint.pattern.match(" ".join(self.value.split()))
 
     def described(self, fault: str) -> str:
-        """A clause that follows the file's name."""
+        """Describes the line and its fault, in words that follow the file's name."""
         return f"has {self.name} = {self.value} in [{self.group}], {fault}"
 
     def malformed(self) -> str | None:
@@ -48,7 +48,7 @@ class Declaration(NamedTuple):
 
 
 def parse_entry_points(data: bytes) -> list[Declaration]:
-    """Raises ValueError where an installer could not read the file either."""
+    """Parses entry_points.txt. Raises ValueError if an installer could not read it either."""
     limits.require_within(MAX_FILE, len(data), "The size of entry_points.txt")
     # configparser would take an indented line for a continuation, and quadratic time over faults.
     declarations, group = [], None

@@ -14,7 +14,11 @@ _STEP = 8 * MIB
 
 
 class HeadStart(ExitStack):
-    """A SHA-256 that skips work: until it is copied or read, it must be fed the source's bytes."""
+    """A SHA-256 of the source file, computed ahead in the background.
+
+    Until it is copied or read, it must be fed exactly the source's bytes, since it skips those that
+    it has already hashed.
+    """
 
     def __init__(self, source: Source, lead: int = _LEAD, step: int = _STEP) -> None:
         super().__init__()

@@ -59,12 +59,12 @@ class MetadataFields(Struct, frozen=True):
         return replace(self, fields=tuple(kept))
 
     def with_added(self, name: str, values: Iterable[str]) -> Self:
-        """After the last field of that name, or else after all others."""
+        """A copy with these values added after the last field of that name, or at the end."""
         places = self._places(name)
         return self._inserted(places[-1] + 1 if places else len(self.fields), name, values)
 
     def with_values(self, name: str, values: Iterable[str]) -> Self:
-        """In place of the fields of that name."""
+        """A copy in which these values replace all fields of that name."""
         values = list(values)
         if values == self.values(name):
             return self

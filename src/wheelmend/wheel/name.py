@@ -14,7 +14,7 @@ from wheelmend.errors import UsageError
 
 @dataclass(frozen=True)
 class WheelName:
-    """The fields as they are spelled, so that `str` gives the same name back."""
+    """The parts of a wheel's file name, spelled as they were, so that `str` gives it back."""
 
     distribution: str
     version: str
@@ -73,7 +73,7 @@ class WheelName:
 
     @property
     def build_order(self) -> tuple[int, str]:
-        """Of two wheels that differ only in their build tag, installers take the greater."""
+        """A sort key for the build tag. Among otherwise equal wheels, the greatest wins."""
         match = re.fullmatch(r"(\d+)(.*)", self.build)
         return (int(match[1]), match[2]) if match else (-1, "")
 

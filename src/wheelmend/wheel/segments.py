@@ -13,7 +13,7 @@ from wheelmend.wheel.source import Source
 
 
 class Spool:
-    """New bytes: in memory while they are few, else in a nameless file."""
+    """Holds new bytes: in memory while they are few, and then in a temporary file."""
 
     _IN_MEMORY = 16 * MIB
 

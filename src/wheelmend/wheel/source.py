@@ -33,7 +33,7 @@ class Source(Protocol):
     def read(self, start: int, stop: int) -> bytes: ...
 
     def stream(self, start: int, stop: int) -> Iterator[bytes]:
-        """The same bytes as `read`, in chunks of at most a few megabytes."""
+        """Yields the same bytes as `read`, in chunks of at most a few megabytes."""
 
 
 class LocalFile:
@@ -54,6 +54,7 @@ class LocalFile:
         return status.st_size, status.st_ctime_ns  # `cp -p` puts mtime back, but not ctime.
 
     def read(self, start: int, stop: int) -> bytes:
+        """Reads a range. Raises ConflictError if the file has changed since it was opened."""
         data = os.pread(self._descriptor, stop - start, start)
         if self._stamp() != self._opened_as:
             raise ConflictError(

@@ -33,7 +33,10 @@ def splice(
     reporter: Reporter = SILENT,
     head_start: HeadStart | None = None,
 ) -> Spliced:
-    """Hands the new file to each sink, in order. A wheel without edits comes out as it went in."""
+    """Writes the edited wheel to each sink, copying unchanged members still compressed.
+
+    A wheel without edits comes out exactly as it went in.
+    """
     archive = wheel.archive
     if not wheel.edited:
         return verbatim(archive.source, sinks, reporter, head_start)
@@ -70,7 +73,10 @@ def describe_mended(faults: Iterable[Fault]) -> tuple[str, ...]:
 
 
 def structure_faults(archive: Archive) -> list[Fault]:
-    """All that a splice would mend. Reads the whole file once, and inflates nothing."""
+    """Lists the ZIP faults that a splice would mend.
+
+    It reads the whole file once, and inflates nothing.
+    """
     faults = list(archive.directory_faults)
     with Tape(archive.source, (), lambda _: None) as tape:
         for _ in _walk(archive, tape, faults):

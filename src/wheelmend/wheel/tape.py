@@ -40,7 +40,10 @@ class _Lane:
 
 
 class Tape(ExitStack):
-    """Calls must move forward: each starts no earlier than the last `peek` or kept range's end."""
+    """Builds the new file from ranges of the old one and new bytes, and hashes both files.
+
+    Calls must move forward: each starts no earlier than the last `peek` or kept range's end.
+    """
 
     def __init__(
         self,

@@ -7,6 +7,6 @@ TOP_LEVEL = "none"
 
 
 def variant_as_typed(word: str) -> str:
-    """In lower case. A bare number is a ROCm version, as in `--rocm 7.2`."""
+    """Normalizes a typed variant. A bare number is a ROCm version, as in `--rocm 7.2`."""
     variant = word.lower().strip("/")
     return f"rocm{variant}" if re.fullmatch(r"\d+(\.[\d*]+)+", variant) else variant

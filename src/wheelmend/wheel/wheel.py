@@ -80,7 +80,7 @@ class Wheel:
                 )
 
     def require_plain_names(self) -> None:
-        """Raises BadWheelError if a splice would settle a doubtful name, without a repair."""
+        """Raises BadWheelError if a member has an ambiguous name, and no repair was asked for."""
         faults = self.archive.directory_faults
         problems = [f"spells {path} with a backslash" for kind, path in faults if kind == BACKSLASH]
         problems += [f"holds {path} twice" for path in sorted(self.archive.contested)]
@@ -118,7 +118,7 @@ class Wheel:
         )
 
     def size_and_crc(self, path: str) -> tuple[int, int] | None:
-        """Without reading anything; None for deferred content."""
+        """A member's size and CRC, without reading it. None if its content is not made yet."""
         content = self.entries[path].content
         if isinstance(content, ZipInfo):
             return content.file_size, content.CRC
@@ -177,7 +177,7 @@ class Wheel:
         return self.read(f"{self.dist_info}/METADATA", against_record=False)
 
     def checked(self, member: ZipInfo) -> Iterator[bytes]:
-        """The content of a member of the input, held to its RECORD row."""
+        """Yields the content of a member of the input, and checks it against its RECORD row."""
         where = f"{member.filename} in {self.archive.source.label}"
         row = self.record.rows.get(member.filename)
         algorithm, _, expected = row.hash.partition("=") if row else ("", "", "")
