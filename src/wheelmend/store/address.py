@@ -39,7 +39,7 @@ class BucketAddress:
 
     @property
     def lacks_all_secrets(self) -> bool:
-        """An unset secret reaches a workflow as an empty string."""
+        """Whether none of its variables is set. Empty counts as unset, as in a workflow."""
         names = (*self.secrets, f"{self.credentials}_ENDPOINT_URL")
         return bool(self.secrets) and not any(os.environ.get(name, "").strip() for name in names)
 
@@ -47,7 +47,7 @@ class BucketAddress:
         return os.environ.get(f"{self.credentials}_{name}", "").strip()
 
     def client_arguments(self) -> dict[str, Any]:
-        """For boto3. Raises AccessError if a variable is missing."""
+        """The arguments for a boto3 client. Raises AccessError if a variable is missing."""
         region = self.region or ("auto" if self.vendor == "r2" else None)
         arguments = {"endpoint_url": self.endpoint or None, "region_name": region}
         if not self.credentials:

@@ -55,6 +55,7 @@ class Revision(Struct, frozen=True):
 
 
 def etag_of(revision: Revision | None) -> str | None:
+    """The file's ETag, or None if there is no file."""
     return revision.etag if revision else None
 
 
@@ -116,14 +117,17 @@ class Store(ABC):
 
     @abstractmethod
     def head(self, key: str) -> Revision | None:
-        """The file that this store itself holds, never one that it would fetch from another."""
+        """Looks up a file that this store itself holds, not one it would fetch from another."""
 
     @abstractmethod
     def get(self, key: str) -> Document | None:
-        """Like `head`, with the bytes. For small files."""
+        """Like `head`, but also reads the bytes. It is meant for small files."""
 
     def head_as_served(self, key: str) -> Revision | None:
-        """One plain request, which a mirror may answer from the primary. For a key just listed."""
+        """Looks up a file with one plain request, which a mirror may answer from the primary.
+
+        Use it for a key that was just listed.
+        """
         return self.head(key)
 
     def get_as_served(self, key: str) -> Document | None:
@@ -140,11 +144,14 @@ class Store(ABC):
 
     @abstractmethod
     def put(self, key: str, data: bytes, traits: Traits, replacing: Revision | None) -> None:
-        """Raises ConflictError or MissingError unless the key holds `replacing`, or nothing."""
+        """Writes a small file, if the key still holds `replacing` (or nothing, for None).
+
+        Raises ConflictError or MissingError otherwise.
+        """
 
     @abstractmethod
     def delete(self, revision: Revision) -> None:
-        """A file that is already gone is no error."""
+        """Deletes a file. It is no error if the file is already gone."""
 
     @abstractmethod
     def prepare(self, key: str, traits: Traits) -> Pending:
@@ -163,11 +170,15 @@ class Store(ABC):
         donor: Revision | None,
         reporter: Reporter,
     ) -> Pending:
-        """`donor` is a file here that probably holds the old bytes. A wrong one only costs time."""
+        """Fills a pending file with a new wheel.
+
+        `donor` is a file of this store that probably holds the old bytes, so that unchanged parts
+        can be copied from it. A wrong donor only costs time.
+        """
 
     @abstractmethod
     def is_ready(self, pending: Pending) -> bool:
-        """False once a filled file has expired, or has been published or discarded."""
+        """Whether a filled file can still be published: not expired, published or discarded."""
 
     @abstractmethod
     def publish(self, pending: Pending, replacing: Revision | None) -> None:
@@ -175,11 +186,11 @@ class Store(ABC):
 
     @abstractmethod
     def discard(self, pending: Pending) -> None:
-        """A pending file that is already gone is no error."""
+        """Drops a pending file. It is no error if the file is already gone."""
 
     @abstractmethod
     def default_access(self) -> Traits:
-        """Who may read a new file that has no neighbour to take that from."""
+        """Who may read a new file, if there is no file beside it to copy that from."""
 
     def send_part(self, pending: Pending, index: int, body: bytes, md5: bytes) -> str:
         """Where `features.parts`: adds one part to a pending file, and returns the part's ETag."""

@@ -28,7 +28,7 @@ class _Answer(msgspec.Struct):
 
 
 class Cloudflare(Cdn):
-    """Its API has no status to wait for: a purge that it accepts takes effect at once."""
+    """Purges URLs from a Cloudflare zone. A purge that is accepted needs no waiting for."""
 
     def __init__(self, zone: str, origins: Sequence[str], endpoint: str, credentials: str) -> None:
         super().__init__(f"Cloudflare zone {zone}", origins)

@@ -19,7 +19,7 @@ _BUSY = ("TooManyInvalidationsInProgress", "Throttling")
 
 
 class CloudFront(Cdn):
-    """Uses boto3's own credentials."""
+    """Purges URLs from a CloudFront distribution, with boto3's own credentials."""
 
     def __init__(self, distribution: str, origins: Sequence[str], endpoint: str) -> None:
         super().__init__(f"CloudFront {distribution}", origins)

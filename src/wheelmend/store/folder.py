@@ -55,7 +55,10 @@ def _etag(status: os.stat_result) -> str:
 
 
 class Folder(Store):
-    """A pending file lies in the vault, and is renamed into place under a lock."""
+    """A store that is a folder on this machine.
+
+    A pending file lies in the vault, and is renamed into place under a lock.
+    """
 
     features = Features()
 

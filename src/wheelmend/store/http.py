@@ -128,7 +128,10 @@ def _odd_answer(url: str, asked: str, response: requests.Response) -> StoreError
 
 
 def headers_of(url: str) -> Mapping[str, str]:
-    """By a HEAD, which leaves the file in no cache. Raises NoMatchError if it is absent."""
+    """Gets a URL's headers with a HEAD, which puts the file in no cache.
+
+    Raises NoMatchError if the file is absent.
+    """
     with _get(url, method="HEAD") as response:
         return response.headers
 

@@ -36,6 +36,7 @@ class PartDigests:
                 self.flush()
 
     def flush(self) -> None:
+        """Hands the bytes that are left to the receivers, as the last part."""
         if self._pieces:
             part, self._pieces = b"".join(self._pieces), []
             for receiver in self._receivers:

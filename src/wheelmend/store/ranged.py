@@ -22,6 +22,8 @@ class BrokenReadError(Exception):
 
 
 class RangedSource(ABC):
+    """A remote file that is read by range. A subclass makes the requests."""
+
     label: str
     size: int
     ranges_ahead = RANGES_AHEAD

@@ -49,7 +49,7 @@ def _condition(replacing: Revision | None) -> dict[str, Any]:
 
 
 class Bucket(Store):
-    """A pending file is an open multipart upload on the file's own key."""
+    """A store in an S3 bucket. A pending file is an open multipart upload on its own key."""
 
     def __init__(
         self, address: BucketAddress, vault: "BucketAddress | Bucket", *, is_mirror: bool
@@ -77,7 +77,7 @@ class Bucket(Store):
         return f"{self.name}://{self.address.bucket}/{self.address.prefix}{key}"
 
     def explained(self, key: str) -> AbstractContextManager[None]:
-        """Wraps a call of `client` about this key."""
+        """Wraps a call of `client` about this key, so that a failure becomes a clear error."""
         return explained(self.address, self.url(key))
 
     def object(self, key: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ _GRANT_ARGUMENTS = {
 
 
 def traits_of_acl(acl: Any) -> Traits:
-    """`acl` is the answer to GetObjectAcl."""
+    """Turns the answer to GetObjectAcl into the traits that give a new file the same ACL."""
     grants = []
     for grant in acl["Grants"]:
         grantee = grant["Grantee"]

@@ -32,7 +32,7 @@ def is_versioned(bucket: Bucket, key: str) -> bool:
 
 
 def versions(bucket: Bucket, prefix: str) -> list[StoredVersion]:
-    """Those of all keys that start with `prefix`."""
+    """Lists the versions and delete markers of all keys that start with `prefix`."""
     root = bucket.address.prefix
     pages = bucket.client.get_paginator("list_object_versions").paginate(
         Bucket=bucket.address.bucket, Prefix=root + prefix
@@ -46,7 +46,7 @@ def versions(bucket: Bucket, prefix: str) -> list[StoredVersion]:
 
 
 def delete_version(bucket: Bucket, version: StoredVersion) -> None:
-    """Deletes it for good."""
+    """Deletes one version of a file for good."""
     with bucket.explained(version.key):
         bucket.client.delete_object(**bucket.object(version.key), VersionId=version.id)
 

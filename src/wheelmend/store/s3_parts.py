@@ -69,9 +69,10 @@ def fill_with_wheel(
     donor: Revision | None,
     reporter: Reporter,
 ) -> Pending:
-    """A part copied from `donor` counts only if its ETag is the MD5 that we computed.
+    """Fills an upload with a new wheel, copying unchanged parts from `donor`.
 
-    Any other part is sent with that MD5, which the store checks.
+    A copied part counts only if its ETag is the MD5 that we computed. Any other part is sent with
+    that MD5, which the store checks.
     """
 
     def copied(index: int, span: range) -> str | None:
