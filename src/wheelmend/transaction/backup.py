@@ -16,7 +16,7 @@ _LONGEST_NAME = 250  # A file system allows 255 bytes.
 
 
 def backup_folder(run: Run) -> str:
-    """In each store's vault."""
+    """The folder that holds a run's backups, in the vault of each store."""
     return f"backups/{run.id}/"
 
 
@@ -77,7 +77,10 @@ def require_faithful(
     backup_sha256: str,
     accepted: Iterable[str],
 ) -> None:
-    """Holds the primary's backup to the published hash, and tells which of the two is wrong."""
+    """Checks the primary's backup against the published hash.
+
+    If they differ, the error says which of the two is wrong.
+    """
     if backup_sha256 == published:
         return
     primary, url = site.primary, site.primary.url(live.key)

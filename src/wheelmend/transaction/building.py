@@ -42,7 +42,7 @@ class NewWheel:
 
 @dataclass(frozen=True)
 class Prepared:
-    """The primary's live wheel is backed up, and the new one is hashed."""
+    """The result of backing up the primary's live wheel and hashing the new one."""
 
     backup: Revision | None
     live_sha256: str | None
@@ -62,7 +62,7 @@ class Builder:
         """By store: the uploads that get a copied wheel's parts while it is hashed."""
 
     def prepare(self, live: Revision | None) -> Prepared:
-        """`live` is what the primary holds at the key."""
+        """Makes any backup, and builds the new wheel. `live` is what the primary holds now."""
         change, content = self._change, self._change.content
         if live and not change.writes_primary:  # Only mirrors will be written.
             new = self._build_checked(live)
@@ -94,7 +94,7 @@ class Builder:
         return wheel, self._patch(wheel, self._change)
 
     def build(self, source: Revision | None) -> NewWheel:
-        """Reads the source once."""
+        """Builds and hashes the new wheel, reading the source once."""
         digests, reporter = (
             PartDigests([each.send for each in self.streams.values()]),
             self._site.reporter,

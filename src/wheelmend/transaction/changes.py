@@ -148,7 +148,7 @@ class Change(Struct, frozen=True):
 
     @property
     def keys_to_write(self) -> tuple[str, ...]:
-        """All that it may write. Its sidecar and its pages are left alone if they are right."""
+        """Every key that this change may write. A sidecar or page that is right is left alone."""
         if not self.needs_run:
             return ()
         files: tuple[str, ...] = (self.key, self.location.sidecar_key) if self.needs_staging else ()
@@ -171,7 +171,7 @@ class Change(Struct, frozen=True):
 
     @property
     def gist(self) -> tuple[object, ...]:
-        """Two plans that agree in this can share what is staged."""
+        """What decides the change's result. Two plans that agree in it can share staged files."""
         corrupt = {name for name, state in self.mirrors.items() if state == MirrorState.CORRUPT}
         work = (
             (self.content, self.needs_staging, corrupt, self.index_before) if self.needs_run else ()
@@ -180,5 +180,5 @@ class Change(Struct, frozen=True):
 
 
 def keys_to_write(changes: Iterable[Change]) -> frozenset[str]:
-    """All that these changes may write."""
+    """Every key that these changes may write."""
     return frozenset(key for change in changes for key in change.keys_to_write)

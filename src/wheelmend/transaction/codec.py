@@ -17,6 +17,7 @@ class RecordError(StoreError):
 
 
 def unreadable(where: str, detail: str) -> RecordError:
+    """The error for a record that is damaged."""
     return RecordError(
         f"{where} is not a readable record ({detail}).",
         "Restore it from the store's version history or another copy, if there is one; "
@@ -29,6 +30,7 @@ class _Versioned(msgspec.Struct):
 
 
 def encode(record: Run | Receipt | PendingNote) -> bytes:
+    """Turns a record into JSON, with the number of the current format."""
     document = {"format": FORMAT, **msgspec.to_builtins(record)}
     return msgspec.json.format(msgspec.json.encode(document), indent=1)
 
@@ -39,7 +41,10 @@ def decode(
     where: str,
     folders_in: Callable[[str], list[str]] = lambda _: [],
 ) -> Record:
-    """Reads any format. `folders_in` lists the primary, which some runs of format 1 need."""
+    """Reads a record of any format.
+
+    `folders_in` lists the primary's folders, which some runs of format 1 need.
+    """
     try:
         version = msgspec.json.decode(data, type=_Versioned).format
         if version > FORMAT:

@@ -126,7 +126,10 @@ def _finish(ledger: Ledger, run: Run) -> Run:
 
 
 def mark_undone(ledger: Ledger, run_id: str | None, keys: set[str]) -> None:
-    """Undoing a rollback brings back the run that it undid, and so on down the chain."""
+    """Records that a run was rolled back.
+
+    Undoing a rollback brings back the run that it undid, and so on down the chain.
+    """
     is_undone, seen = True, set()
     while run_id and run_id not in seen and (run := ledger.find(run_id)):
         ledger.update(run, partial(_with_restored, keys, is_undone))

@@ -28,13 +28,17 @@ _IN_VAULT = re.compile(r"backups/\d{8}T[\d.]+Z-\w+/[^/]+\.bak\Z")
 
 
 def fingerprint(selection: Selection, recipes: list[list[str]], build_tag: str, stores: int) -> str:
-    """How the ids of its runs end. Each recipe is its text, then its files' hashes."""
+    """The end of the id that format 1 gave a run.
+
+    A recipe counts as its text, followed by the hashes of its files.
+    """
     variants = sorted(set(map(variant_as_typed, selection.variants)))
     chosen = (selection.package, selection.version, variants, selection.pythons, selection.channel)
     return _hashed((*chosen, selection.wheel), recipes, build_tag, stores)
 
 
 def rollback_fingerprint(run_id: str, keys: list[str]) -> str:
+    """The end of the id that format 1 gave a rollback of these keys."""
     return _hashed("rollback", run_id, keys)
 
 

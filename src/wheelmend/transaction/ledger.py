@@ -63,7 +63,7 @@ class Ledger:
         return {each.name: self._where(each) for each in self.site.settings if each.name in reached}
 
     def ids(self) -> list[str]:
-        """Newest first."""
+        """The ids of all recorded runs, newest first."""
         names = (folder.split("/")[-2] for folder in self._vault.listing("runs/").groups)
         return sorted(filter(_RUN_ID.fullmatch, names), reverse=True)
 
@@ -72,14 +72,14 @@ class Ledger:
         return found[0] if found else None
 
     def as_it_is_now(self, run: Run) -> Run | None:
-        """Staging asks at each wheel, so a record that has not changed is not read again."""
+        """The run's current record. It is read again only if it has changed."""
         key, last = f"runs/{run.id}/run.json", self._last_read
         if not (last and last[1].key == key and etag_of(self._vault.head(key)) == last[1].etag):
             last = self._last_read = self._read(Run, key)
         return last[0] if last else None
 
     def named(self, name: str) -> Run:
-        """By its id, by a part that no other id has, or as `last`."""
+        """Finds a run by its id, by a part that no other id has, or by the word `last`."""
         part = name.strip().lower()
         whole = part[:20].upper() + part[20:]
         if _RUN_ID.fullmatch(whole):
@@ -108,11 +108,14 @@ class Ledger:
         return run
 
     def load(self, name: str, *, to_publish: bool = False) -> Run:
-        """Also checks that this site has the stores that the run had."""
+        """Finds a run as `named` does, and checks that this command reaches its stores."""
         return self.require_reach(self.named(name), to_publish=to_publish)
 
     def require_reach(self, run: Run, *, to_publish: bool = False) -> Run:
-        """So that no edit of the site file, and no flag, can point a run at another store."""
+        """Raises an error unless this command reaches the very stores that the run had.
+
+        This keeps a flag, or an edit of the site file, from pointing a run at another store.
+        """
         here = self.stores_here()
         may_leave_out = self.site.flags.no_r2 and not (to_publish and run.state.is_open)
         for name, where in run.stores.items():
@@ -129,7 +132,7 @@ class Ledger:
         return run
 
     def newest_run(self, fingerprints: Sequence[str]) -> Run | None:
-        """Of the same command."""
+        """The newest run of the command with these fingerprints, if there is one."""
         same_command = (run_id for run_id in self.ids() if run_id.endswith(tuple(fingerprints)))
         return next((run for run in map(self.find, same_command) if run and self.owns(run)), None)
 
@@ -147,7 +150,7 @@ class Ledger:
         return [r for r in runs if r and r.unpurged and not r.state.is_open and self.owns(r)]
 
     def owns(self, run: Run) -> bool:
-        """Several sites can share one vault, and with it this ledger."""
+        """Whether the run is this site's. Several sites can share one vault, and so a ledger."""
         return run.stores[run.primary] == self._where(self.site.settings[0])
 
     def draft(self, fingerprint: str, changes: Sequence[Change]) -> Run:
@@ -208,7 +211,7 @@ class Ledger:
         return f"runs/{run.id}/receipts/{change.location.variant}/{change.location.filename}.json"
 
     def receipt(self, run: Run, change: Change) -> Receipt | None:
-        """None if the change is not staged, or needs no staging."""
+        """The change's receipt. None if it is not staged, or needs no staging."""
         key = self._receipt_key(run, change)
         found = self._read(Receipt, key) if change.needs_staging else None
         if found and run.primary not in found[0].swaps:

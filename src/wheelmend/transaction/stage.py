@@ -98,6 +98,7 @@ class Stager:
         return receipt
 
     def stage(self) -> None:
+        """Prepares the change in every store of the run, without making anything live."""
         with ExitStack() as stack:
             for mirror in (each for each in self._site.mirrors if each.name in self._run.stores):
                 if stream := self._stream_to(mirror):

@@ -16,7 +16,7 @@ from wheelmend.transaction.stage import Stager
 
 
 class Swapper:
-    """Knows which stores still wait for one change."""
+    """Makes one change live in each store, and keeps track of those that still wait."""
 
     def __init__(
         self, ledger: Ledger, run: Run, change: Change, receipt: Receipt, patch: Patcher
@@ -59,7 +59,10 @@ class Swapper:
         return True
 
     def lost_files(self) -> list[Store]:
-        """Raises ConflictError if a live file has changed. Returns who lost its pending file."""
+        """Returns the stores whose pending file is gone.
+
+        Raises ConflictError if a live file has changed.
+        """
         waiting = [store for store in self.waiting if self._still_waits(store)]
         # Until the primary has let a wheel go, a mirror can pull it in.
         if not (self._primary in waiting and self._receipt.sha256 is None):
@@ -74,7 +77,10 @@ class Swapper:
         return [store for store, file in pending if file and not store.is_ready(file)]
 
     def notice_copies(self, snapshot: Snapshot) -> None:
-        """A download that began before a removal can copy the wheel into a mirror after it."""
+        """Marks the mirrors that hold a removed wheel again, so that it is removed once more.
+
+        A download that began before the removal can copy the wheel into a mirror after it.
+        """
         copies = snapshot.copies.get(self.change.key)
         if copies and self._receipt.sha256 is None and not copies[self._primary.name].wheel:
             holders = (store for store in self._stores if copies[store.name].wheel)

@@ -14,7 +14,10 @@ from wheelmend.transaction.records import Run
 
 
 class Unpurged:
-    """The keys lie in the runs' records or, where there is no run, in a note in the vault."""
+    """Remembers the keys that still have to be purged from a CDN.
+
+    They are kept in the runs' records or, where there is no run, in a note in the vault.
+    """
 
     def __init__(self, ledger: Ledger, runs: Sequence[Run], wheel_keys: Iterable[str]) -> None:
         """The first of `runs` takes any new keys. `wheel_keys` name the note."""
