@@ -16,6 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Gives up a run that is not finished."""
     site = site_options.site_from(args, reporter)
     report = runs.abort(site, args.run, dry_run=args.dry_run)
     return render("Abort, dry run" if args.dry_run else "Aborted", report, site)

@@ -47,6 +47,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Audits the wheels, and saves the suggested recipes if asked to."""
     waivers = options.waivers_from(args)
     site = site_options.site_from(args, reporter)
     # --package takes several values, so it also gets the wheels that follow it.

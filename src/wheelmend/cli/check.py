@@ -52,6 +52,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Checks a channel, and with --fix mends what it can."""
     how = Options(Waivers.as_typed(args.waive), args.rehash, args.overwrite_release)
     for flag in () if args.fix else ("overwrite-release", "cdn-wait", "sidecar-watch"):
         if getattr(args, flag.replace("-", "_")):

@@ -17,6 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Makes a staged run live."""
     site = site_options.site_from(args, reporter)
     what = options.run_from(args) or Repackage(options.request_from(args, site))
     checks = steps.Checks(sidecar_watch=args.sidecar_watch)

@@ -28,6 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Compares two wheels member by member."""
     site = site_options.site_from(args, reporter)
     old, new = _open(site, args, args.old), _open(site, args, args.new)
     comparison = compare(old, new)

@@ -29,6 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Probes the site's stores, and reports what a real run would fail on."""
     site = site_options.site_from(args, reporter)
     names = dict.fromkeys(name.lower() for name in words(args.channel)) or site.channels
     probes = doctor(site, [site.channel(name) for name in names])

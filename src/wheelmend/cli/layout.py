@@ -12,7 +12,7 @@ _WORD = re.compile(r"(?:`[^`\n]{1,200}`|\S)+")  # A quoted command counts as one
 
 
 def wrapped(text: str, width: int, indent: str = "") -> list[str]:
-    """A line that fits is left as it is. `indent` goes before the lines that continue one."""
+    """Breaks text into lines between words. `indent` goes before each continued line."""
     lines = []
     for line in printable(text).split("\n"):
         words = [line] if len(line) <= width else _WORD.findall(line) or [""]
@@ -30,7 +30,11 @@ def _shown(cell: str) -> str:
 
 
 def table_lines(table: Table, width: int) -> list[str]:
-    """Columns if they fit. Otherwise a grid is cut into bands, and a table into paragraphs."""
+    """Lays a table out in columns if they fit.
+
+    Otherwise a grid is cut into bands of columns, and any other table becomes a paragraph for each
+    row.
+    """
     table = table.without_empty_columns()
     rows = [list(map(_shown, row)) for row in (table.columns, *table.rows)]
     if table.is_grid:

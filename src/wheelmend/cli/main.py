@@ -24,11 +24,14 @@ _NOBODY_READS = (errno.EPIPE, errno.ECONNRESET)
 
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser that raises UsageError, where argparse would print and exit."""
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message[0].upper()}{message[1:]}.", f"See `{self.prog} --help`.")
 
 
 def command_parser(command: str) -> argparse.ArgumentParser:
+    """Builds the parser of one command. Only that command's module is imported."""
     summary = COMMANDS[command].summary
     parser = Parser(
         f"wheelmend {command}",
@@ -46,7 +49,7 @@ def command_parser(command: str) -> argparse.ArgumentParser:
 def with_runner(
     parser: argparse.ArgumentParser, command: Callable[[argparse.Namespace, Reporter], Output]
 ) -> argparse.ArgumentParser:
-    """The parsed arguments get an `execute`, which runs the command and honours --verbose."""
+    """Gives the parsed arguments an `execute`, which runs the command and honours --verbose."""
     parser.add_argument("--verbose", action="store_true", help="log each request, with its timing")
 
     def run(args: argparse.Namespace, reporter: Reporter) -> Output:
@@ -101,6 +104,7 @@ def attempt(work: Callable[[], Output], reporter: Reporter) -> Output:
 
 
 def json_of(output: Output) -> dict[str, object]:
+    """What `--json` prints: the result, and the error if there is one."""
     if not (error := output.error):
         return output.data
     details = {"cause": error.cause, "remedy": error.remedy, "exit_status": error.exit_status}
@@ -130,6 +134,7 @@ def _print_result(output: Output, as_json: bool, stdout: ForgivingStream) -> int
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs wheelmend in a terminal, and returns its exit status."""
     words = sys.argv[1:] if argv is None else argv
     with forgiving_output() as stdout:
         reporter = terminal_reporter()

@@ -12,6 +12,7 @@ from wheelmend.site.site import Site
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declares the flags that such commands share."""
     add = parser.add_argument
     add("--dry-run", action="store_true", help="say what would happen; write nothing")
     add("--save", action="store_true", help="only record the run, for `stage` and `commit`")
@@ -21,7 +22,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def carry_out(args: Namespace, site: Site, operation: Operation, title: str) -> Output:
-    """`title` is for a run that went all the way."""
+    """Plans, saves or carries out the operation, as the flags ask.
+
+    `title` heads the result of a run that was carried out.
+    """
     if args.dry_run and args.save:
         raise UsageError(
             "--save writes a record, but --dry-run must write nothing.", "Take one of them out."

@@ -29,7 +29,7 @@ _SETTLED_BY_RUN = (
 
 
 def named(text: str) -> str:
-    """An unset variable in a script must not widen a selection to the whole release."""
+    """Refuses an empty value, so that an unset variable in a script can't widen a selection."""
     if not words([text]):
         raise ArgumentTypeError("it is empty; give a value, or leave the flag out")
     return text
@@ -49,13 +49,17 @@ def _matching(pattern: str, expected: str) -> Callable[[str], str]:
 
 
 def count(text: str) -> int:
+    """Parses a flag's value as a whole number of 0 or more."""
     return int(_matching(r"\d{1,9}", "a whole number of 0 or more")(text))
 
 
 def add_selection(
     parser: ArgumentParser, *, wheel: bool = True, channel: bool = True, default: str = "the site's"
 ) -> None:
-    """Without `wheel`, the command names its wheels itself, and the flags only say where."""
+    """Declares the flags that select wheels.
+
+    Without `wheel`, the command names its wheels itself, and the flags only say where they are.
+    """
     add = parser.add_argument_group("which wheels").add_argument
     add_list = partial(add, type=named, nargs="+", action="extend", default=[])
     # The site has the defaults. Without them here, run_from can tell what was given.
@@ -83,8 +87,9 @@ def add_selection(
 def selections_from(
     args: Namespace, site: Site, *, whole_release: bool = False, whole_channel: bool = False
 ) -> Selections:
-    """With `whole_release`, all variants are the default, and no project or version is.
+    """The selections that the flags stand for.
 
+    With `whole_release`, all variants are the default, and the project and version must be named.
     With `whole_channel`, a project or a version that is left out stands for all.
     """
     variants = ["all"] if whole_release or whole_channel else []
@@ -153,6 +158,7 @@ def _from_file(
 
 
 def add_recipes(parser: ArgumentParser, default: str = "the site's") -> None:
+    """Declares --recipe. `default` is what its help text gives as the default."""
     parser.add_argument(
         "--recipe",
         type=named,
@@ -163,6 +169,7 @@ def add_recipes(parser: ArgumentParser, default: str = "the site's") -> None:
 
 
 def recipes_from(args: Namespace, default: Sequence[str] = ()) -> tuple[Recipe, ...]:
+    """Loads the recipes that --recipe names, or else the `default` ones."""
     names: list[str] = []
     for given in args.recipe:
         is_one_path = user_path(given.strip()).is_file()
@@ -171,6 +178,7 @@ def recipes_from(args: Namespace, default: Sequence[str] = ()) -> tuple[Recipe, 
 
 
 def add_waive(parser: ArgumentParser) -> None:
+    """Declares --waive."""
     parser.add_argument(
         "--waive",
         action="append",
@@ -181,7 +189,7 @@ def add_waive(parser: ArgumentParser) -> None:
 
 
 def waivers_from(args: Namespace) -> "list[Waiver]":
-    """Those of the flag, and those of the recipes."""
+    """The waivers from --waive, together with those in the recipes."""
     from wheelmend.audit.waivers import parse_waivers
 
     waivers = parse_waivers(args.waive, "--waive", AppliesTo())
@@ -192,13 +200,14 @@ def waivers_from(args: Namespace) -> "list[Waiver]":
 
 
 def default_recipes(site: Site) -> list[str]:
+    """The site's default recipes. A path is taken to start at the site file's folder."""
     folder = site.path.parent if site.path else Path()
     names = map(str.strip, site.file.defaults.recipes)
     return [n if n.lower() in builtin_names() else str(folder / user_path(n)) for n in names]
 
 
 def add_request(parser: ArgumentParser) -> None:
-    """All that decides what a run does."""
+    """Declares the flags that say which wheels to fix, and how."""
     add_selection(parser)
     add_recipes(parser)
     add = parser.add_argument
@@ -227,6 +236,7 @@ def add_request(parser: ArgumentParser) -> None:
 
 
 def request_from(args: Namespace, site: Site) -> Request:
+    """The request that the flags stand for. Raises UsageError if there is no recipe."""
     selections = selections_from(args, site)
     if not (recipes := recipes_from(args, default_recipes(site))):
         raise UsageError(
@@ -245,6 +255,7 @@ def request_from(args: Namespace, site: Site) -> Request:
 
 
 def add_verification(parser: ArgumentParser) -> None:
+    """Declares --rehash and --cdn-wait."""
     parser.add_argument(
         "--rehash", action="store_true", help="read the live wheels in full and check their hashes"
     )
@@ -257,6 +268,7 @@ def add_verification(parser: ArgumentParser) -> None:
 
 
 def add_sidecar_watch(parser: ArgumentParser) -> None:
+    """Declares --sidecar-watch."""
     parser.add_argument(
         "--sidecar-watch",
         type=count,
@@ -267,6 +279,7 @@ def add_sidecar_watch(parser: ArgumentParser) -> None:
 
 
 def add_smoke(parser: ArgumentParser) -> None:
+    """Declares --smoke."""
     parser.add_argument(
         "--smoke",
         action="store_true",
@@ -275,13 +288,14 @@ def add_smoke(parser: ArgumentParser) -> None:
 
 
 def add_run(parser: ArgumentParser) -> None:
+    """Declares --run."""
     parser.add_argument(
         "--run", type=str.strip, metavar="RUN", help=f"{RUN_HELP}, in place of a selection"
     )
 
 
 def run_from(args: Namespace, *narrowing: str) -> str:
-    """The run's id, or nothing. Beside one, a selection would be ignored, so it is refused."""
+    """The value of --run, if any. A selection beside it would be ignored, so it is refused."""
     if args.run is None:
         return ""
     if not args.run:  # An unset variable in a script must not select the default release.

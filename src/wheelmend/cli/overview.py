@@ -73,7 +73,7 @@ COMMANDS = {name: command for group in GROUPS.values() for name, command in grou
 
 
 def overview() -> str:
-    """For `wheelmend --help`."""
+    """The list of commands, grouped by job, that `wheelmend --help` shows."""
     lines = ["Fix published wheels in place, provably and reversibly."]
     for job, group in GROUPS.items():
         lines += ["", f"{job}:", *(f"  {name:<11}{each.summary}" for name, each in group.items())]
@@ -81,6 +81,6 @@ def overview() -> str:
 
 
 def examples_of(*names: str) -> str:
-    """For the end of a help text."""
+    """The examples of these commands, for the end of a help text."""
     lines = (f"  wheelmend {line}" for name in names for line in COMMANDS[name].examples)
     return "\n".join(["examples:", *lines])

@@ -18,6 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Says what a fix would change, and with --save records that as a run."""
     site = site_options.site_from(args, reporter)
     return render(
         "Plan", steps.plan(site, Repackage(options.request_from(args, site)), save=args.save), site

@@ -23,6 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Copies a release from one channel to another."""
     if args.waive and not args.audit:
         raise UsageError("--waive has no effect without --audit.", "Add --audit.")
     site = site_options.site_from(args, reporter)

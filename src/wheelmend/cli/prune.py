@@ -24,6 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Deletes the backups of old runs."""
     backups = prune(site_options.site_from(args, reporter), args.older_than, args.dry_run)
     rows = [[each.location, f"{each.size / 1e6:,.1f} MB"] for each in backups]
     blocks: list[Block] = [Table(["backup", "size"], rows)] if rows else []

@@ -18,6 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Makes links and sidecars match the live wheels."""
     site = site_options.site_from(args, reporter)
     subject = options.run_from(args) or options.selections_from(args, site)
     checks = Checks(sidecar_watch=args.sidecar_watch)

@@ -20,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Fixes wheels on the site, or writes fixed copies to --output-dir."""
     site = site_options.site_from(args, reporter)
     request = options.request_from(args, site)
     if args.output_dir is not None:

@@ -19,13 +19,14 @@ _UNPURGED = "The site names no CDN. Once the run is live, purge these URLs from 
 
 
 def undo_command(report: Report, site: Site) -> str | None:
-    """With the flags that reach the same stores. None if there is nothing to undo."""
+    """The command that undoes the run in the same stores. None if there is nothing to undo."""
     if not (report.can_undo and report.run_id):
         return None
     return shlex.join(["wheelmend", "rollback", report.run_id, *site.command_words])
 
 
 def undo_blocks(report: Report, site: Site) -> list[Block]:
+    """Shows the command that undoes the run, if there is one."""
     undo = undo_command(report, site)
     return [Code("To undo this run", undo)] if undo else []
 
@@ -53,6 +54,7 @@ def _diff_blocks(wheels: tuple[WheelResult, ...]) -> list[Block]:
 
 
 def verification_blocks(verification: "Verification") -> list[Block]:
+    """Shows whether the index check passed, and each mismatch if it did not."""
     if not verification.mismatches:
         return [f"Index check passed: {', '.join(verification.checked)} agree."]
     rows = [[mismatch.where, mismatch.problem] for mismatch in verification.mismatches]
@@ -63,6 +65,7 @@ def verification_blocks(verification: "Verification") -> list[Block]:
 
 
 def purge_blocks(purge: "Purge", listed: bool) -> list[Block]:
+    """Shows what was purged from the CDNs, and what is still to be."""
     blocks: list[Block] = [f"Purged {len(purge.purged)} URLs."] if purge.purged else []
     if purge.failures:
         blocks += [*purge.failures, Code("These URLs were not purged", "\n".join(purge.pending))]
@@ -95,7 +98,10 @@ def _failure(report: Report) -> WheelmendError | None:
 
 
 def render(title: str, report: Report, site: Site, operation: str = "repackage") -> Output:
-    """`operation` gives the verbs for a report that belongs to no run."""
+    """Turns a report into a command's output.
+
+    `operation` chooses the verbs if the report belongs to no run.
+    """
     operation = report.operation or operation
     run = f" Run {report.run_id} is {report.state}." if report.run_id else ""
     is_plan = report.state in (None, "planned") and not (report.refreshed or report.verification)

@@ -28,6 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Undoes a run, or some of its wheels."""
     site = site_options.site_from(args, reporter)
     checks = steps.Checks(
         rehash=args.rehash, cdn_wait=args.cdn_wait, sidecar_watch=args.sidecar_watch

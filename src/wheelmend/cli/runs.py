@@ -85,6 +85,7 @@ def _json(run: Run) -> dict[str, Any]:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Lists the recorded runs, or shows one in full."""
     site = site_options.site_from(args, reporter)
     if args.run:
         found, report = one_run(site, args.run)

@@ -16,6 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Shows what the site file says, or prints its schema."""
     if args.schema:
         schema = schema_of(SiteFile, "wheelmend site file")
         return Output("Site file schema", [json.dumps(schema, indent=2)], schema)

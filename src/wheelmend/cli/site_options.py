@@ -74,6 +74,7 @@ _FLAGS: dict[str, tuple[Callable[[str], Any], str, str]] = {
 
 
 def add_site(parser: ArgumentParser) -> None:
+    """Declares the flags that choose the site and its stores."""
     about = "These override the site file.\nEach has a variable, such as WHEELMEND_R2_BUCKET."
     add = parser.add_argument_group("site and stores", about).add_argument
     for flag, (parse, metavar, summary) in _FLAGS.items():
@@ -104,6 +105,7 @@ def _value(args: Namespace, flag: str) -> Any:
 
 
 def site_from(args: Namespace, reporter: Reporter) -> Site:
+    """Loads the site, with the flags and their variables applied over the site file."""
     if args.work_dir:
         args.work_dir.mkdir(parents=True, exist_ok=True)
     values = {flag.replace("-", "_"): _value(args, flag) for flag in _FLAGS}

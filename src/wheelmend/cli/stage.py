@@ -18,6 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Backs up and prepares wheels, without making them live."""
     site = site_options.site_from(args, reporter)
     if run_id := options.run_from(args, "wheel"):
         report = steps.stage(site, run_id, wheels_as_typed(args.wheel), args.smoke)

@@ -30,6 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Tells which recipes the selected wheels still need."""
     recipes = options.recipes_from(args, default=tuple(builtin_names()))
     site = site_options.site_from(args, reporter)
     verdicts = status(site, options.selections_from(args, site), recipes)

@@ -118,22 +118,23 @@ def _label(description: str, width: int) -> str:
 
 
 def terminal_reporter() -> Reporter:
+    """Progress bars if standard error is a terminal, and plain lines otherwise."""
     return BarReporter() if sys.stderr.isatty() else LineReporter()
 
 
 def width_of(file: TextIO) -> int | None:
-    """None for a file or a pipe."""
+    """The terminal's width in columns. None for a file or a pipe."""
     return max(shutil.get_terminal_size().columns, 20) if file.isatty() else None
 
 
 def fitted(text: str, file: TextIO) -> str:
-    """On a terminal, with line breaks between words. In a log, a sentence stays one line."""
+    """Wraps text to the terminal's width. For a log, each sentence stays on one line."""
     width = width_of(file)
     return "\n".join(wrapped(text, width, "  ")) if width else printable(text)
 
 
 def show(output: Output, file: TextIO) -> None:
-    """Tables and code stand apart from the sentences around them."""
+    """Prints a result, with tables and code set apart from the sentences around them."""
     lines: list[str] = []
     for block in output.blocks:
         if isinstance(block, Table):

@@ -22,7 +22,7 @@ class _ToReporter(logging.Handler):
 
 @contextmanager
 def logging_to(reporter: Reporter) -> Iterator[None]:
-    """Each line starts with the seconds since the command began."""
+    """Sends the debug log to the reporter, with the seconds since the command began."""
     logger, handler = logging.getLogger("wheelmend"), _ToReporter(reporter)
     logger.addHandler(handler)
     logger.setLevel(logging.DEBUG)

@@ -23,6 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Checks that the stores, the index and the public URL agree."""
     site = site_options.site_from(args, reporter)
     subject = options.run_from(args) or options.selections_from(args, site)
     checks = Checks(rehash=args.rehash, cdn_wait=args.cdn_wait)

@@ -26,12 +26,15 @@ class Hash(str):
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of text under column headings."""
+
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     is_grid: bool = False
     """Whether the first column names the rows, and all the others are alike."""
 
     def without_empty_columns(self) -> "Table":
+        """The same table, less the columns that are empty in every row."""
         used = [
             i for i in range(len(self.columns)) if not self.rows or any(r[i] for r in self.rows)
         ]
@@ -69,6 +72,8 @@ Block = str | Table | Code | Details
 
 @dataclass(frozen=True)
 class Output:
+    """The result of one command, from which the terminal, JSON and job summary are made."""
+
     title: str
     blocks: Sequence[Block]
     data: dict[str, Any]
@@ -82,7 +87,7 @@ class Output:
 
 
 def printable(text: str) -> str:
-    """With control characters spelled out, so that they can't steer a terminal."""
+    """Spells out the control characters in a text, so that they can't steer a terminal."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)

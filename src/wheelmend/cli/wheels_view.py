@@ -29,13 +29,13 @@ def outcome(wheel: WheelResult, operation: str) -> str:
 
 
 def tally(wheels: Sequence[WheelResult], operation: str) -> str:
-    """Such as `4 fixed, 2 already-fixed`."""
+    """Counts the wheels by outcome, as in `4 fixed, 2 already-fixed`."""
     counts = Counter(outcome(wheel, operation) for wheel in wheels)
     return ", ".join(f"{number} {verb}" for verb, number in counts.items()) or "No wheels"
 
 
 def wheel_blocks(wheels: Sequence[WheelResult], operation: str) -> Iterator[Block]:
-    """One part for each release."""
+    """Shows what became of the wheels, one release after another."""
     releases: dict[tuple[str, str], list[WheelResult]] = {}
     for wheel in wheels:
         name = wheel.location.name

@@ -31,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Yanks or removes wheels, and shows what that means for users."""
     site = site_options.site_from(args, reporter)
     selections = options.selections_from(args, site, whole_release=True)
     operation = Withdraw(selections, args.reason, args.remove, args.overwrite_release)
