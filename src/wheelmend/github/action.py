@@ -136,6 +136,7 @@ def _link_to_run() -> str:
 
 
 def main() -> int:
+    """Runs the action's step, and returns its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # actions-toolkit never flushes.
     with forgiving_output():

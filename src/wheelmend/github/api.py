@@ -17,7 +17,7 @@ _RATE_LIMITED = (403, 429)
 
 
 class ApiError(WheelmendError):
-    """Callers report it as a warning: nothing that wheelmend publishes depends on GitHub."""
+    """A request to GitHub failed. It is only a warning, since publishing never needs GitHub."""
 
 
 class _BoundedRetry(GithubRetry):
@@ -39,7 +39,10 @@ def _token() -> str:
 
 @contextmanager
 def github_api(purpose: str, remedy: str) -> Iterator[Github]:
-    """`purpose` completes "Could not ..."."""
+    """Yields a GitHub client, and turns its failures into ApiError.
+
+    `purpose` completes the sentence "Could not ...".
+    """
     token = _token()
     try:
         with Github(

@@ -22,12 +22,15 @@ _ISSUE = re.compile(
 
 @dataclass(frozen=True)
 class TrackingComment:
+    """A comment on an issue or a pull request, which later steps find by `key` and rewrite."""
+
     repository: str
     number: int
     key: str
 
     @classmethod
     def as_typed(cls, issue: str, key: str) -> Self:
+        """Parses the input comment-on: a number, `owner/repo#number` or a URL."""
         match = _ISSUE.fullmatch(issue)
         repository = match and (match["repository"] or os.environ.get("GITHUB_REPOSITORY"))
         if not (match and repository):
@@ -38,6 +41,7 @@ class TrackingComment:
         return cls(repository, int(match["number"]), key)
 
     def update(self, markdown: str) -> None:
+        """Rewrites the comment, or posts it if there is none yet."""
         marker = marker_for(self.key)
         body = f"{marker}\n{markdown}"
         with github_api(
@@ -54,17 +58,17 @@ class TrackingComment:
 
 
 def marker_for(key: str) -> str:
-    """Quoted, the key can't end the HTML comment that holds it."""
+    """The hidden marker by which a comment is found. The key is quoted, so it can't end it."""
     return f"<!-- wheelmend:{quote(key.lower())[:200] or 'default'} -->"
 
 
 def is_own(author: NamedUser | Organization, login: str | None) -> bool:
-    """Anyone can paste a marker, and could then rewrite what people sign off from."""
+    """Whether we wrote a comment. The marker alone proves nothing, since anyone can paste it."""
     return author.login == login if login else author.type == "Bot"
 
 
 def own_login(client: Github) -> str | None:
-    """None for the token of a workflow or an app, which may not ask and writes as a bot."""
+    """The token's user name. None for a workflow's or an app's token, which writes as a bot."""
     try:
         return client.get_user().login
     except GithubException as error:

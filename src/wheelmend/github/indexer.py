@@ -33,6 +33,7 @@ def _moment(text: str) -> datetime:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declares the command's arguments."""
     parser.add_argument("--committed-at", type=_moment, default=datetime.now(UTC))
     parser.add_argument("--indexer-wait", type=options.count, default=1800)
     options.add_run(parser)
@@ -95,6 +96,7 @@ def _watch_sidecars(args: Namespace, reporter: Reporter, wait: _Wait) -> None:
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
+    """Waits for the indexer's workflow runs that began before the commit to end."""
     wait = _Wait(args.committed_at, args.indexer_wait, reporter)
     if args.run:
         _watch_sidecars(args, reporter, wait)

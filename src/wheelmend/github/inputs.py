@@ -28,6 +28,7 @@ _READ_ONLY = ("plan", "verify", "runs", "audit", "diff", "status", WAIT)
 
 
 def boolean(name: str, default: bool = False) -> bool:
+    """Reads an input that must be true or false. Raises UsageError for any other word."""
     value = core.get_input(name)
     if value.lower() not in ("true", "false", ""):
         raise UsageError(f"The input {name} is {value!r}.", "Set it to true or false.")
@@ -35,6 +36,7 @@ def boolean(name: str, default: bool = False) -> bool:
 
 
 def chosen_command() -> str:
+    """The input `command`. Raises UsageError if it is missing or unknown."""
     command: str = core.get_input("command").lower()
     if command not in ACTION_COMMANDS:
         problem = f"is {command!r}, which is no command" if command else "is missing"
@@ -43,6 +45,7 @@ def chosen_command() -> str:
 
 
 def parser_for(command: str) -> ArgumentParser:
+    """The argument parser of one of the action's commands."""
     if command != WAIT:
         return command_parser(command)
     parser = Parser(WAIT)
@@ -51,6 +54,7 @@ def parser_for(command: str) -> ArgumentParser:
 
 
 def arguments_by_input(parser: ArgumentParser) -> dict[str, Action]:
+    """The parser's arguments, by the name of the input that sets each."""
     named = {
         (action.option_strings or [action.dest])[0].lstrip("-"): action
         for action in parser._actions
@@ -94,6 +98,7 @@ def _require_honoured(command: str, given: list[str], taken: dict[str, Action]) 
 
 
 def arguments(command: str, parser: ArgumentParser) -> list[str]:
+    """Builds the command line from the inputs. Raises UsageError for a wrong or missing one."""
     taken, given = arguments_by_input(parser), _given()
     _require_honoured(command, given, taken)
     flags: list[str] = []

@@ -13,13 +13,14 @@ _LONGEST_TITLE = 256
 
 @dataclass(frozen=True)
 class FindingsIssue:
-    """It is found again by a marker in its text, so people may retitle it."""
+    """The issue for a check's findings. It is found by a marker, so people may retitle it."""
 
     repository: str
     title: str
 
     @classmethod
     def as_typed(cls, title: str, command: str) -> Self:
+        """Reads the input `issue`, which only the command check takes."""
         if command != "check":
             raise UsageError(
                 f"The command {command} does not take the input issue.", "Use comment-on."
@@ -29,7 +30,10 @@ class FindingsIssue:
         return cls(repository, " ".join(title.split())[:_LONGEST_TITLE])
 
     def update(self, markdown: str, *, has_findings: bool) -> None:
-        """Opens, rewrites or closes it. One that is closed stays so; new findings open another."""
+        """Opens, rewrites or closes the issue.
+
+        A closed one is never reopened: new findings get a new issue.
+        """
         marker = marker_for(f"issue {self.title}")
         body = f"{marker}\n{markdown}"
         with github_api(

@@ -30,6 +30,7 @@ def _secrets() -> list[str]:
 
 
 def mask_secrets() -> None:
+    """Tells the runner to hide each secret in the log."""
     # Only a runner swallows the command. In any other log it would print the secret.
     if os.environ.get("GITHUB_ACTIONS") == "true":
         for secret in _secrets():
@@ -37,7 +38,7 @@ def mask_secrets() -> None:
 
 
 def redacted(text: str) -> str:
-    """For what the runner does not mask: a comment, or a file."""
+    """Replaces each secret with ***, for comments and files, which the runner does not mask."""
     for secret in _secrets():
         text = text.replace(secret, "***")
     return text
@@ -50,7 +51,7 @@ def _inert(text: str) -> str:
 
 
 class InertStream(io.StringIO):
-    """In place of standard error, for a library's warnings and for a crash."""
+    """Stands in for standard error, so that a warning or a crash can't act as a command."""
 
     def write(self, text: str) -> int:
         print(_inert(text), end="")
@@ -58,6 +59,8 @@ class InertStream(io.StringIO):
 
 
 class ActionLog(LineReporter):
+    """Reports to the step's log, and keeps a list of the warnings."""
+
     def __init__(self) -> None:
         super().__init__()
         self.warnings: list[str] = []
@@ -79,7 +82,7 @@ class ActionLog(LineReporter):
             core.end_group()  # type: ignore[no-untyped-call]
 
     def annotate(self, annotations: Iterable[Annotation]) -> None:
-        """The first ten of each severity, which is all that GitHub shows."""
+        """Raises the first ten annotations of each severity, which is all that GitHub shows."""
         shown: Counter[str] = Counter()
         for each in annotations:
             shown[each.severity] += 1

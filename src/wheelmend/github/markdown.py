@@ -31,6 +31,7 @@ def _word(match: re.Match[str]) -> str:
 
 
 def escape(text: str) -> str:
+    """Makes text safe to show in Markdown, and cuts it if it is very long."""
     if isinstance(text, Hash) and text.isalnum():
         return f"`{text.short}`"
     text = printable(text).strip()
@@ -78,7 +79,10 @@ def _part(block: Block) -> _Part:
 
 
 def render(title: str, blocks: Sequence[Block], limit: int) -> str:
-    """At most `limit` bytes. The largest blocks give way, so verdict and undo command stay."""
+    """Renders Markdown of at most `limit` bytes.
+
+    The largest blocks are cut first, so that the verdict and the undo command stay.
+    """
     parts = [_Part("", [f"## {escape(title)}\n"]), *map(_part, blocks)]
     share = limit
     while len((page := "\n\n".join(part.within(share) for part in parts)).encode()) > limit:

@@ -43,7 +43,7 @@ def _wheel(wheel: WheelResult) -> dict[str, str | None]:
 
 
 def outputs_of(command: str, output: Output) -> dict[str, str]:
-    """Those of a command that reports on wheels being fixed; none for any other."""
+    """The step's outputs. Empty unless the command reports on wheels of a site."""
     report, site = output.report, output.site
     if not (report and site):
         return {}

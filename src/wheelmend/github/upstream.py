@@ -15,6 +15,8 @@ _UNDOING = re.compile(r'\b(?:Revert|Back out) "')
 
 
 class Presence(StrEnum):
+    """Whether a branch has a pull request's change."""
+
     IN_BRANCH = "in-branch"
     NOT_IN_BRANCH = "not-in-branch"
     REVERTED = "reverted"
@@ -23,6 +25,8 @@ class Presence(StrEnum):
 
 @dataclass(frozen=True)
 class Upstream:
+    """The answer for one pull request and one branch, with the evidence for it."""
+
     pull_request: str
     branch: str
     status: Presence
@@ -31,7 +35,7 @@ class Upstream:
 
 
 def look_up(pull_request: str, branch: str, reporter: Reporter) -> Upstream:
-    """`pull_request` is `owner/repo#123`. A failure of the API is a warning."""
+    """Looks for `owner/repo#123` in the branch. A failure of the API is only a warning."""
     name, _, number = pull_request.partition("#")
     try:
         with github_api(

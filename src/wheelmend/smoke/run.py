@@ -26,7 +26,10 @@ TIME_LIMIT = 60
 def smoke_test(
     wheel: Wheel, recipes: Sequence[Recipe], reporter: Reporter, *, seconds: float = TIME_LIMIT
 ) -> None:
-    """`wheel` is as the fixes leave it, and need not have been spliced."""
+    """Loads the libraries that the recipes name, and raises an error if that fails.
+
+    `wheel` has the fixes applied, and need not have been written yet.
+    """
     members = _named_libraries(wheel, recipes, reporter)
     platforms = set(wheel.name.platform.split("."))
     if sys.platform != "linux" or platforms.isdisjoint({"any", *tags.platform_tags()}):

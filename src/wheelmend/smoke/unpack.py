@@ -30,7 +30,10 @@ class Unpacked:
         self._python_callers: set[str] = set()
 
     def needs_python(self, members: Iterable[str]) -> bool:
-        """By NEEDED alone: a library that a string names may never be loaded."""
+        """Whether these libraries, or any that they need, call into Python.
+
+        Only NEEDED entries count, since a library that a string names may never be loaded.
+        """
         closure = list(members)
         for member in closure:
             closure += [path for path in self._needed.get(member, ()) if path not in closure]
@@ -46,7 +49,7 @@ class Unpacked:
         return [path for path in bundled if path not in self._extracted]
 
     def extract(self, members: Iterable[str]) -> None:
-        """With all that they name, as NEEDED or in a string that dlopen could be given."""
+        """Extracts these members, and each library that they need or could pass to dlopen."""
         wanted = set(members)
         while batch := sorted(wanted - self._extracted):
             size = sum(map(self._size, batch))
