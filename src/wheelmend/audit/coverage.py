@@ -13,7 +13,7 @@ UNREADABLE_WHEEL = "wheels that can't be read"
 
 @dataclass(frozen=True)
 class Coverage:
-    """Of one wheel."""
+    """Which of one wheel's binaries the audit inspected, and which it did not."""
 
     inspected: Counter[Format] = field(default_factory=Counter)
     """The programs and libraries whose imports were followed."""

@@ -21,6 +21,8 @@ Requirements = dict[Hashable, list[Requirement]]
 
 @dataclass(frozen=True)
 class Declared:
+    """A wheel's parsed METADATA and WHEEL, and the requirements in them."""
+
     metadata: MetadataFields | None
     """None where the file is missing or damaged."""
     wheel: MetadataFields | None
@@ -29,6 +31,7 @@ class Declared:
 
 
 def read_declared(wheel: Wheel) -> Declared:
+    """Reads and parses a wheel's METADATA and WHEEL."""
     metadata = _headers(wheel, f"{wheel.dist_info}/METADATA")
     declared = Declared(metadata, _headers(wheel, f"{wheel.dist_info}/WHEEL"), {}, [])
     lines = metadata.values("Requires-Dist") if metadata else []
@@ -53,4 +56,5 @@ def _headers(wheel: Wheel, path: str) -> MetadataFields | None:
 
 
 def value(headers: MetadataFields | None, field: str) -> str:
+    """The first value of a field. Empty if the field or the file is missing."""
     return "".join(headers.values(field)[:1]) if headers else ""

@@ -22,7 +22,7 @@ _PROGRAM_FOLDERS = re.compile(r"(^|/)(s?bin|libexec|scripts)/[^/]+$")
 
 
 def program_modes(subject: Subject) -> Iterator[Finding]:
-    """Finds programs that are installed without leave to run."""
+    """Finds programs that are installed without permission to run."""
     if "Windows" in subject.systems:
         return
     for path, scanned in subject.members.items():

@@ -29,7 +29,7 @@ _CONSEQUENCES = {
 
 
 def record_algorithms(wheel: Wheel) -> dict[str, str]:
-    """By member, where RECORD asks for a usable one."""
+    """The hash algorithm that RECORD names for each member, if it is a usable one."""
     try:
         rows = wheel.record.rows.values()
     except BadWheelError:

@@ -52,7 +52,7 @@ def requirements(subject: Subject) -> Iterator[Finding]:
 
 
 def in_force(lines: list[Requirement], name: WheelName) -> list[Requirement]:
-    """Those that hold with no extra, in some place where the wheel installs."""
+    """The requirements that apply without an extra, somewhere that the wheel installs."""
     environments = list(_environments(name))
     return [line for line in lines if any(_applies(line, each, "") for each in environments)]
 

@@ -84,7 +84,7 @@ class Target:
 
 @dataclass(frozen=True)
 class Entry:
-    """A finding, and whom it is about."""
+    """A finding, and the wheel or release that it is about."""
 
     finding: Finding
     wheel: WheelName

@@ -76,7 +76,7 @@ class Subject:
 
     @cached_property
     def loader(self) -> Loader:
-        """Of the ELF files that the wheel's platform can load."""
+        """Follows the imports of those ELF files that the wheel's platform can load."""
         if self.systems - {"Linux"}:
             return Loader([])
         return Loader(

@@ -78,7 +78,10 @@ def folder_in_dependency(library: str, requirements: Iterable[Requirement]) -> s
 
 
 def host_part_bringing(library: str) -> str | None:
-    """For a library that has to match the host, and that no wheel should therefore bundle."""
+    """The part of the host, such as a driver, that brings this library.
+
+    None unless the library has to match the host, so that no wheel should bundle it.
+    """
     stem = stem_of(library)
     parts = (part for key, part in _LEFT_TO_THE_HOST.items() if re.fullmatch(key, stem))
     return next(parts, None)

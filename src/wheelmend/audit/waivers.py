@@ -15,6 +15,8 @@ from wheelmend.wheel.name import WheelName
 
 @dataclass(frozen=True)
 class Waiver:
+    """Accepts one check's findings, in the members or wheels that match a glob."""
+
     check: Check
     glob: str
     applies_to: AppliesTo
@@ -33,6 +35,7 @@ class Waiver:
 
 
 def parse_waivers(texts: Iterable[str], origin: str, applies_to: AppliesTo) -> list[Waiver]:
+    """Parses each CHECK[:GLOB]. `origin` is what an error calls their source."""
     pairs = split_waivers(texts, origin, Check)
     return [Waiver(Check(check), glob, applies_to) for check, glob in pairs]
 

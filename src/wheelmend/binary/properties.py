@@ -14,7 +14,10 @@ Properties = dict[str, str | None]
 
 
 def properties_of(read: Read, size: int, label: str) -> Properties:
-    """Empty for a file that is no binary. Raises MalformedBinaryError for a damaged one."""
+    """The properties of a binary that `diff` compares.
+
+    Empty for any other file. Raises MalformedBinaryError for a damaged binary.
+    """
     file_format = format_of(read(0, min(size, _START)))
     if file_format == Format.ELF:
         return {"format": file_format, **_of_elf(read_ranges(read, size, label))}

@@ -12,7 +12,7 @@ from wheelmend.wheel.wheel import Wheel
 
 
 def format_of_member(wheel: Wheel, path: str) -> Format | None:
-    """By its first bytes; None if it is no native code."""
+    """A member's binary format, told by its first bytes; None if it is not native code."""
     if wheel.size_and_crc(path) is None:
         return Format.ELF  # Only ELF edits are deferred.
     return format_of(next(wheel.chunks(path), b""))

@@ -32,7 +32,7 @@ class FileDiff(Struct):
 
 @lru_cache(maxsize=8)
 def parse_diff(data: bytes) -> list[FileDiff]:
-    """Raises ValueError, with words that follow the name of the diff."""
+    """Parses a unified diff. Raises ValueError, with words that follow the diff's name."""
     if len(data) > MAX_DIFF:
         raise ValueError(f"is past the limit of {MAX_DIFF // MIB} MiB")
     if b"\0" in data:

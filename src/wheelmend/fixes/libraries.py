@@ -42,7 +42,7 @@ def _queued(wheel: Wheel, path: str) -> PatchedElf:
 
 
 def dynamic_of(wheel: Wheel, path: str) -> Dynamic:
-    """As the edits so far leave it. Extracts nothing."""
+    """A member's ELF headers, as the edits so far leave them. Nothing is extracted."""
     return _queued(wheel, path).after
 
 

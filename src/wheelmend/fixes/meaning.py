@@ -13,7 +13,10 @@ _MIRRORED = {"==": "==", "!=": "!=", "<": ">", ">": "<", "<=": ">=", ">=": "<="}
 
 
 def meaning(text: str) -> Hashable:
-    """A requirement that does not parse can still be matched, by its spelling."""
+    """A value that is equal for requirements that mean the same.
+
+    One that does not parse is compared by its spelling.
+    """
     try:
         requirement = Requirement(text)
     except InvalidRequirement:

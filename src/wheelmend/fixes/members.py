@@ -22,7 +22,7 @@ _OWN_FIX = {
 
 
 def clean_path(text: str, key: str = "path") -> str:
-    """With forward slashes. Raises ValueError, which names `key`, if it leaves the wheel."""
+    """Normalizes a typed path. Raises ValueError, which names `key`, if it leaves the wheel."""
     path = text.strip().replace("\\", "/").removeprefix("./")
     if not is_safe_name(path) or {"", "."} & set(path.removesuffix("/").split("/")):
         raise ValueError(f'"{key}" is {text!r}, not a path inside the wheel such as "torch/lib"')
@@ -50,7 +50,7 @@ def listed(changes: list[str], summary: str) -> list[str]:
 
 
 def matching(wheel: Wheel, pattern: str) -> list[str]:
-    """Folder entries too. A folder's name stands for all that is in it."""
+    """The members that a name, folder or pattern stands for, folder entries included."""
     first, *rest = re.split(r"(\*\*/|\*\*|\*)", clean_path(pattern).removesuffix("/"))
     expression = _between_stars(first)
     for star, text, following in zip_longest(rest[::2], rest[1::2], rest[2::2]):
@@ -77,7 +77,7 @@ def is_pattern(path: str) -> bool:
 
 
 def no_such(wheel: Wheel, pattern: str) -> str:
-    """A slip in a path would otherwise pass for a wheel that needs no fix."""
+    """Says that the wheel lacks a path, and names the nearest one, in case it is a typo."""
     path = clean_path(pattern)
     name = path.rpartition("/")[2].lower()
     folder = path.rpartition("/")[0].lower()

@@ -77,7 +77,7 @@ class Dynamic:
 
     @property
     def search_path(self) -> tuple[str, ...]:
-        """The loader ignores RPATH where there is a RUNPATH."""
+        """The folders that the loader searches: those of RUNPATH if there is one, else RPATH."""
         path = self.rpath if self.runpath is None else self.runpath
         return tuple(path.split(":")) if path else ()
 
@@ -107,7 +107,7 @@ class _Segment(NamedTuple):
 
 
 def architecture_of(platform: str) -> str | None:
-    """Of a Linux platform tag, or of several joined by dots."""
+    """The processor of a Linux platform tag, or of several joined by dots; None if unclear."""
     tags = [tag for tag in platform.split(".") if "linux" in tag]
     found = {name for name in ARCHITECTURES.values() for tag in tags if tag.endswith(f"_{name}")}
     return found.pop() if len(found) == 1 else None
@@ -134,7 +134,10 @@ def read_file(file: BinaryIO, label: str) -> Dynamic:
 
 
 def read_stream(open_chunks: Callable[[], Iterator[bytes]], size: int, label: str) -> Dynamic:
-    """In bounded memory. Stops once it has what it needs, and rarely opens the stream twice."""
+    """Reads the headers from a stream, in bounded memory.
+
+    It stops once it has what it needs, and rarely opens the stream twice.
+    """
     return read_ranges(Rewindable(open_chunks).read, size, label)
 
 

@@ -35,7 +35,7 @@ def _string_table(strings: list[str]) -> tuple[bytes, list[int]]:
 
 
 def forwarder(architecture: str, soname: str, target: str) -> bytes:
-    """`target` is the file name of a library in the same folder."""
+    """Builds a tiny library that only loads `target`, a library in the same folder."""
     strings, (target_at, soname_at, origin_at) = _string_table([target, soname, "$ORIGIN"])
     section_names, names_at = _string_table([name for name, *_ in _SECTIONS])
     # One empty bucket, and one chain for the null symbol.

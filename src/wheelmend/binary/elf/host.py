@@ -28,6 +28,7 @@ class Host:
         return is_musl or library in self.policy.whitelist or bool(_LOADER.fullmatch(library))
 
     def lacks(self, version: Version) -> bool:
+        """Whether such a host may lack this symbol version."""
         family, _, number = version.name.partition("_")
         known = self.policy.symbol_versions.get(family)
         if self.glibc is None or known is None or not self.supplies(version.library):
@@ -52,6 +53,7 @@ def manylinux_hosts(architecture: str) -> list[Host]:
 
 @cache
 def host_for(platform: str, architecture: str) -> Host:
+    """The oldest system that a platform tag promises, on this architecture."""
     tags = platform.split(".")
     known = manylinux_hosts(architecture)
     if promised := [(glibc, tag) for tag in tags if (glibc := _glibc_of(tag))]:

@@ -29,6 +29,8 @@ _PATH_LOCK = threading.Lock()
 
 @dataclass(frozen=True)
 class PatchedElf:
+    """An ELF file with queued edits, which patchelf makes when its bytes are read."""
+
     open_chunks: Callable[[], Iterator[bytes]]
     size: int
     label: str
@@ -60,7 +62,7 @@ class PatchedElf:
         return replace(self, after=after)
 
     def chunks(self) -> Iterator[bytes]:
-        """Each call patches afresh, so that only one member at a time lies on the disk."""
+        """Yields the patched file. Each call patches afresh, to keep one file at a time on disk."""
         patchelf = _find_patchelf()
         folder = self.work_dir or Path(tempfile.gettempdir())
         # Once for the file, and once for what is made of it while the file is still there.

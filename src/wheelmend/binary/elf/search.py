@@ -25,6 +25,7 @@ def bare_name(path: str) -> str:
 
 
 def installed_path(member: str) -> str:
+    """Where an installer puts a member of the wheel."""
     match = re.fullmatch(r"[^/]+\.data/(\w+)/(.+)", member)
     if match and match[1] in _SCHEMES:
         return _normal(f"{_SCHEMES[match[1]]}/{match[2]}")
@@ -36,7 +37,10 @@ def installed_folder(member: str) -> str:
 
 
 def folder_named_by(entry: str, member: str) -> str | None:
-    """For one entry of the member's search path. None unless it starts from the member itself."""
+    """The installed folder that an entry of the member's search path names.
+
+    None unless the entry starts with $ORIGIN.
+    """
     origin = _ORIGIN.match(entry)
     return _normal(installed_folder(member) + entry[origin.end() :]) if origin else None
 

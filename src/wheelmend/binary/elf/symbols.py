@@ -31,6 +31,8 @@ _REVERSED_STEM = re.compile(rb"[\w+.-]*")
 
 
 class Version(NamedTuple):
+    """A symbol version, such as GLIBC_2.28, and the library that has to provide it."""
+
     library: str
     name: str
 
@@ -45,6 +47,8 @@ class Mention(NamedTuple):
 
 @dataclass(frozen=True)
 class Symbols:
+    """The symbols that one ELF file imports and exports."""
+
     imports: dict[str, Version | None]
     """Without the weak ones, which may stay undefined."""
     export_hashes: "array[int]"
@@ -69,7 +73,10 @@ class _Section(NamedTuple):
 
 
 def read_symbols(file: BinaryIO, label: str) -> Symbols | None:
-    """Of a file that `dynamic.read_file` accepts. None if no section holds its symbols."""
+    """Reads the symbols of a file that `dynamic.read_file` accepts.
+
+    None if no section holds them.
+    """
     return _Reader(file, label).symbols()
 
 
