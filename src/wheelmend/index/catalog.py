@@ -44,14 +44,14 @@ class FoundWheel:
 
 
 def wheel_name(key: str) -> WheelName | None:
-    """None for a key that is no wheel's."""
+    """Parses the file name at the end of a key. None if it is not a wheel's."""
     with suppress(UsageError):
         return WheelName.parse(key.rpartition("/")[2]) if key.endswith(".whl") else None
     return None
 
 
 class Catalog(ABC):
-    """Follows links, and also lists the folder where the channel says that wheels lie."""
+    """Finds a site's wheels, by following links and by listing the channel's folders."""
 
     where: str
     """The URL of the root, for messages."""
@@ -80,7 +80,7 @@ class Catalog(ABC):
 
     @abstractmethod
     def lookup(self, location: Location) -> FoundWheel | None:
-        """None if there is no such wheel."""
+        """Finds the wheel at this location. None if there is none."""
 
     def page(self, key: str) -> Page | None:
         """The primary's page. It is read once."""
@@ -95,17 +95,17 @@ class Catalog(ABC):
         return self._pages[key]
 
     def pages(self, keys: list[str]) -> list[Page]:
-        """Those that exist."""
+        """Reads the pages with these keys, and leaves out those that do not exist."""
         return list(filter(None, in_parallel(self.page, keys)))
 
     def own_pages(self, location: Location) -> list[Page]:
-        """Those of the wheel's variant that exist."""
+        """The existing pages that users of the wheel's variant install it from."""
         channel = self.site.channel(location.channel)
         values = placeholders(location.name) | {"folder": location.folder.rstrip("/")}
         return self.pages(channel.own_pages(location.variant, **values))
 
     def variants(self, channel: Channel, project: str, version: Version | None = None) -> list[str]:
-        """All that the channel has, without the top level. Some may have no such wheel."""
+        """The channel's variants, without the top level. Some may have no wheel of the project."""
         values = _values(project, version)
         identity = (channel.name, *values.values())
         with self._reading.setdefault(identity, threading.Lock()):
@@ -120,7 +120,7 @@ class Catalog(ABC):
         )
 
     def projects(self, channel: Channel, variant: str) -> list[str]:
-        """Those that may have a page in this variant."""
+        """The projects that may have a page in this variant."""
         own = [each for each in channel.pages if each.has("variant") and variant != TOP_LEVEL]
         around = filter(
             None, (each.around("project", variant=variant) for each in own or channel.pages)
@@ -133,13 +133,16 @@ class Catalog(ABC):
     def wheels(
         self, channel: Channel, variant: str, project: str, version: Version | None = None
     ) -> list[Location]:
-        """Of a version in its usual spellings, and perhaps of others too; or of all versions."""
+        """The project's wheels in a variant.
+
+        With `version`, it has all that spell that version in a usual way, and may have others too.
+        """
         return self._wheels(channel, variant, project, version, version)
 
     def all_wheels(
         self, channel: Channel, variant: str, project: str, version: Version
     ) -> list[Location]:
-        """Of any version, from the pages and folders that would hold this one."""
+        """The wheels of any version, from the pages and folders that would hold this version."""
         return self._wheels(channel, variant, project, version, None)
 
     def _wheels(
@@ -175,7 +178,7 @@ class Catalog(ABC):
         return own == variant or not has_folders
 
     def links_to(self, location: Location) -> list[tuple[Page, Link]]:
-        """On the wheel's own pages."""
+        """The links to a wheel on its own pages."""
         pages = self.own_pages(location)
         return [(page, link) for page in pages for link in page.links_to(location.key)]
 

@@ -16,8 +16,9 @@ def public_roots(site: Site) -> list[str]:
 
 
 def urls_of(site: Site, keys: Iterable[str]) -> list[str]:
-    """Each key on every host, since a mirror that reads through serves the primary's files too.
+    """Every URL under which a cache may hold these keys.
 
+    Each key counts on every host, since a mirror that reads through serves the primary's files too.
     To a cache, `+` and `%2B` are two files, and so are `torch/` and `torch/index.html`.
     """
     roots = public_roots(site)
@@ -32,7 +33,7 @@ def urls_of(site: Site, keys: Iterable[str]) -> list[str]:
 
 
 def cdns_of(site: Site) -> list[Cdn]:
-    """Those of the site file that serve a host of this command's stores. None connects yet."""
+    """The site file's CDNs that serve one of this command's stores. None is connected yet."""
     roots, found = public_roots(site), []
     for table in site.file.cdns:
         hosts = set(map(host_of, table.hosts or filter(None, [site.public_url])))

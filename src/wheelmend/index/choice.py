@@ -56,7 +56,10 @@ class _System:
 
 
 def choose(wheel: Entry, entries: Iterable[Entry]) -> Choice:
-    """`entries` are those of one page, and may be of any project or version."""
+    """Works out where installers would take this wheel, and where another of `entries`.
+
+    Those are the entries of one page, and may be of any project or version.
+    """
     name = WheelName.parse(wheel.filename)
     files = {wheel.filename: (wheel, name)}
     for entry in entries:

@@ -50,7 +50,10 @@ class Difference:
 
 
 def differences(snapshot: Snapshot, expected: Sequence[Expectation]) -> list[Difference]:
-    """Wheels and sidecars first. A link is judged by the sidecar that is there now."""
+    """Lists how the snapshot differs from what is expected, wheels and sidecars first.
+
+    A link is judged by the sidecar that is there now.
+    """
     files: list[Difference] = []
     pages: list[Difference] = []
     for wheel in expected:

@@ -14,7 +14,7 @@ _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
 
 
 def read_page(key: str, data: bytes, store: str, hosts: Hosts) -> Page:
-    """Raises PageError for a page in any other form."""
+    """Reads a page in HTML or JSON. Raises PageError for any other form."""
     if _BINARY.search(data, 0, 256):
         raise PageError(key, "is compressed, or is not UTF-8 text")
     return (JsonPage if _JSON_START.match(data) else HtmlPage)(key, data, store, hosts)

@@ -47,7 +47,7 @@ def catalog_for_reading(site: Site) -> Catalog:
 def find_wheels(
     site: Site, selections: Selections, *, allow_holes: bool = False
 ) -> list[FoundWheel]:
-    """For a command that only reads wheels. A path or a URL needs no store."""
+    """Finds the selected wheels for a command that only reads. A path or URL needs no store."""
     catalog = cache(lambda: catalog_for_reading(site))
 
     def look(selection: Selection) -> Matches:
@@ -59,7 +59,7 @@ def find_wheels(
 
 
 def live_wheels(site: Site, matches: Matches) -> list[FoundWheel]:
-    """Never empty. A dead link is a warning."""
+    """The matched wheels that exist. A dead link is a warning, or an error if none exists."""
     for location in matches.dead:
         problem = f"The index links to {location.key}, which is not in the store."
         if not matches.wheels:
@@ -87,15 +87,16 @@ def without_outranked(site: Site, wheels: list[FoundWheel]) -> list[FoundWheel]:
 
 
 def wanted_variants(site: Site, selection: Selection) -> list[str]:
-    """As typed, or the site's default ones. Empty for all."""
+    """The variants that were typed, or the site's default ones. Empty means all."""
     typed = list(selection.variants) or words(site.file.defaults.variants)
     return [] if ALL_VARIANTS in map(str.lower, typed) else typed
 
 
 def match(catalog: Catalog, selections: Selections, *, allow_holes: bool = False) -> Matches:
-    """Unless `allow_holes`, each variant × Python that was asked for must exist.
+    """Finds the wheels that the selections stand for.
 
-    A wheel from a path or a URL gets the location where it would be published.
+    Unless `allow_holes`, each variant × Python that was asked for must exist. A wheel from a path
+    or a URL gets the location where it would be published.
     """
 
     def look(selection: Selection) -> Matches:

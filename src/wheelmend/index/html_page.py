@@ -22,7 +22,7 @@ _LOOK_AROUND = 1000
 
 
 class HtmlPage(Page):
-    """A link's position is the offset of its `<a`."""
+    """A project's page in HTML (PEP 503). A link's position is the offset of its `<a`."""
 
     content_type = "text/html"
 

@@ -30,7 +30,7 @@ def _unquoted(attribute: re.Match[bytes]) -> bytes:
 
 
 def values_of(tag: bytes) -> dict[bytes, str]:
-    """By attribute. Raises ValueError for a character reference that can't be read."""
+    """A tag's values by attribute. Raises ValueError for an unreadable character reference."""
     return {
         name: html.unescape(_unquoted(match).decode(errors="replace"))
         for name, match in _attributes(tag).items()
@@ -38,7 +38,7 @@ def values_of(tag: bytes) -> dict[bytes, str]:
 
 
 def entry_of(tag: bytes) -> Entry | None:
-    """None for a tag that links to nothing."""
+    """The entry that an `<a>` tag stands for. None if it links to nothing."""
     try:
         values = values_of(tag)
         url, _, fragment = values[b"href"].strip().partition("#")

@@ -31,7 +31,7 @@ class _Known(msgspec.Struct, rename="kebab"):
 
 
 class JsonPage(Page):
-    """A link's position is its index in `files`."""
+    """A project's page in JSON (PEP 691). A link's position is its index in `files`."""
 
     content_type = "application/vnd.pypi.simple.v1+json"
 

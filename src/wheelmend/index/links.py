@@ -44,6 +44,7 @@ class Hosts:
 
     @classmethod
     def of(cls, site: Site) -> "Hosts":
+        """Collects the URLs that the site file and the flags give for each store."""
         primary = site.settings[0]
         public = list(filter(None, (site.flags.public_url, site.file.public_url)))
         named = [(url, primary.name) for url in public]
@@ -61,7 +62,10 @@ class Hosts:
         return cls(tuple(roots), own_paths, tuple(served_at))
 
     def follow(self, store: str, page_key: str, base: str, url: str) -> Destination | None:
-        """None if the link leaves the site. One with no host stays in the store of its page."""
+        """The file that a link leads to.
+
+        None if it leaves the site. A link with no host stays in the store of its page.
+        """
         # The page is put deep down, so that one `..` too many is not lost at the root.
         above = "/-" * 40
         try:

@@ -65,7 +65,7 @@ class _HtmlList(HtmlPage):
 
 
 def names_on(key: str, data: bytes) -> list[str]:
-    """Normalized. Raises PageError for a page in a form that can't be edited."""
+    """The normalized names on a list page. Raises PageError if the page can't be edited."""
     names = _projects(key, data)[1] if _is_json(data) else dict(_HtmlList(key, data).named)
     return list(map(canonicalize_name, names))
 

@@ -34,7 +34,7 @@ def open_outside(site: Site, path_or_url: str) -> Source:
 
 
 def files_matching(text: str) -> list[str]:
-    """The action has no shell to expand `dist/*.whl`."""
+    """Expands a pattern such as `dist/*.whl`, since the action has no shell to do it."""
     if is_url(text) or "*" not in text:
         return []
     return sorted(glob.glob(str(user_path(text))))  # noqa: PTH207 - it may be absolute
@@ -54,7 +54,7 @@ def wheels_as_typed(texts: Iterable[str]) -> list[str]:
 
 
 def outside_wheel(site: Site, selection: Selection) -> FoundWheel | None:
-    """None unless the selection is a path or a URL. No store is asked."""
+    """The wheel that a selection names by path or URL, if it does. No store is asked."""
     given = selection.wheel
     if not given:
         return None

@@ -78,7 +78,7 @@ def upload_time() -> str:
 
 
 class Page(ABC):
-    """Links are parsed only when asked for, since a page may have tens of thousands."""
+    """A project's index page. Links are parsed on demand, since it may have very many."""
 
     content_type: str
     base = ""
@@ -92,7 +92,10 @@ class Page(ABC):
 
     @abstractmethod
     def positions(self, holding: re.Pattern[bytes] | None = None) -> Iterable[int]:
-        """Of all entries in order, or at least of those whose text has the pattern."""
+        """The positions of the entries, in order.
+
+        With `holding`, those whose text lacks that pattern may be left out.
+        """
 
     @abstractmethod
     def _entry(self, position: int) -> Entry | None:
@@ -109,7 +112,7 @@ class Page(ABC):
         return twin
 
     def link_at(self, position: int) -> Link | None:
-        """None for something that only looks like a link."""
+        """The link at a position. None for something that only looks like a link."""
         if position not in self._links:
             entry = self._entries[position] = self._entries.get(position) or self._entry(position)
             self._links[position] = Link(entry, self.follow(entry.url), position) if entry else None
@@ -120,7 +123,11 @@ class Page(ABC):
         return self.hosts.follow(self.store, self.key, self.base, url)
 
     def links(self, version: Version | None = None) -> list[Link]:
-        """All links; or a few, among which are all that spell this version as usual."""
+        """The page's links.
+
+        With `version`, links of other versions may be left out, as may those that spell it in an
+        unusual way.
+        """
         groups = self._grouped(_spellings(version.public) if version else None)
         found = (link for group in groups.values() for link in group)
         return sorted(found, key=lambda link: link.position)

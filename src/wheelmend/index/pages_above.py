@@ -18,7 +18,10 @@ _TRIES = 5
 
 
 def mentions_of(channel: Channel, page_keys: Sequence[str]) -> tuple[Mention, ...]:
-    """For `simple/cpu/torch/`, that `simple/cpu/` names torch and `simple/` names cpu."""
+    """The names that the lists above these pages must hold.
+
+    For `simple/cpu/torch/`, `simple/cpu/` must name torch and `simple/` must name cpu.
+    """
     found: dict[Mention, None] = {}
     for key in page_keys:
         for pattern in channel.pages:

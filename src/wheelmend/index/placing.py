@@ -109,7 +109,11 @@ def place_renamed(
 def place(
     catalog: Catalog, channel: Channel, variant: str, name: WheelName, folder: str | None = None
 ) -> Location:
-    """The wheel of that name if there is one. Else the channel's folder, or its neighbours'."""
+    """Chooses a wheel's location: the channel's folder for wheels, if the site file names one.
+
+    Otherwise it is where a wheel of that name already is, or else `folder`, or else beside the
+    project's other wheels.
+    """
     folder = channel.folder_for(variant, name) if folder is None else folder
     if channel.wheels and folder is not None:
         return Location(channel.name, variant, f"{folder}{name}")
@@ -129,7 +133,7 @@ def place(
 
 
 def pages_for(catalog: Catalog, location: Location, *, other_channels: bool = True) -> PageSet:
-    """Its own channel's pages, and those of other channels that link to it now."""
+    """The pages that can list a wheel: its channel's, and others that link to it now."""
     site, channel = catalog.site, catalog.site.channel(location.channel)
     name, settings = location.name, channel.settings
     values = placeholders(name) | {"folder": location.folder.rstrip("/")}

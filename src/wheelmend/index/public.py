@@ -31,7 +31,10 @@ class Mismatch:
 
 
 class PublicCheck:
-    """Remembers which files were fresh, so that it can be repeated cheaply."""
+    """Compares what the public URL serves with the stores.
+
+    It remembers which files were fresh, so that it can be repeated cheaply.
+    """
 
     def __init__(
         self, site: Site, snapshot: Snapshot, expected: Sequence[Expectation], rehash: bool
@@ -41,7 +44,10 @@ class PublicCheck:
         self._max_age = 0
 
     def until_fresh(self, wait: int | None, is_outdated: Callable[[], bool]) -> list[Mismatch]:
-        """Without `wait`, waits for as long as a stale page may be cached."""
+        """Waits until nothing is stale, and returns what still is when the time is up.
+
+        Without `wait`, it waits for as long as a stale page may be cached.
+        """
         started, pause = time.monotonic(), 1.0
         while stale := self.stale():
             allowed = min(self._max_age + _GRACE_SECONDS, LONGEST_DEFAULT_WAIT)
@@ -54,7 +60,7 @@ class PublicCheck:
         return stale
 
     def stale(self) -> list[Mismatch]:
-        """Looks once."""
+        """Looks once, and returns the files that are stale."""
         files: dict[str, Copy] = {}
         stale = [found for key in self._snapshot.pages for found in self._check_page(key, files)]
         urls = [url for url in files if url not in self._fresh]

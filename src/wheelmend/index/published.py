@@ -6,6 +6,7 @@ from wheelmend.errors import VerificationError
 
 
 def hash_mismatch(label: str, published: str, actual: str) -> VerificationError:
+    """The error for a wheel whose bytes do not have the published hash."""
     return VerificationError(
         f"Hash mismatch: {label} has SHA-256 {actual}, but the published one is {published}.",
         "It was left as it is. If `wheelmend audit` finds these bytes sound and they are the "

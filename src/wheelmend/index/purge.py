@@ -15,7 +15,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 5
 
 @dataclass(frozen=True)
 class Purge:
-    """What became of the URLs that a command's writes made stale, or what is to."""
+    """Which stale URLs were purged, which still have to be, and which no CDN covers."""
 
     purged: tuple[str, ...] = ()
     pending: tuple[str, ...] = ()
@@ -26,6 +26,7 @@ class Purge:
     """Each is a cause and its remedy."""
 
     def followed_by(self, later: "Purge") -> "Purge":
+        """The combined result of this purge and a later one."""
         pending = {*self.pending, *later.pending} - set(later.purged)
         return Purge(
             tuple(sorted({*self.purged, *later.purged} - pending)),

@@ -18,7 +18,10 @@ class Miss:
 
 
 def miss_of(wheel: Entry, entries: Iterable[Entry], as_good: Collection[str]) -> Miss | None:
-    """`as_good` are the file names that do no harm by winning, since they have the change too."""
+    """Tells which users would not get this wheel, because installers prefer another.
+
+    `as_good` are the file names that do no harm by winning, since they have the change too.
+    """
     choice = choose(wheel, entries)
     if not (choice.wins or choice.rivals):
         problem = f"no Python that the tags of {wheel.filename} allow meets its requires-python"

@@ -40,13 +40,17 @@ class Reconciled:
 def reconcile(
     site: Site, expected: Sequence[Expectation], pages: Pages | None = None
 ) -> Reconciled:
-    """A failure is raised only after all that can be done is done. `pages` is a head start."""
+    """Rewrites sidecars and links until they match the live wheels.
+
+    A failure is raised only after everything else is done. `pages` may hold pages that were read
+    earlier.
+    """
     with stopping.last_duty(salvage_for(site, expected).run):
         return _reconcile(site, expected, pages)
 
 
 def unlist(site: Site, leaving: Sequence[Expectation]) -> None:
-    """Takes their links away. After a stop, the caller's own salvage puts them back."""
+    """Removes the links to these wheels. After a stop, the caller's salvage puts them back."""
     _reconcile(site, [replace(each, unlisted=True) for each in leaving], None)
 
 

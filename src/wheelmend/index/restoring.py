@@ -13,14 +13,17 @@ from wheelmend.store.base import etag_of
 
 
 def state_to_restore(snapshot: Snapshot, wheel: Expectation) -> IndexState | None:
-    """None if there is none, or if the wheel has changed, so that its old entries are void."""
+    """The saved links and sidecars to put back.
+
+    None if there are none, or if the wheel has changed since, so that they no longer fit it.
+    """
     live = snapshot.copies[wheel.location.key][snapshot.stores[0]].wheel
     state = wheel.index_state
     return state if state and state.etag == etag_of(live) else None
 
 
 def entries_on(snapshot: Snapshot, key: str, store: str, page_key: str) -> tuple[Entry, ...]:
-    """Of one wheel, on one store's page."""
+    """The entries for one wheel on one store's copy of a page."""
     held = snapshot.pages[page_key].get(store)
     return tuple(link.entry for link in held.page.links_to(key)) if held else ()
 

@@ -123,7 +123,10 @@ class Selection:
         excludes: Iterable[str] = (),
         may_be_open: bool = False,
     ) -> "Selection":
-        """What is left out comes from the site's defaults, unless it may stay open."""
+        """Builds a selection from typed values.
+
+        What is left out comes from the site's defaults, unless it may stay open.
+        """
         defaults = (
             Defaults(channel=site.file.defaults.channel) if may_be_open else site.file.defaults
         )
@@ -153,7 +156,7 @@ class Selection:
         return selection
 
     def spelled(self) -> dict[str, object]:
-        """For a run's record. A URL's query and password are not kept."""
+        """The selection as a run's record keeps it, without a URL's query and password."""
         wheel = re.sub(r"(?<=://)[^/]*@|\?[^#]*", "", self.wheel)
         variants = sorted(set(map(variant_as_typed, self.variants)))
         where: dict[str, object] = {"channel": self.channel, "variants": variants}
@@ -168,7 +171,10 @@ class Selection:
         }
 
     def require_channel(self, site: Site) -> str:
-        """A wheel from a path or a URL needs no channel, unless it is to be published."""
+        """Raises UsageError if no channel is known.
+
+        A wheel from a path or a URL needs one only to be published.
+        """
         if not self.channel:
             raise UsageError(
                 f"{site.origin} has several channels, and no default one.",
@@ -195,5 +201,5 @@ Selections = Sequence[Selection]
 
 
 def spelled(selections: Selections) -> list[dict[str, object]]:
-    """For a run's record, in an order that does not depend on how they were typed."""
+    """The selections as a run's record keeps them, sorted so that typing order does not count."""
     return sorted((each.spelled() for each in selections), key=json.dumps)

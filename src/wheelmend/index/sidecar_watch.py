@@ -72,7 +72,7 @@ class SidecarWatch:
                 self._site.reporter.note(f"{store.url(key)} was deleted or changed; put it back.")
 
     def take_changed_keys(self) -> set[str]:
-        """Those that changed since the last call. A cache may have kept the 404 of one."""
+        """The sidecars that changed since the last call. A cache may have kept a 404 for one."""
         with self._lock:
             keys, self._changed = self._changed, set()
         return keys

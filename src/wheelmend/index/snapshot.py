@@ -71,7 +71,7 @@ class Snapshot:
         return replace(own if own.wheel else primary, sidecar=own.sidecar or primary.sidecar)
 
     def links_to(self, key: str, page_key: str) -> list[Link]:
-        """On that page, in any store."""
+        """The links to a wheel on one page, in every store's copy of that page."""
         return [link for each in self.pages[page_key].values() for link in each.page.links_to(key)]
 
 
@@ -83,6 +83,7 @@ class Observer:
         self._metadata = {each.sha256: each.metadata for each in expected if each.metadata}
 
     def pages(self, stores: Sequence[Store]) -> Pages:
+        """Reads every page that can list the expected wheels, from each of these stores."""
         keys = dict.fromkeys(key for each in self.expected for key in each.pages.keys)
         wanted = list(product(keys, stores))
         pages: Pages = {key: {} for key in keys}
@@ -94,7 +95,10 @@ class Observer:
         return pages
 
     def snapshot(self, stores: Sequence[Store], pages: Pages | None = None) -> Snapshot:
-        """`pages` may have been read a while ago: a write over a newer one fails."""
+        """Reads the wheels, sidecars and pages of these stores.
+
+        `pages` may have been read a while ago: that is safe, since a write over a newer page fails.
+        """
         # Pages are read first. If a wheel changes after our look at it, either that run's refresh
         # comes after ours, or it fails our conditional write.
         pages = pages or self.pages(stores)

@@ -26,7 +26,7 @@ class Location(Struct, frozen=True):
 
     @property
     def folder(self) -> str:
-        """Empty, or ending in a slash."""
+        """The folder part of the key: empty, or ending in a slash."""
         return self.key[: self.key.rfind("/") + 1]
 
     @property
@@ -75,7 +75,7 @@ class Channel:
         return not self.variant_pattern or bool(self.variant_pattern.match(word))
 
     def variant_named_by(self, name: WheelName) -> str | None:
-        """None where the local label does not tell, as `git9844da95` does not."""
+        """The variant that a wheel's local label names. None for a label such as `git9844da95`."""
         label = name.parsed_version.local
         if label is None or not self.has_variants:
             return TOP_LEVEL

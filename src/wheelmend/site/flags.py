@@ -10,7 +10,7 @@ from wheelmend.store.address import Address, BucketAddress
 
 @dataclass(frozen=True)
 class StoreFlags:
-    """Each field is named after its flag, and is None where that was not given."""
+    """The flags that override the site file. A field is None if its flag was not given."""
 
     bucket: str | None = None
     r2_bucket: str | None = None
@@ -22,7 +22,7 @@ class StoreFlags:
     no_r2: bool | None = None
 
     def words(self) -> Iterator[str]:
-        """As a command line."""
+        """The flags that were given, as the words of a command line."""
         for field in fields(self):
             value = getattr(self, field.name)
             if value not in (None, False):
@@ -30,7 +30,11 @@ class StoreFlags:
                 yield from [] if value is True else [value]
 
     def for_builtin_site(self) -> "StoreFlags":
-        """R2_BUCKET_NAME is the indexer's variable, so it must not redirect any other site."""
+        """The flags as they apply to the built-in site.
+
+        R2_BUCKET_NAME is the variable of that site's indexer, so it must not redirect any other
+        site.
+        """
         return replace(
             self, r2_bucket=self.r2_bucket or os.environ.get("R2_BUCKET_NAME", "").strip() or None
         )
@@ -57,6 +61,7 @@ class OneStoresFlags:
         return any((self.bucket, self.backup_bucket, self.backup_prefix))
 
     def store(self, address: Address) -> Address:
+        """The store's address, with the bucket flag applied."""
         if not self.bucket:
             return address
         bucket, _, prefix = self.bucket.partition("/")
@@ -67,6 +72,7 @@ class OneStoresFlags:
         return replace(address, bucket=bucket, prefix=prefix, setting=setting)
 
     def vault(self, address: Address) -> Address:
+        """The address of the store's backups, with the backup flags applied."""
         if not (self.backup_bucket or self.backup_prefix):
             return address
         if not isinstance(address, BucketAddress):

@@ -16,17 +16,20 @@ _PREFIXES = (
 
 
 def needs_native_checksums(site: Site) -> bool:
-    """It reads a sidecar's hash from the store's own SHA-256, and crashes if there is none."""
+    """Whether the site's indexer is manage_v2, which needs the store's own SHA-256.
+
+    It reads a sidecar's hash from there, and crashes if there is none.
+    """
     return site.file.indexer == NAME
 
 
 def erases_yanks(site: Site) -> bool:
-    """It writes each page anew from the bucket's keys, which hold no yank."""
+    """Whether the site's indexer is manage_v2, which drops yanks when it rewrites a page."""
     return site.file.indexer == NAME
 
 
 def workflow_outputs(site: Site, keys: list[str]) -> dict[str, str]:
-    """What a workflow needs to run it for these wheels, or why it must not."""
+    """What a workflow needs to run manage_v2 for these wheels, or why it must not."""
     if site.file.indexer != NAME:
         return {
             "indexer-skip-reason": (

@@ -17,13 +17,16 @@ def is_plain_key(key: str) -> bool:
 
 @dataclass(frozen=True)
 class KeyPattern:
-    """Where `{variant}` is a whole folder, the top level is the same key without that folder."""
+    """A key with placeholders, such as `simple/{project}/index.html`.
+
+    Where `{variant}` is a whole folder, the top level is the same key without that folder.
+    """
 
     text: str
 
     @classmethod
     def as_typed(cls, text: str, allowed: Collection[str]) -> "KeyPattern":
-        """Raises ValueError for a pattern that can't be a key."""
+        """Parses a pattern. Raises ValueError if it can't be a key."""
         typed = text.strip().replace("\\", "/").removeprefix("./").lstrip("/")
         typed = _PLACEHOLDER.sub(lambda match: f"{{{match[1].strip().lower()}}}", typed)
         names = _PLACEHOLDER.findall(typed)
@@ -44,7 +47,7 @@ class KeyPattern:
         return fixed[: fixed.rfind("/") + 1]
 
     def fill(self, **values: str) -> str | None:
-        """None if a placeholder has no value, or if the pattern has no top level."""
+        """The key for these values. None if one is missing, or the pattern has no top level."""
         text = self.text
         if values.get("variant") == TOP_LEVEL:
             text = _VARIANT_FOLDER.sub("", text)

@@ -30,12 +30,13 @@ class StoreSettings:
 
     @property
     def missing_secrets(self) -> tuple[str, ...]:
-        """Its variables, if not one of them is set."""
+        """The names of the store's credential variables if none of them is set, else nothing."""
         address = self.address
         lacking = isinstance(address, BucketAddress) and address.lacks_all_secrets
         return address.secrets if isinstance(address, BucketAddress) and lacking else ()
 
     def connect(self, *, is_mirror: bool) -> Store:
+        """Makes the store for these settings, with its vault."""
         match self.address, self.vault:
             case BucketAddress() as address, BucketAddress() as vault:
                 from wheelmend.store.s3 import Bucket
@@ -68,6 +69,7 @@ class Site:
         return str(self.path or "the built-in site")
 
     def channel(self, name: str) -> Channel:
+        """The channel of that name. Raises UsageError, with a suggestion, if there is none."""
         if name not in self.channels:
             raise UsageError(
                 f"There is no channel {name!r} in {self.origin}.", suggest(name, self.channels)
@@ -87,7 +89,7 @@ class Site:
 
     @cached_property
     def mirrors(self) -> tuple[Store, ...]:
-        """Those that this command reaches."""
+        """The mirrors that this command reaches. It warns of any that lacks credentials."""
         for mirror in () if self.flags.no_r2 else self.left_out:
             self.reporter.warn(
                 f"{mirror.name.upper()} is skipped: none of {', '.join(mirror.missing_secrets)} "
@@ -120,7 +122,7 @@ class Site:
 
     @cached_property
     def can_read_primary(self) -> bool:
-        """False where reading has to go through the public URL."""
+        """Whether the primary store can be read. If not, reading goes through the public URL."""
         try:
             self.primary.listing(min(next(iter(self.channels.values())).roots), limit=1)
         except AccessError as error:

@@ -14,7 +14,7 @@ _HOST = r"([\w-]+(\.[\w-]+)*|\[[\da-f:]+\])(:\d{1,5})?(/[^\s?#]*)?"
 
 
 def public_url_as_typed(text: str) -> str:
-    """Without a slash at its end; empty for `none`. Raises ValueError if it is no URL."""
+    """Normalizes a public URL, and gives "" for `none`. Raises ValueError if it is no URL."""
     url = "" if text.strip().lower() == "none" else text.strip()
     if url and not re.fullmatch(rf"https?://{_HOST}", url, re.IGNORECASE):
         raise ValueError(
