@@ -47,7 +47,10 @@ def look_after(
     verifying: bool,
     is_busy: Callable[[], bool] = lambda: False,
 ) -> Report:
-    """Sidecars are put back throughout, and the watch lasts at least while `is_busy` says so."""
+    """Purges and watches what has just gone live, and verifies it if asked to.
+
+    Deleted sidecars are put back throughout, and the watch lasts at least while `is_busy` says so.
+    """
     deadline = time.monotonic() + checks.sidecar_watch
     if not written.expected:
         return written.report

@@ -57,7 +57,10 @@ def _entry_after(page: Page, change: Change) -> Entry:
 
 
 def warn_of_other_copies(catalog: Catalog, changes: Sequence[Change], *, everywhere: bool) -> None:
-    """Without `everywhere`, looks only at the channels before and after this one in a promotion."""
+    """Warns of copies on other channels that these changes leave as they are.
+
+    Without `everywhere`, it looks only at the channels before and after this one in a promotion.
+    """
     site = catalog.site
 
     in_store = isinstance(catalog, StoreCatalog)

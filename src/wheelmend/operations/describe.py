@@ -21,7 +21,7 @@ _MIRROR_WORK = {
 
 
 def planned(change: Change, primary: str) -> WheelResult:
-    """A change of which nothing is staged yet. `primary` is that store's name."""
+    """The result to show for a change that is not staged yet. `primary` is a store's name."""
     removing, stores = isinstance(change.content, Absent), {}
     if change.status != Status.NOT_APPLICABLE:
         work = "to remove" if removing else "to replace" if change.replaces else "to add"
@@ -86,7 +86,10 @@ def _in_run(run: Run, change: Change, receipt: Receipt | None, now: Snapshot | N
 
 
 def report_of(run: Run, staged: Sequence[Staged], index: Reconciled | None = None) -> Report:
-    """With `index`, the report says what is live now, and what was written to the index."""
+    """The report of a run.
+
+    With `index`, it also says what is live now, and what was written to the index.
+    """
     wheels = tuple(_in_run(run, *each, index.snapshot if index else None) for each in staged)
     can_undo = any(change.needs_run for change in run.changes) and not run.pruned
     can_undo = can_undo and (run.state.is_open or run.began_commit)

@@ -12,7 +12,7 @@ from wheelmend.wheel.status import Status
 
 
 def dry_run(site: Site, request: Request) -> Report:
-    """Writes nothing."""
+    """Plans the fixes and computes the new hashes, without writing anything."""
     operation = Repackage(request)
     report = steps.plan(site, operation)
     changing = (each for each in report.wheels if each.status == Status.WOULD_FIX)

@@ -51,7 +51,10 @@ class Fallout:
 
 
 def fallout_of(catalog: Catalog, withdrawn: Sequence[Location]) -> Fallout:
-    """The wheels are all of one channel, whose pages still list them."""
+    """Works out what users get once these wheels are withdrawn.
+
+    The wheels must all be of one channel, whose pages still list them.
+    """
     if not withdrawn:
         return Fallout()
     channel, keys = catalog.site.channel(withdrawn[0].channel), {each.key for each in withdrawn}

@@ -26,7 +26,7 @@ _SAMPLE = 1000
 
 
 def require_distinct(changes: Sequence[Change]) -> None:
-    """No two changes may share a key, or the name that their receipts get."""
+    """Raises ConflictError if two changes share a key, or the name that their receipts get."""
     for name in (lambda c: c.key, lambda c: f"{c.location.variant}/{c.location.filename}"):
         for same, count in Counter(map(name, changes)).items():
             if count > 1:
@@ -145,7 +145,10 @@ def _refuse_namesakes(site: Site, change: Change, page: Page, planned: set[str])
 
 
 def require_mirrors(catalog: Catalog, changes: Sequence[Change]) -> None:
-    """An indexer would put the new hashes on the old bytes of a mirror that is left out."""
+    """Raises an error if a mirror that these changes must reach is left out.
+
+    An indexer would otherwise publish the new hashes for that mirror's old bytes.
+    """
     site = catalog.site
     for mirror in site.left_out:
         label, secrets = mirror.name.upper(), ", ".join(mirror.missing_secrets)

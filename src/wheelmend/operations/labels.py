@@ -10,7 +10,7 @@ from wheelmend.wheel.variant import TOP_LEVEL
 
 
 def warn_of_stray_labels(site: Site, changes: Sequence[Change]) -> None:
-    """One warning for each label and variant, however many wheels have them."""
+    """Warns of new wheels whose local label does not fit their variant, once for each pair."""
     strays: dict[tuple[str | None, str], list[Location]] = {}
     for change in changes:
         new = change.location

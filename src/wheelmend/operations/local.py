@@ -47,7 +47,10 @@ def output_dir_as_typed(site: Site, text: str) -> OutputDir:
 
 
 def fix_locally(site: Site, request: Request, output_dir: OutputDir, *, dry_run: bool) -> Report:
-    """A dry run computes the changes and the new hashes, finds collisions, and writes nothing."""
+    """Writes fixed wheels to an output folder, and publishes nothing.
+
+    A dry run computes the changes and the new hashes, finds collisions, and writes nothing.
+    """
     wheels = request.candidates(site, find_wheels(site, request.selections))
     warn_of_warming(site, wheels)
     # One wheel is checked as it is written, which saves a pass.
@@ -60,7 +63,7 @@ def fix_locally(site: Site, request: Request, output_dir: OutputDir, *, dry_run:
 
 
 def warn_of_warming(site: Site, wheels: Iterable[FoundWheel]) -> None:
-    """Before these wheels are read whole."""
+    """Warns if reading these wheels whole would fill a CDN with their old bytes."""
 
     def is_public(wheel: FoundWheel) -> bool:
         if not wheel.outside:
@@ -79,7 +82,7 @@ def warn_of_warming(site: Site, wheels: Iterable[FoundWheel]) -> None:
 def fix_one(
     site: Site, request: Request, found: FoundWheel, output_dir: OutputDir | None = None
 ) -> WheelResult:
-    """Without `output_dir`, it only computes the changes and the new hash."""
+    """Fixes one wheel. Without `output_dir`, it only computes the changes and the new hash."""
     source, output = found.open(), None
     with ExitStack() as stack:
         is_local = isinstance(source, LocalFile)

@@ -8,7 +8,10 @@ from wheelmend.transaction.changes import MirrorState
 def mirror_states(
     site: Site, key: str, primary: Revision | None, *, settle: bool = False, rehash: bool = False
 ) -> dict[str, MirrorState]:
-    """By name. `settle` hashes the copies that have no checksum; `rehash` also doubts checksums."""
+    """How each mirror's copy compares with the primary's, by the mirror's name.
+
+    `settle` hashes the copies that have no checksum; `rehash` also hashes those that have one.
+    """
 
     def state(mirror: Store) -> MirrorState:
         copy = mirror.head(key)

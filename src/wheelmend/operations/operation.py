@@ -42,7 +42,10 @@ class Operation(ABC):
         """Raises an error if the user has to allow these changes first, and has not."""
 
     def fingerprints(self, site: Site) -> list[str]:
-        """Equal for equal commands, so that a rerun finds its run. A new run gets the first."""
+        """Hashes that are equal for equal commands, so that a rerun finds its run.
+
+        A new run gets the first.
+        """
         stores = [store.name for store in site.stores]
         spelled = json.dumps([self.name, self.command(), stores], sort_keys=True)
         return [hashlib.sha256(spelled.encode()).hexdigest()[:8]]

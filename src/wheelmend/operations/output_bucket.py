@@ -15,7 +15,10 @@ _INPUT_KEY = "input-sha256"
 
 
 class OutputBucket(OutputDir):
-    """An input is read once to be hashed, and once more as it is uploaded. No ACL is set."""
+    """An --output-dir in a bucket.
+
+    An input is read once to be hashed, and once more as it is uploaded. No ACL is set.
+    """
 
     def __init__(self, site: Site, address: BucketAddress) -> None:
         _require_outside_channels(site, address)

@@ -20,7 +20,7 @@ _ATTRIBUTE = "user.wheelmend.input-sha256"
 
 
 class OutputFolder(OutputDir):
-    """A wheel is written in the one pass that reads its input."""
+    """An --output-dir on this machine. A wheel is written in the pass that reads its input."""
 
     def __init__(self, path: Path, reporter: Reporter) -> None:
         self._path, self._reporter = path, reporter

@@ -14,12 +14,13 @@ from wheelmend.wheel.wheel import Wheel
 
 
 def saved(recipe: Recipe) -> SavedRecipe:
+    """The recipe as a run's record keeps it: its text, and the hashes of its files."""
     files = {file.path: hashlib.sha256(file.data).hexdigest() for file in recipe.attachments}
     return SavedRecipe(recipe.text, files)
 
 
 def spelled_out(recipe: Recipe) -> list[str]:
-    """Its text, then the hashes of its files."""
+    """A recipe's text, followed by the hashes of its files."""
     return [recipe.text, *(hashlib.sha256(file.data).hexdigest() for file in recipe.attachments)]
 
 
@@ -33,7 +34,7 @@ def recipe_digests(recipes: Sequence[Recipe]) -> list[dict[str, str]]:
 
 
 def patcher(ledger: Ledger, run: Run, smoke: bool = False) -> Patcher:
-    """With `smoke`, each wheel that it returns has passed the load test."""
+    """A function that applies the run's saved recipes, and with `smoke` the smoke test too."""
 
     def parse(each: SavedRecipe) -> Recipe:
         return parse_recipe(

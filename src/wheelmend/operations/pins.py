@@ -26,7 +26,10 @@ Needs = Mapping[Location, list[Requirement]]
 
 
 def requirements_in(metadata: bytes, name: WheelName) -> list[Requirement]:
-    """Those that hold with no extra, somewhere the wheel installs. `audit` reports faulty ones."""
+    """The requirements that apply without an extra, somewhere that the wheel installs.
+
+    Faulty ones are left out, since `audit` reports them.
+    """
     found = []
     for line in MetadataFields.parse(metadata).values("Requires-Dist"):
         with suppress(ValueError, SyntaxError, RecursionError):
@@ -35,6 +38,7 @@ def requirements_in(metadata: bytes, name: WheelName) -> list[Requirement]:
 
 
 def requirements_of(wheel: Wheel) -> list[Requirement]:
+    """Does what `requirements_in` does, for a wheel. Empty if its METADATA can't be read."""
     with suppress(BadWheelError):
         return requirements_in(wheel.core_metadata(), wheel.name)
     return []
@@ -65,7 +69,10 @@ def satisfies(entries: Iterable[Entry], requirement: Requirement, user: WheelNam
 
 
 def warn_of_unmet_pins(catalog: Catalog, needs: Needs, origin: Channel) -> None:
-    """Of every exact pin, and of any requirement for a project that `origin` has."""
+    """Warns of requirements that the target channel can't meet.
+
+    It looks at every exact pin, and at any requirement for a project that `origin` has.
+    """
     target = catalog.site.channel(next(iter(needs)).channel)
 
     @cache

@@ -15,7 +15,11 @@ from wheelmend.wheel.variant import TOP_LEVEL
 def promoted_pages(
     catalog: Catalog, source: Location, location: Location, promoted_variants: Iterable[str]
 ) -> PageSet:
-    """A page that the target lacks is begun if its counterpart lists the source."""
+    """The pages that are to list a promoted wheel.
+
+    One that the target channel lacks is created if the matching page of the source channel lists
+    the wheel.
+    """
     origin, target = (catalog.site.channel(each.channel) for each in (source, location))
     pages, name = pages_for(catalog, location, other_channels=False), location.name
     variants = [TOP_LEVEL]

@@ -15,7 +15,7 @@ from wheelmend.spelling import counted
 
 
 def warn_of_holes(catalog: Catalog, promoted: Sequence[Location]) -> None:
-    """Of the releases as the target channel will have them."""
+    """Warns of the wheels that each release will lack on the target channel."""
     releases: dict[tuple[str, str], set[Location]] = {}
     for each in promoted:
         releases.setdefault((each.name.project, each.name.parsed_version.public), set()).add(each)

@@ -16,7 +16,7 @@ from wheelmend.wheel.status import Status
 def warn_of_idle_recipes(
     reporter: Reporter, recipes: Sequence[Recipe], wheels: Sequence[tuple[Location, Status | None]]
 ) -> None:
-    """`wheels` are the selected ones, each with what the recipes made of it."""
+    """Warns of each recipe that applies to none of the selected wheels."""
     if any(status == Status.ALREADY_FIXED for _, status in wheels):
         return  # A recipe that renames is not for its own output.
     for recipe in recipes:

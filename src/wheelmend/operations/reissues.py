@@ -37,7 +37,7 @@ class StaleReissue:
 
 
 class Reissues:
-    """Reads the run records once, when it first meets a wheel with a build tag."""
+    """Finds stale reissues. It reads the run records once, at the first build tag."""
 
     def __init__(self, site: Site) -> None:
         self._site = site
@@ -65,7 +65,10 @@ class Reissues:
         return (live.sha256 or primary.rehash(live, self._site.reporter)) if live else None
 
     def stale(self, reissue: Location) -> StaleReissue | None:
-        """None for a sound reissue, and for any wheel that wheelmend did not reissue."""
+        """Tells whether the wheel's original was rebuilt after it was reissued.
+
+        None for a sound reissue, and for any wheel that wheelmend did not reissue.
+        """
         current = reissue
         while current.name.build and (origin := self._origin(current)):
             run, original, made_from_sha256 = origin

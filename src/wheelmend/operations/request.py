@@ -27,7 +27,10 @@ class Request:
     smoke: bool = False
 
     def mend(self, site: Site, found: FoundWheel, source: Source) -> Mended:
-        """A build that a stale reissue hides is reissued even if it needs no fix."""
+        """Plans the recipes on one wheel.
+
+        A build that a stale reissue hides is reissued even if it needs no fix.
+        """
         location, is_hidden = found.location, bool(found.outranked_by)
         wheel = Wheel(source, location.name, site.work_dir)
         return apply_recipes(

@@ -32,7 +32,7 @@ from wheelmend.wheel.status import Status
 def rollback(
     site: Site, run_id: str, wheels: Sequence[str], checks: steps.Checks, *, dry_run: bool = False
 ) -> Report:
-    """Of the whole run, or of these wheels. A run of which nothing went live is given up."""
+    """Undoes a whole run, or these wheels of it. A run with nothing live is given up."""
     ledger = Ledger(site)
     undone = ledger.load(run_id)
     if run_id.strip().lower() == LAST and undone.undoes and undone.state.is_open:

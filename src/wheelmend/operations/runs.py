@@ -21,7 +21,7 @@ from wheelmend.transaction.unpurged import Unpurged
 
 
 def list_runs(site: Site, limit: int | None = None) -> list[Run]:
-    """Newest first. A record that can't be read is a warning."""
+    """The recorded runs, newest first. A record that can't be read is a warning."""
     ledger = Ledger(site)
 
     def readable(run_id: str) -> Run | None:
@@ -35,7 +35,7 @@ def list_runs(site: Site, limit: int | None = None) -> list[Run]:
 
 
 def one_run(site: Site, name: str) -> tuple[Run, Report]:
-    """From its records alone, so it needs no mirror."""
+    """A run and its report. They come from the records alone, so no mirror is needed."""
     ledger = Ledger(site)
     run = ledger.named(name)
     return run, describe.report_of(run, ledger.staged(run))

@@ -18,6 +18,8 @@ from wheelmend.wheel.wheel import Wheel
 
 
 class Need(StrEnum):
+    """Whether a wheel needs a recipe."""
+
     STILL_NEEDED = "still-needed"
     ALREADY_PRESENT = "already-present"
     NOT_APPLICABLE = "not-applicable"
@@ -32,6 +34,8 @@ _NEEDS = {
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether one wheel needs one recipe, and why."""
+
     recipe: str
     location: Location
     need: Need
@@ -41,7 +45,7 @@ class Verdict:
 
 
 def status(site: Site, selections: Selections, recipes: Sequence[Recipe]) -> list[Verdict]:
-    """By recipe, then by wheel. Each recipe sees the wheel as it is published."""
+    """Judges each recipe against each wheel as it is published, recipe by recipe."""
 
     def judge_all(found: FoundWheel) -> list[Verdict]:
         wheel = Wheel(found.open(), found.location.name, site.work_dir)

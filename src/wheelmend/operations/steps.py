@@ -27,13 +27,13 @@ from wheelmend.transaction.unpurged import Unpurged
 
 
 def plan_report(site: Site, changes: Sequence[Change]) -> Report:
-    """Of changes that belong to no run."""
+    """The report for planned changes that belong to no run."""
     wheels = tuple(describe.planned(change, site.settings[0].name) for change in changes)
     return Report(wheels, purge=foresee(site, keys_to_write(changes)))
 
 
 def plan(site: Site, operation: Operation, *, save: bool = False) -> Report:
-    """With `save`, records the plan as a run for other jobs to carry on."""
+    """Plans an operation. With `save`, it records the plan as a run for other jobs to go on."""
     operation.diffs = {}
     if save:
         ledger = Ledger(site)
@@ -108,7 +108,7 @@ def carry_out(site: Site, operation: Operation, checks: Checks) -> Report:
 
 
 def chosen_changes(run: Run, wheels: Sequence[str]) -> list[Change]:
-    """Those of these file names or keys; with none, all."""
+    """The run's changes for these file names or keys. With none, all its changes."""
 
     def names(change: Change) -> set[str]:
         locations = filter(None, (change.location, change.made_from))

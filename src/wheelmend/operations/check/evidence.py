@@ -18,7 +18,10 @@ _few_wheels_open = threading.Semaphore(DIRECTORIES_AT_ONCE)
 
 
 class Evidence:
-    """Until they are read, the sidecar stands in for METADATA, and a published hash for bytes."""
+    """What is known of one wheel's bytes and METADATA.
+
+    Until they are read, the sidecar stands in for METADATA, and a published hash for the bytes.
+    """
 
     def __init__(self, view: View, subject: Subject) -> None:
         self._view, self._subject = view, subject
@@ -41,7 +44,7 @@ class Evidence:
 
     @property
     def sidecar_is_another_wheels(self) -> bool:
-        """Also true of one that is no METADATA at all."""
+        """Whether the sidecar names another project or version, or is not METADATA at all."""
         if not any(copy.sidecar for copy in self.held.values()):
             return False
         with suppress(BadWheelError):
@@ -74,7 +77,10 @@ class Evidence:
         return self.hashes.get(store) or self.checksums.get(store) or known[0]
 
     def copies(self, *, as_published: bool = False) -> dict[str, Copy]:
-        """For the judge. With `as_published`, a checksum counts even where the bytes refute it."""
+        """Each store's copy, with the hash and METADATA that are known, for `differences`.
+
+        With `as_published`, a checksum counts even where the bytes refute it.
+        """
 
         def filled(store: str, copy: Copy) -> Copy:
             sha256 = (self.checksums.get(store) if as_published else None) or self.sha256(store)

@@ -34,7 +34,7 @@ class Options:
 
 
 class Examination:
-    """Reads the wheel only where a finding depends on it."""
+    """Finds the faults of one wheel. It reads the wheel only if a finding depends on that."""
 
     def __init__(
         self, scope: Scope, view: View, options: Options, subject: Subject, pages: Pages
@@ -74,7 +74,7 @@ class Examination:
         return bool(lacking) and self._view.reads_through(mirror, lacking[0])
 
     def differences(self, copies: dict[str, Copy], wheel: Expectation) -> list[Difference]:
-        """What the judge says if the stores hold these copies."""
+        """What would be wrong with the index if the stores held these copies."""
         is_indexed = (
             manage_v2.needs_native_checksums(self._site) and self.primary in self._view.buckets
         )

@@ -74,6 +74,7 @@ class Waivers:
         return cls(tuple(sorted(set(split_waivers(texts, "--waive", REMEDIES)))))
 
     def cover(self, finding: Finding) -> bool:
+        """Whether one of the waivers accepts this finding."""
         globs = [unquote(glob) or "*" for check, glob in self.pairs if check == finding.check]
         paths = (finding.where, *finding.about)
         names = (name for path in paths for name in (path, path.rpartition("/")[2]))

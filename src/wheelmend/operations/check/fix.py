@@ -29,7 +29,7 @@ class Fixing:
 
 
 class CheckFix(Operation):
-    """Its plan is a survey of the channel."""
+    """The operation behind `check --fix`. It plans its changes from a survey of the channel."""
 
     name = "check"
 
@@ -53,7 +53,7 @@ class CheckFix(Operation):
 def fix(
     scope: Scope, options: Options, checks: steps.Checks, *, dry_run: bool
 ) -> tuple[Survey, Fixing]:
-    """After a real run, the survey is a new one, so that it shows what is left."""
+    """Mends the channel. After a real run it surveys again, to show what is left."""
     site, operation = scope.site, CheckFix(scope, options, "dry-run" if dry_run else "fix")
     report = steps.plan(site, operation) if dry_run else steps.carry_out(site, operation, checks)
     before = now = operation.found

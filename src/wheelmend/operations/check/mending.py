@@ -43,7 +43,11 @@ def _wanted(examination: Examination, waivers: Waivers) -> list[Finding]:
 def mend_for(
     view: View, examination: Examination, waivers: Waivers, *, for_real: bool
 ) -> Mend | None:
-    """`for_real` first reads whatever the run will read, so that no surprise stops it halfway."""
+    """The change that mends one wheel, if any.
+
+    With `for_real`, it first reads whatever the run will read, so that no surprise stops the run
+    halfway.
+    """
     evidence, subject, primary = examination.evidence, examination.subject, examination.primary
     if for_real and (wanted := _wanted(examination, waivers)):
         is_copied = any(each.check in _MIRROR_STATES for each in wanted)

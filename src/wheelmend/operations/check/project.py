@@ -115,7 +115,7 @@ class Subject:
 
 
 class Project:
-    """It holds the project's pages, so it is let go before many others are read."""
+    """One project's pages and wheels. Pages are large, so few projects are held at once."""
 
     def __init__(self, scope: Scope, view: View, name: str, flat: PageGroup) -> None:
         self._scope, self._channel, self._view, self.name = scope, scope.channel, view, name
@@ -238,7 +238,7 @@ class Project:
         )
 
     def dead_sdists(self) -> Iterator[Finding]:
-        """A change is a wheel's, so these are only reported."""
+        """Finds dead links to files that are not wheels. `--fix` can't drop these."""
         for key, links in self.links.items() if self._scope.is_whole_projects else ():
             links = [
                 each for each in links if self._scope.has_variant(self._variant_of[each[0].key])

@@ -24,7 +24,7 @@ from wheelmend.wheel.variant import TOP_LEVEL
 
 
 class PublicView(View):
-    """It has one store, whichever of the site's hosts a link leads to."""
+    """The site as seen from its public URL. All its hosts count as one store."""
 
     def __init__(self, scope: Scope) -> None:
         self._scope, self._channel, self._url = scope, scope.channel, scope.site.public_url

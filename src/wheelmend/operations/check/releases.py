@@ -18,7 +18,7 @@ from wheelmend.spelling import counted
 
 
 def release_of(subject: Subject) -> Version:
-    """Its version without the label, which all variants share."""
+    """The wheel's version without its local label, which all variants share."""
     return Version(subject.name.parsed_version.public)
 
 
@@ -59,7 +59,7 @@ def winning_build_tags(subjects: Sequence[Subject]) -> list[Location]:
 
 
 def holes(scope: Scope, view: View, subjects: Sequence[Subject]) -> Iterator[Finding]:
-    """Among a project's wheels. Those of older releases are history, and only notes."""
+    """Finds the wheels that a project's releases lack. For older releases these are notes."""
     releases: dict[Version, list[Subject]] = defaultdict(list)
     for subject in subjects if scope.has_whole_releases else ():
         releases[release_of(subject)].append(subject)

@@ -26,7 +26,7 @@ class PageName(NamedTuple):
 
 
 def project_of(key: str) -> str:
-    """Of a wheel or its sidecar, without parsing the whole name."""
+    """The normalized project of a wheel's or a sidecar's key, without parsing all the name."""
     return canonicalize_name(key.rpartition("/")[2].partition("-")[0])
 
 
@@ -41,7 +41,7 @@ def _variants(selection: Selection) -> set[str]:
 
 @dataclass(frozen=True)
 class Scope:
-    """A selection may leave its project or its version empty, which stands for all."""
+    """What `check` looks at. An empty project or version in a selection stands for all."""
 
     site: Site
     channel: Channel
@@ -49,13 +49,13 @@ class Scope:
 
     @property
     def projects(self) -> set[str] | None:
-        """None for all."""
+        """The selected projects. None means all."""
         named = {project_of(_filename(s)) if s.wheel else s.package for s in self.selections}
         return None if "" in named else named
 
     @property
     def named_variants(self) -> list[str]:
-        """In lower case."""
+        """The variants that the selections name, in lower case."""
         return sorted(
             {variant_as_typed(w) for s in self.selections if _variants(s) for w in s.variants}
         )

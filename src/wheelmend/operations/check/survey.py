@@ -56,7 +56,10 @@ class _Examined(NamedTuple):
 def survey(
     scope: Scope, options: Options, purpose: Purpose = "report", *, may_be_empty: bool = False
 ) -> Survey:
-    """Writes nothing. Raises NoMatchError for a selection that has no wheel."""
+    """Checks the selected wheels, and writes nothing.
+
+    Raises NoMatchError for a selection that has no wheel.
+    """
     if purpose != "report" or scope.site.can_read_primary:
         view: View = StoreView(scope)
     else:

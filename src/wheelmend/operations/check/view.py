@@ -20,12 +20,12 @@ Linked = Sequence[tuple[Page, Link]]
 
 
 def progress_of(wheel: Revision, site: Site) -> Reporter:
-    """A line for each of many small wheels would bury the log."""
+    """A reporter that is silent for a small wheel, since a line for each would bury the log."""
     return site.reporter if wheel.size > 100 * MIB else SILENT
 
 
 class View(ABC):
-    """Any thread may call any method."""
+    """How `check` reads a site. Any thread may call any method."""
 
     stores: tuple[str, ...]
     """The primary is first."""
@@ -37,7 +37,7 @@ class View(ABC):
 
     @abstractmethod
     def projects(self) -> set[str]:
-        """Those that have a page of their own, or a wheel."""
+        """The projects that have a page of their own, or a wheel."""
 
     @abstractmethod
     def page_names(self, project: str | None) -> list[PageName]:
@@ -69,12 +69,15 @@ class View(ABC):
     def url(self, store: str, key: str) -> str: ...
 
     def reads_through(self, mirror: str, key: str) -> bool:
-        """`key` is one that the primary holds, and the mirror lacks."""
+        """Whether the mirror answers for `key`, which it lacks and the primary holds."""
         return False
 
 
 class StoreView(View):
-    """A wheel costs a HEAD in each store, and a GET for each sidecar that is unlike the first."""
+    """The site as its stores hold it.
+
+    A wheel costs a HEAD in each store, and a GET for each sidecar that is unlike the first.
+    """
 
     def __init__(self, scope: Scope) -> None:
         site = self._site = scope.site

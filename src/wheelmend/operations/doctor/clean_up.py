@@ -17,7 +17,10 @@ from wheelmend.store.s3_inspection import delete_version, is_versioned, open_upl
 
 
 class CleanUp:
-    """Of one place. It goes on after a failure, and then names all that is left."""
+    """Removes doctor's files from one place.
+
+    It goes on after a failure, and then names all that is left.
+    """
 
     def __init__(self, place: Place) -> None:
         self._place, self._store = place, place.store
@@ -147,7 +150,7 @@ class NewFolders:
             self._folders |= {p for p in (path, *path.parents) if not os.path.lexists(p)}
 
     def remove(self) -> None:
-        """Only those that are empty. The lock stays if a run has come to use the vault."""
+        """Removes the new folders that are empty. The lock stays if a run now uses the vault."""
         with suppress(OSError):
             if all(path.name == "lock" or path.is_dir() for path in self._vault.rglob("*")):
                 (self._vault / "lock").unlink()

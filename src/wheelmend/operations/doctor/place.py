@@ -23,7 +23,10 @@ class Stopped(Exception):
 
 
 class Place:
-    """Every write goes through here, so that the clean-up knows of it."""
+    """One folder of one store that doctor probes.
+
+    Every write goes through here, so that the clean-up knows of it.
+    """
 
     def __init__(self, store: Store, folder: str, stop: threading.Event) -> None:
         self.store, self.folder, self._stop = store, folder, stop
@@ -37,7 +40,7 @@ class Place:
         self.can_upload = False
 
     def key(self, purpose: str) -> str:
-        """Each probe has a key of its own, so that one can't spoil another."""
+        """The key of one probe's file. Each has its own, so that one can't spoil another."""
         return self.folder + names.file_name(self.stem, purpose)
 
     @cached_property

@@ -101,7 +101,7 @@ class Rehearsal:
         return f"The store answers. Doctor probes {', '.join(each.label for each in places)}."
 
     def probe_places(self) -> None:
-        """All at once."""
+        """Probes all of the store's places at the same time."""
         for future in [detached(partial(self._probe, place)) for place in self.places]:
             future.result()
         if self.store and self.store.features.parts:
@@ -196,7 +196,7 @@ class Rehearsal:
             self.results.skip("copied-part-etag", "no upload worked")
 
     def probe_reading_through(self, primary: "Rehearsal") -> None:
-        """For a mirror, once the primary holds doctor's files."""
+        """Tests whether this mirror reads through. The primary must hold doctor's files by now."""
         if not (self.store and self.store.features.parts):
             return
         if primary.store and not primary.store.features.parts:

@@ -103,7 +103,7 @@ class Results:
             self._outcomes[name].append(outcome)
 
     def probes(self) -> list[Probe]:
-        """Each with the worst status that it had in any place."""
+        """One result for each probe, with the worst status that it had in any place."""
         with self._lock:
             return [self._merged(name, each) for name, each in self._outcomes.items() if each]
 

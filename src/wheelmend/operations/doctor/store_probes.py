@@ -43,7 +43,10 @@ def write(place: Place) -> str:
 
 
 def write_nothing(place: Place) -> str:
-    """For a place where a file could not be deleted again. An upload needs the same permission."""
+    """Tests the permission to write by opening an upload and dropping it.
+
+    It is for a place where a file could not be deleted again.
+    """
     place.discard(place.prepare("upload", {}))
     return "Files can be written."
 
@@ -130,7 +133,10 @@ def conditional_write(place: Place) -> str:
 
 
 def conditional_complete(place: Place) -> str:
-    """The same for pending files. R2 drops one whose condition fails, so each try has its own."""
+    """Does what `conditional_write` does, for pending files.
+
+    R2 drops one whose condition fails, so each try has its own.
+    """
     _conditions(
         place,
         "complete",
