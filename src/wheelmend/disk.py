@@ -12,11 +12,13 @@ from wheelmend.errors import WheelmendError
 
 
 def user_path(text: str) -> Path:
+    """The path that a user typed, with `~` expanded."""
     # Path.expanduser raises for `~name` where there is no such user.
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 def require_room(folder: Path, byte_count: int, purpose: str, flag: str = "--work-dir") -> None:
+    """Raises an error if the folder's disk has less than `byte_count` bytes free."""
     free = shutil.disk_usage(folder).free
     if free < byte_count:
         raise WheelmendError(
@@ -28,6 +30,7 @@ def require_room(folder: Path, byte_count: int, purpose: str, flag: str = "--wor
 
 @contextmanager
 def whole_file(path: Path, expected_size: int) -> Iterator[BinaryIO]:
+    """Yields a temporary file, which replaces `path` only if the block succeeds."""
     partial = path.with_name(f".wheelmend-{os.urandom(6).hex()}.part")
     try:
         with partial.open("xb") as file:

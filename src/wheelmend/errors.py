@@ -5,6 +5,8 @@ from enum import IntEnum
 
 
 class ExitStatus(IntEnum):
+    """The exit statuses of the command line. Scripts rely on these numbers."""
+
     OK = 0
     FAILED = 1
     USAGE = 2
@@ -18,6 +20,8 @@ class ExitStatus(IntEnum):
 
 
 class WheelmendError(Exception):
+    """A failure that is shown without a traceback: what went wrong, and what to do."""
+
     exit_status = ExitStatus.FAILED
 
     def __init__(self, cause: str, remedy: str) -> None:
@@ -30,6 +34,8 @@ class WheelmendError(Exception):
 
 
 class UsageError(WheelmendError):
+    """A flag, an input or a configuration file is wrong."""
+
     exit_status = ExitStatus.USAGE
 
 
@@ -42,6 +48,8 @@ class FixError(WheelmendError):
 
 
 class NoMatchError(WheelmendError):
+    """No wheel or file matches what was asked for."""
+
     exit_status = ExitStatus.NO_MATCH
 
 
@@ -58,10 +66,14 @@ class ConflictError(WheelmendError):
 
 
 class VerificationError(WheelmendError):
+    """A hash, a sidecar or an index page is not what it should be."""
+
     exit_status = ExitStatus.VERIFICATION
 
 
 class BadWheelError(WheelmendError):
+    """A wheel is damaged, or is not a valid wheel."""
+
     exit_status = ExitStatus.BAD_WHEEL
 
 
@@ -70,6 +82,8 @@ class LimitError(BadWheelError):
 
 
 class StoreError(WheelmendError):
+    """A store or a server failed, or refused a request."""
+
     exit_status = ExitStatus.STORE
 
 
@@ -78,6 +92,8 @@ class AccessError(StoreError):
 
 
 class InterruptError(WheelmendError):
+    """A signal stopped the command."""
+
     exit_status = ExitStatus.INTERRUPTED
 
     def __init__(self) -> None:
@@ -85,6 +101,7 @@ class InterruptError(WheelmendError):
 
 
 def from_os_error(error: OSError) -> WheelmendError:
+    """Turns an operating system's error into one with a cause and a remedy."""
     where = f": {error.filename}" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return WheelmendError(

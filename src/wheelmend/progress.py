@@ -7,7 +7,10 @@ Advance = Callable[[int], None]
 
 
 class Reporter:
-    """Says nothing. The terminal and the action override it; any thread may call it."""
+    """Takes notes, warnings and progress from any thread.
+
+    This base class shows nothing. The terminal and the action override it.
+    """
 
     run_id: str | None = None
     """The run that the command works on, so that a failure can name it."""

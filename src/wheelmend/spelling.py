@@ -5,11 +5,12 @@ from collections.abc import Iterable
 
 
 def words(texts: Iterable[str]) -> list[str]:
-    """A list may come as one string too, with commas, spaces or newlines."""
+    """Splits each text at commas, spaces and newlines, and returns all the words."""
     return [word for text in texts for word in text.replace(",", " ").split()]
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
+    """A remedy for a misspelt word: the nearest choice, if any, and all valid ones."""
     valid = sorted(choices)
     spellings = {choice.lower(): choice for choice in valid}
     nearest = difflib.get_close_matches(word.strip().lower(), spellings, n=1, cutoff=0.5)

@@ -42,6 +42,6 @@ def watched(where: str, items: Iterable[T]) -> Iterator[T]:
 
 
 def longer_than(seconds: float) -> list[Wait]:
-    """The oldest first."""
+    """The requests that have waited for longer than this, oldest first."""
     now = time.monotonic()
     return sorted(wait for wait in _waits.copy().values() if now - wait.since > seconds)

@@ -15,14 +15,14 @@ _this_thread = threading.local()
 
 
 def request() -> None:
-    """Starts the clock. From now on, only threads that do the last duty begin new work."""
+    """Tells the process to stop. From now on, only exempt threads begin new work."""
     global _deadline
     _deadline = time.monotonic() + SECONDS_TO_STOP
     requested.set()
 
 
 def seconds_left(but_for: float = 0) -> float:
-    """Until the process has to be gone, less the time that later steps need."""
+    """The time until the process has to exit, less `but_for` seconds for later steps."""
     return max(0, _deadline - but_for - time.monotonic())
 
 
@@ -32,7 +32,7 @@ def is_exempt() -> bool:
 
 
 def set_exempt(value: bool) -> None:
-    """For the calling thread."""
+    """Sets whether the calling thread goes on working after a stop."""
     _this_thread.is_exempt = value
 
 
@@ -42,7 +42,7 @@ def is_cancelled() -> bool:
 
 
 def raise_if_cancelled() -> None:
-    """A signal interrupts only the main thread. The others look for it here."""
+    """Raises if this thread should stop. Workers call it, since signals do not reach them."""
     if is_cancelled():
         raise KeyboardInterrupt
 
@@ -59,6 +59,6 @@ def last_duty(duty: Callable[[], None]) -> Iterator[None]:
 
 
 def do_last_duty() -> None:
-    """Of nested blocks only the outermost counts, since its duty covers theirs."""
+    """Does the duty of the outermost `last_duty` block, which covers those inside it."""
     for duty in _duties[:1]:
         duty()

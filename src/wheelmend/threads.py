@@ -19,7 +19,7 @@ _THREAD_NAME = "wheelmend-worker"
 
 
 class Pool(ThreadPoolExecutor):
-    """Once the process is told to stop, it begins nothing new, and waits for nothing."""
+    """A thread pool that neither begins nor waits for work once the process is told to stop."""
 
     def __init__(self, workers: int) -> None:
         super().__init__(workers, _THREAD_NAME, stopping.set_exempt, (stopping.is_exempt(),))
@@ -46,13 +46,16 @@ def _unless_interrupted(work: Callable[[T], R], item: T) -> R:
 def in_parallel(
     work: Callable[[T], R], items: Iterable[T], workers: int = REQUESTS_AT_ONCE
 ) -> list[R]:
-    """Results in order. On a failure, work under way ends first and the rest is cancelled."""
+    """Calls `work` on each item in threads, and returns the results in order.
+
+    On a failure, work under way ends first and the rest is cancelled.
+    """
     with Pool(workers) as pool:
         return list(pool.map(lambda item: _unless_interrupted(work, item), items))
 
 
 def ahead(work: Callable[[T], R], items: Iterable[T], window: int) -> Generator[R, None, None]:
-    """Results in order, with no more than `window` of them under way or waiting."""
+    """Yields the result of `work` for each item in order, at most `window` items ahead."""
     with Pool(window) as pool:
         started: deque[Future[R]] = deque()
         for item in items:
