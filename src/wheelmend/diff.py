@@ -93,7 +93,7 @@ def _pairs(old: Wheel, new: Wheel) -> Iterator[tuple[ZipInfo | None, ZipInfo | N
 
 
 def _by_role(wheel: Wheel) -> dict[tuple[str, str], ZipInfo]:
-    """Keyed so that the folders that carry the version pair up, whatever that is."""
+    """The members, keyed so that .dist-info and .data folders of any version pair up."""
     stem = wheel.dist_info.removesuffix(".dist-info")
     roles = {f"{stem}.dist-info": "dist-info", f"{stem}.data": "data"}
     members = {}
@@ -108,7 +108,7 @@ def _fingerprint(member: ZipInfo) -> tuple[int, int]:
 
 
 def _mode(member: ZipInfo) -> str:
-    """As much of it as installers honour."""
+    """The part of a member's mode that matters: symlink, executable or plain."""
     mode = member.external_attr >> 16
     return "symlink" if stat.S_ISLNK(mode) else "executable" if mode & 0o111 else "plain"
 
@@ -191,7 +191,7 @@ def _ended(lines: list[str]) -> list[str]:
 
 
 def _changed_rows(old: list[str], new: list[str], labels: tuple[str, str]) -> list[str]:
-    """Without regard to order, which takes linear time where difflib may take quadratic."""
+    """Compares lines in any order, which takes linear time where difflib may take quadratic."""
     before, after = Counter(old), Counter(new)
     removed = (f"-{line}" for line in (before - after).elements())
     added = (f"+{line}" for line in (after - before).elements())

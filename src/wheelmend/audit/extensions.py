@@ -119,7 +119,7 @@ def _honest_tags(subject: Subject, extensions: list[_Extension]) -> tuple[FixTab
 
 
 def _misnamed(subject: Subject, files: list[_Extension], machine: Machine) -> Iterator[Finding]:
-    """A cross build may name the right code after the machine that built it."""
+    """Finds modules named for another platform, as a cross build may name them."""
     wrong = []
     for each in files:
         named = _CPYTHON_TAG.fullmatch(each.tag)

@@ -105,7 +105,7 @@ def zip_structure(subject: Subject) -> Iterator[Finding]:
 
 
 def _faults(subject: Subject) -> Iterator[Fault]:
-    """From the headers that the scan kept, so that a remote wheel is fetched only once."""
+    """Finds ZIP faults in the headers that the scan kept, so a remote wheel is fetched once."""
     archive = subject.wheel.archive
     yield from archive.directory_faults
     if next(iter(archive.members.values())).header_offset:

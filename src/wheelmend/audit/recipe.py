@@ -63,7 +63,7 @@ def _needs_repair(finding: Finding) -> bool:
 
 
 def _dropped_requirements(findings: Iterable[Finding]) -> set[object]:
-    """Those that a finding removes for good, so that no other may put them back."""
+    """The requirements that a finding removes for good, which no other may put back."""
     dropped: set[object] = set()
     for finding in findings:
         dropped |= _requirements(finding.fixes, "remove") - _requirements(finding.fixes, "add")

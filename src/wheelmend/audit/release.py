@@ -57,12 +57,12 @@ def matrix_holes(release: list[Sibling], matrix: Matrix) -> Iterator[tuple[str, 
 
 
 def _platform_family(name: WheelName) -> str:
-    """Without the system's version, which may rise with Python's."""
+    """The platform tag without the system's version, which may rise with Python's."""
     return re.sub(r"(?<=[a-z])(\d+(?=_)|_\d+_\d+)", "", name.platform.split(".")[0], count=1)
 
 
 def _by_variant(release: Iterable[Sibling]) -> list[list[Sibling]]:
-    """In an order of their own, so that the order of the arguments decides nothing."""
+    """Groups the wheels by variant, sorted so that the order of the arguments does not count."""
     by_variant: dict[str, list[Sibling]] = defaultdict(list)
     for sibling in sorted(release, key=lambda each: (each.variant, str(each.name))):
         by_variant[sibling.variant].append(sibling)
@@ -108,7 +108,7 @@ def _difference(sibling: Sibling, model: Sibling) -> str:
 
 
 def _brought_in_line(sibling: Sibling, usual: list[Sibling]) -> tuple[FixTable, ...]:
-    """Nothing where the difference may be what the wheel's own platform needs."""
+    """Fixes that give a wheel the usual requirements, unless its platform may need its own."""
     more, fewer = _only_in(sibling, usual[0]), _only_in(usual[0], sibling)
     has_peer = _platform_family(sibling.name) in {_platform_family(each.name) for each in usual}
     if not has_peer and (more or not all(line.marker for line in fewer)):
@@ -138,5 +138,5 @@ def differing_modules(release: list[Sibling]) -> Iterator[tuple[Sibling, Finding
 
 
 def _system(sibling: Sibling) -> str:
-    """Empty for a pure wheel, which lacks native modules by design."""
+    """The wheel's operating system. Empty for a pure wheel, which has no native modules."""
     return next((machine.system for machine in machines_of(sibling.name.platform)), "")

@@ -106,7 +106,10 @@ def _applies(requirement: Requirement, environment: Environment, extra: str) -> 
 def _in_force_together(
     lines: list[Requirement], environments: list[Environment]
 ) -> list[list[Requirement]]:
-    """With no extra or with one: two extras may well exclude each other."""
+    """Groups the requirements that apply at once, with no extra or with one.
+
+    Two extras may well exclude each other.
+    """
     groups: dict[tuple[int, ...], list[Requirement]] = {}
     for environment in environments:
         always = []

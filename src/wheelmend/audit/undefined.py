@@ -59,7 +59,7 @@ def undefined_symbols(subject: Subject) -> Iterator[Finding]:
 
 
 def _imports(subject: Subject, binary: Binary) -> list[str]:
-    """Without those that their version ties to a library from outside, or that Python exports."""
+    """The symbols that a binary imports, less those from Python or from an outside library."""
     imports = binary.symbols.imports if binary.symbols else {}
     return [
         name

@@ -133,7 +133,7 @@ def _variant(wheel: WheelResult) -> str:
 
 
 def _platform(wheel: WheelResult) -> str:
-    """Of several tags for one system, the first will do."""
+    """The wheel's first platform tag, which is enough to tell its system."""
     return wheel.location.name.platform.partition(".")[0]
 
 

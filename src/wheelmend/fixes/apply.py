@@ -71,7 +71,10 @@ def apply_recipes(
 
 
 def _require_settled(wheel: Wheel, recipes: Sequence[Recipe]) -> None:
-    """A later fix may make new work for an earlier one, and then a rerun would publish again."""
+    """Raises an error if applying the recipes a second time would change the wheel again.
+
+    A later fix may make new work for an earlier one, and then a rerun would publish again.
+    """
     again = [replace(r, fixes=tuple(f for f in r.fixes if not f.runs_first)) for r in recipes]
     if sum(len(recipe.fixes) for recipe in again) < 2:
         return

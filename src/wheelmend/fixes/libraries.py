@@ -67,7 +67,7 @@ class _LibraryFix(Fix):
         clean_path(self.path)
 
     def _edit(self, library: PatchedElf) -> PatchedElf | None:
-        """None where the fix has no bearing on this library."""
+        """The library with this fix's edit. None if the fix has no bearing on it."""
         raise NotImplementedError
 
     def _goal(self) -> str:

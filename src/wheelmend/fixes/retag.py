@@ -77,7 +77,10 @@ def _tags(given: tuple[str, ...]) -> list[str]:
 
 
 def _can_become(old: str, new: str) -> bool:
-    """No tag changes the system, the C library or the processor that code was built for."""
+    """Whether a wheel may take the new platform tag.
+
+    No tag changes the system, the C library or the processor that code was built for.
+    """
     if "any" in (old, new):
         return True
     if "linux" in old and "linux" in new:

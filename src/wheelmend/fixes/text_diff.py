@@ -76,7 +76,7 @@ def _diff(old: Wheel, before: str, new: Wheel, after: str) -> str:
 
 
 def _start_of(wheel: Wheel, path: str, largest: int) -> bytes:
-    """All of a member, or more than `largest` bytes of it."""
+    """Reads a whole member or, if it is too large, just over `largest` bytes."""
     if not path:
         return b""
     content = wheel.entries[path].content

@@ -63,7 +63,10 @@ def arguments_by_input(parser: ArgumentParser) -> dict[str, Action]:
 
 
 def _given() -> list[str]:
-    """Undeclared ones too: the runner passes on a misspelt `dry_run` with a mere warning."""
+    """The inputs that are set, even undeclared ones such as a misspelt `dry_run`.
+
+    The runner passes those on with a mere warning.
+    """
     names = (name[6:].lower() for name in os.environ if name.startswith("INPUT_"))
     return sorted(name for name in names if core.get_input(name) and name not in OWN_INPUTS)
 

@@ -45,7 +45,7 @@ def redacted(text: str) -> str:
 
 
 def _inert(text: str) -> str:
-    """The runner obeys `::` at the start of a line, and `##[` anywhere."""
+    """Defuses workflow commands. The runner obeys `::` at a line's start, and `##[` anywhere."""
     text = printable(redacted(text)).replace("##[", r"##\[")
     return re.sub(r"(?m)^([ \t]*)::", r"\1\\::", text)
 

@@ -53,7 +53,11 @@ def look_up(pull_request: str, branch: str, reporter: Reporter) -> Upstream:
 def _search(
     repository: Repository, pull: PullRequest, branch: str
 ) -> tuple[Presence, str, str | None]:
-    """PyTorch's bot closes what it lands, and a cherry-pick has a new id: so read the history."""
+    """Looks for the change in the branch's history.
+
+    A merge bot may close a pull request that it lands, and a cherry-pick has a new id, so the pull
+    request itself can't tell.
+    """
     state = "merged" if pull.merged else pull.state
     history = repository.get_commits(sha=branch, since=pull.created_at)
     for read, commit in enumerate(history):

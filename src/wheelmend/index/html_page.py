@@ -40,7 +40,7 @@ class HtmlPage(Page):
         return self._tag_ends[start]
 
     def _is_in_a_tag(self, position: int) -> bool:
-        """A yank's reason may quote a tag, or even a few."""
+        """Whether a position lies inside another tag, as in a yank's reason that quotes one."""
         index = bisect_left(self._anchors, position)
         before = self._anchors[max(0, index - 3) : index]
         return any(self._tag_end(start) > position for start in before)

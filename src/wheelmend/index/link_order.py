@@ -9,7 +9,7 @@ Failures = Container[tuple[str, str]]
 
 
 def _wave(difference: Difference) -> int:
-    """Wheels leave in the opposite order."""
+    """The group in which a link is written. Links are removed in the opposite order."""
     wheel = difference.wheel
     return (wheel.pages.wave or 0) * (-1 if wheel.removed else 1)
 

@@ -52,7 +52,7 @@ class Salvage:
             self._swapping.discard(key)
 
     def run(self) -> None:
-        """Prints only at its end, since the output may be what is stuck."""
+        """Mends the index. It prints only at its end, since the output may be what is stuck."""
         patient_until = time.monotonic() + _PATIENCE
         while self._swapping and time.monotonic() < patient_until:
             time.sleep(_TICK)

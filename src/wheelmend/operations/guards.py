@@ -63,7 +63,7 @@ def refuse_overwriting_immutable(site: Site, changes: Sequence[Change], remedy: 
 
 
 def _is_immutable(site: Site, catalog: Callable[[], Catalog], change: Change) -> bool:
-    """A wheel that is found by links alone may be an immutable channel's too."""
+    """Whether an immutable channel has the wheel, even if it was found by links alone."""
     location = change.location
     if (channel := site.channel(location.channel)).settings.immutable:
         return True

@@ -60,7 +60,10 @@ class Repackage(Operation):
 
     def require_consent(self, site: Site, changes: Sequence[Change]) -> None:
         if not self.request.overwrite_release:
-            remedy = "Pass --build-tag 1 to reissue it beside the original, or --overwrite-release."
+            remedy = (
+                "Pass --build-tag 1 to reissue it beside the original, or --overwrite-release. "
+                "If the wheel has a build tag already, pass a higher one."
+            )
             guards.refuse_overwriting_immutable(site, changes, remedy)
 
     def plan(self, catalog: Catalog) -> list[Change]:

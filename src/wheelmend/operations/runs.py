@@ -55,8 +55,8 @@ def abort(site: Site, run_id: str, *, dry_run: bool = False) -> Report:
     if run.began_commit:
         site.reporter.warn(
             f"Run {run.id} had begun to commit: what went live stays live, and the stores may "
-            f"differ. Repeat its `wheelmend {run.operation}` to do the rest, or undo it with "
-            "`wheelmend rollback`."
+            f"differ. Repeat its `wheelmend {run.operation}` command to do the rest, or undo it "
+            "with `wheelmend rollback`."
         )
     if dry_run or not run.began_commit:
         return describe.report_of(run, staged)

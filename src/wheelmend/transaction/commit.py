@@ -105,7 +105,7 @@ def _check(site: Site, wheels: Sequence[Swapper], partly_live: Sequence[Expectat
 
 
 def _unlist(site: Site, wheels: Sequence[Swapper], expected: Sequence[Expectation]) -> bool:
-    """No link may outlive its wheel. False if no wheel is about to be removed."""
+    """Removes links before their wheels go. False if no wheel is about to be removed."""
     waiting = {wheel.change.key for wheel in wheels if wheel.waiting}
     if leaving := [each for each in expected if each.removed and each.location.key in waiting]:
         unlist(site, leaving)

@@ -51,7 +51,7 @@ def part_checksum(place: Place) -> str:
     if s3_inspection.send_part(bucket_of(place.store), pending, 0, place.data, _md5(b"")):
         raise StoreError(
             f"A part with a wrong Content-MD5 was accepted in {place.label}.",
-            "Use a server that checks Content-MD5, or pass --rehash to every run.",
+            "Use a server that checks it, or run `wheelmend verify --rehash` after every run.",
         )
     return "A part with a wrong MD5 is refused."
 
