@@ -371,6 +371,33 @@ jobs:
           smoke: ${{ inputs.smoke }}
           github-token: ""
 
+  # A job of its own, so that the Stage jobs, which may run a wheel's code, hold no token.
+  stage-failed:
+    name: Report the failed staging
+    needs: [plan, stage]
+    if: ${{ !cancelled() && needs.stage.result == 'failure' && inputs.comment-on != '' }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    environment: ${{ inputs.environment }}
+    permissions:
+      contents: read
+      id-token: write # for the AWS role
+      issues: write # for the comment
+      pull-requests: write # for the comment
+    steps:
+      - *check-out-site-file
+      - *check-out-wheelmend
+      - *assume-role
+      - name: Show which wheels are staged
+        if: ${{ !cancelled() }}
+        uses: ./.wheelmend
+        with:
+          command: runs
+          run: ${{ needs.plan.outputs.run }}
+          comment-on: ${{ inputs.comment-on }}
+          comment-key: ${{ env.COMMENT_KEY }}
+          note: A Stage job failed, so nothing went live. Read its summary, then use "Re-run failed jobs".
+
   approve:
     name: Approve going live
     needs: [plan, stage]

@@ -134,6 +134,9 @@ def test_a_failed_matrix_job_keeps_all_back_and_a_rerun_finishes(
     assert sorted(each["status"] for each in failed.of("stage")) == [0, 0, 0, 8]
     assert "Approved." not in failed.log
     assert not failed.steps("publish")
+    [comment] = github.comments["caller/releases#7"]
+    assert "A Stage job failed" in comment["body"]
+    assert re.search(r"For rocm7.1 [\d.]+<br>stores: to replace", comment["body"])
     assert release.snapshot() == before
 
     run = act.call("repackage.yml", inputs, outputs=["run", "wheels"])

@@ -50,6 +50,8 @@ def wheels_as_typed(texts: Iterable[str]) -> list[str]:
         for part in [text] if is_one_path else filter(None, parts):
             files = files_matching(part)
             given += files if len(files) > 1 else [part]
+    if given and re.fullmatch(r"[^/*~]+", given[0]):
+        WheelName.parse(given[0])  # A slip is refused before any store is asked.
     return list(dict.fromkeys(given))
 
 

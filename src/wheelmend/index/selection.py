@@ -151,8 +151,6 @@ class Selection:
                 f"No {missing} is named, and {site.origin} has no default one.",
                 "Pass --package and --version, or --wheel.",
             )
-        if re.fullmatch(r"[^/*~]+", selection.wheel):
-            WheelName.parse(selection.wheel)  # Refuses a wrong name before a store is asked.
         return selection
 
     def spelled(self) -> dict[str, object]:
