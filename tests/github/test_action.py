@@ -180,7 +180,7 @@ def test_no_text_becomes_a_workflow_command(step, tmp_path):
     text = "a\n::stop-commands::x\r::stop-commands::x\n \t::stop-commands::x ##[stop-commands]x\n"
     old = build_wheel(tmp_path / "old", torch_name(), {"torch/a.py": text})
     new = build_wheel(tmp_path, torch_name(), {"torch/a.py": text + "b", "::stop-commands::": ""})
-    for done in (step("diff", old=old, new=new), step("status", expect=2, wheel=f"./{text}")):
+    for done in (step("diff", old=old, new=new), step("status", expect=3, wheel=f"./{text}")):
         assert "stop-commands" in done.log
         assert not done.commands("stop-commands")
         assert done.commands("group")

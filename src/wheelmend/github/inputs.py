@@ -73,9 +73,9 @@ def _given() -> list[str]:
 
 def _values(name: str, action: Action) -> list[str]:
     value: str = core.get_input(name)
-    if not isinstance(action.default, list):
+    if name == "wheel" or not isinstance(action.default, list):
         return [value]
-    if name in ("recipe", "waive", "wheel"):  # The command splits these, as a path may hold spaces.
+    if name in ("recipe", "waive"):  # The command splits these, as a path may hold spaces.
         return list(filter(None, core.get_multiline_input(name)))
     return words([value])
 

@@ -47,11 +47,12 @@ def wheels_as_typed(texts: Iterable[str]) -> list[str]:
         # A list in one argument, as from a workflow; a path may hold spaces and commas itself.
         parts = re.split(r"(?<=\.whl)[\s,]+|(?<=[0-9a-fA-F]{64})[\s,]+|\s*\n\s*", text)
         is_one_path = len(parts) > 1 and os.path.isfile(user_path(text))  # noqa: PTH113 - a list is too long a name for Path
-        for part in [text] if is_one_path else filter(None, parts):
+        is_list = not is_one_path and re.search(r"\.whl|\*", text)
+        for part in filter(None, parts if is_list else [text]):
             files = files_matching(part)
             given += files if len(files) > 1 else [part]
-    if given and re.fullmatch(r"[^/*~]+", given[0]):
-        WheelName.parse(given[0])  # A slip is refused before any store is asked.
+    for name in (each for each in given if re.fullmatch(r"[^/*~]+", each)):
+        WheelName.parse(name)  # A slip is refused before any store is asked.
     return list(dict.fromkeys(given))
 
 
