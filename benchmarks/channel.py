@@ -75,7 +75,8 @@ def check(results, inputs, scratch, options):
             seconds.append(ours.seconds)
             results.note(f"{what}: seconds", f"{ours.seconds:.1f}, CPU {ours.cpu_seconds:.1f}")
             results.check(f"{what}: peak memory", ours.peak_mb, "MB", at_most=400)
-            if indexer.TEST_INFRA:
+            # On the larger channel it takes far longer than check, so that needs a second round.
+            if indexer.TEST_INFRA and options.slow_rounds >= len(seconds):
                 command = indexer.manage_v2_command(release)
                 with chdir(scratch):
                     theirs = measure(command, indexer.shim_environment(release, scratch))
