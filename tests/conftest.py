@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -29,6 +30,8 @@ NEEDS = {
 
 
 def pytest_configure(config):
+    # Under nohup, children would ignore SIGHUP too, and the tests that send it would fail.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     for marker, (_, reason) in NEEDS.items():
         config.addinivalue_line("markers", f"{marker}: {reason}")
     config.addinivalue_line("markers", "storage: uses the S3 server; set by the `server` fixture")

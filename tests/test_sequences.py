@@ -181,7 +181,7 @@ def telling_files(wheel):
 
 
 @pytest.mark.parametrize("number", range(MANY or 1))
-@pytest.mark.parametrize("url", ["web", pytest.param("s3://wheels", marks=pytest.mark.minio)])
+@pytest.mark.parametrize("url", ["web", pytest.param("s3://a-bucket", marks=pytest.mark.minio)])
 def test_pip_and_uv_get_what_each_command_said(url, number, server, tmp_path):
     chance = random.Random(f"{url} {number}")
     steps = [*STEPS, "upload", "reissue", "rollback", "rollback"] * (2 if MANY else 1)

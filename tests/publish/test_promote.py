@@ -171,8 +171,8 @@ def test_holes_and_unmet_pins_are_reported(site):
         site.publish(f"test/{variant}/{name}", metadata=needs)
     warnings = site(*PROMOTE, "--package", "audio==1.0", "--dry-run").stderr
     assert "the variant cu130 has no win_amd64 wheel for Python 3.13" in warnings
-    assert "no wheel for core==2.0, which 3 promoted" in warnings
-    assert "no wheel for core>=1, which 1 promoted" in warnings
+    assert "no wheel for core==2.0, which is required by 3 promoted" in warnings
+    assert "no wheel for core>=1, which is required by 1 promoted" in warnings
     assert "numpy" not in warnings
     assert "triton" not in warnings
 

@@ -123,7 +123,7 @@ def test_links_that_lead_to_r2_stay_while_r2_does(release, mend):
     page = release.get("whl/rocm7.2/torch/index.html")
     release.put_wheel(key, rebuilt(), ["s3"])
     flags = ("--channel", "release", "--public-url", "", "--no-r2")
-    assert "bring R2 in line" in mend("refresh", *flags).stderr
+    assert "update R2 too" in mend("refresh", *flags).stderr
     assert release.get("whl/rocm7.2/torch/index.html") == page
 
 
