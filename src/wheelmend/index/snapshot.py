@@ -1,10 +1,11 @@
 """What the stores hold at one moment: some wheels, their sidecars, and their pages."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple
 
 from wheelmend.errors import BadWheelError
@@ -103,16 +104,11 @@ class Observer:
         # comes after ours, or it fails our conditional write.
         pages = pages or self.pages(stores)
         keys = [(each.location.key + end) for each in self.expected for end in ("", ".metadata")]
-        wanted = list(product(keys, stores))
-
-        def fetch(key: str, store: Store) -> Revision | Document | None:
-            return store.get(key) if key.endswith(".metadata") else store.head(key)
-
-        found = dict(zip(wanted, in_parallel(lambda each: fetch(*each), wanted), strict=True))
+        found = dict(zip(stores, in_parallel(self._files, stores), strict=True))
 
         def copy(expected: Expectation, store: Store) -> Copy:
-            wheel = found[expected.location.key, store]
-            sidecar = found[expected.location.sidecar_key, store]
+            wheel = found[store].get(expected.location.key)
+            sidecar = found[store].get(expected.location.sidecar_key)
             assert not isinstance(wheel, Document)
             assert not isinstance(sidecar, Revision)
             return self._copy(expected, store, wheel, sidecar)
@@ -122,7 +118,9 @@ class Observer:
 
         primary, reading_through = stores[0], set()
         for mirror in stores[1:]:
-            lacking = [key for key in keys if found[key, primary] and not found[key, mirror]]
+            lacking = [
+                key for key in keys if found[primary].get(key) and not found[mirror].get(key)
+            ]
             lacking += [
                 key
                 for key, held in pages.items()
@@ -138,6 +136,20 @@ class Observer:
             frozenset(reading_through),
             manage_v2.needs_native_checksums(self.site) and primary.features.native_sha256,
         )
+
+    def _files(self, store: Store) -> dict[str, Revision | Document | None]:
+        """The wheels and sidecars in one store. A mirror is listed once a version and folder."""
+        groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for each in (expected.location for expected in self.expected):
+            folder = each.key.rpartition("/")[0]
+            groups[folder, each.name.distribution, each.name.version] += each.key, each.sidecar_key
+        keys = list(chain.from_iterable(in_parallel(store.possibly_held, groups.values())))
+
+        def fetch(key: str) -> Revision | Document | None:
+            is_sidecar = key.endswith(".metadata")
+            return store.get_as_served(key) if is_sidecar else store.head_as_served(key)
+
+        return dict(zip(keys, in_parallel(fetch, keys), strict=True))
 
     def _copy(
         self, expected: Expectation, store: Store, wheel: Revision | None, sidecar: Document | None

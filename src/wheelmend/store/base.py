@@ -1,6 +1,7 @@
 """The store interface. A site has one primary store, and any number of mirrors."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -122,6 +123,10 @@ class Store(ABC):
     @abstractmethod
     def get(self, key: str) -> Document | None:
         """Like `head`, but also reads the bytes. It is meant for small files."""
+
+    def possibly_held(self, keys: Sequence[str]) -> list[str]:
+        """Those of the keys that are safe to read as served. They should share a long prefix."""
+        return list(keys)
 
     def head_as_served(self, key: str) -> Revision | None:
         """Looks up a file with one plain request, which a mirror may answer from the primary.

@@ -2,8 +2,9 @@
 
 import base64
 import hashlib
+import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
@@ -115,6 +116,11 @@ class Bucket(Store):
         # A mirror may answer HEAD and GET from the primary, and a GET may copy the file in.
         # Only a listing tells what it holds itself.
         return not self._is_mirror or key in self.listing(key, limit=1).files
+
+    def possibly_held(self, keys: Sequence[str]) -> list[str]:
+        prefix = os.path.commonprefix(keys)  # noqa: RUF071 - a prefix may end within a name
+        listed = self.listing(prefix).files if self._is_mirror else keys
+        return [key for key in keys if key in listed]
 
     def head(self, key: str) -> Revision | None:
         return self.head_as_served(key) if self._may_hold(key) else None
