@@ -5,7 +5,7 @@ FROM ${BASE_IMAGE}
 COPY requirements.lock /opt/wheelmend/
 RUN python3 -m venv /opt/wheelmend \
     && /opt/wheelmend/bin/pip install --no-cache-dir --disable-pip-version-check \
-        --require-hashes --only-binary :all: -r /opt/wheelmend/requirements.lock
+        --no-deps --require-hashes --only-binary :all: -r /opt/wheelmend/requirements.lock
 
 # Pure Python, so a path entry installs it with no build backend to pin.
 COPY src /opt/wheelmend/src
