@@ -99,8 +99,15 @@ def test_thirty_million_matches_are_refused(bench, regex):
 
 
 def test_a_result_past_the_size_limit_is_refused(bench):
+    table = patch("(a+);", r"\1" * 1000, count=2, regex=True)
+    wheel = bench.wheel({PATH: ("a" * 100_000 + ";") * 2})
+    assert "The patched size" in bench.refusal(wheel, table, status=7)
+
+
+def test_replacements_that_cannot_fit_are_refused_before_the_search(bench):
     table = patch("a", "b" * 500_000, count=1000)
-    assert "patched size" in bench.refusal(bench.wheel({PATH: "a" * 1000}), table, status=7)
+    refusal = bench.refusal(bench.wheel({PATH: "a" * 1000}), table, status=7)
+    assert "The least patched size" in refusal
 
 
 ENDLESS = {PATH: "import " + "a" * 200_000}, patch(r"^import (\w+,? ?)+;", "x", regex=True)

@@ -101,6 +101,8 @@ class PatchText(Fix):
         )
 
     def _patched(self, text: str, where: str) -> str:
+        least = self.count * sum(map(len, self._replacement_parts()))
+        require_within(MAX_MEMBER_IN_MEMORY, least, f"The least patched size of {where}")
         matches = find_all(self.find, self.regex, text, where)
         pending = [match for match in matches if not self._is_replaced(match)]
         if not pending and self._holds_replacements(text):
@@ -130,9 +132,8 @@ class PatchText(Fix):
         """Whether the match lies inside its own replacement, as when that only adds text."""
         new = self._expanded(match)
         earliest = max(0, match.end() - len(new))
-        return (
-            len(new) >= len(match[0]) and new in match.string[earliest : match.start() + len(new)]
-        )
+        latest = match.start() + len(new)
+        return len(new) >= len(match[0]) and match.string.find(new, earliest, latest) >= 0
 
     def _holds_replacements(self, text: str) -> bool:
         position = 0
