@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from wheelmend.index.encodings import empty_page
+from wheelmend.index.encodings import empty_page, read_page
 from wheelmend.index.entry_rules import corrected, model_on, new_entry
 from wheelmend.index.expectation import Expectation, IndexState
 from wheelmend.index.page import Edit, Page
@@ -103,9 +103,7 @@ def _of_restored(snapshot: Snapshot, wheel: Expectation, state: IndexState) -> I
             yield Difference("not-restored", wheel, *where, "is not as it was", cure)
         for key, entries in state.entries.get(store, {}).items():
             held = snapshot.pages[key].get(store)
-            page = (
-                held.page if held else empty_page(key, location.name.project, store, snapshot.hosts)
-            )
+            page = held.page if held else _without_links(snapshot, wheel, store, key)
             for edit in edits_towards(entries, page, wheel):
                 problem = f"does not list {location.filename} as it did"
                 yield Difference("not-restored", wheel, store, key, problem, PageCure(page, edit))
@@ -272,4 +270,11 @@ def _page_to_start_from(snapshot: Snapshot, wheel: Expectation, store: str, key:
     """For a store that lacks the page: another store's, or else an empty one."""
     for other in snapshot.pages[key].values():
         return other.page.in_store(store)
+    return _without_links(snapshot, wheel, store, key)
+
+
+def _without_links(snapshot: Snapshot, wheel: Expectation, store: str, key: str) -> Page:
+    """What a run left of the page before it deleted it, or else a new one."""
+    if emptied := wheel.pages.emptied.get(key, {}).get(store):
+        return read_page(key, emptied.data, store, snapshot.hosts)
     return empty_page(key, wheel.location.name.project, store, snapshot.hosts)

@@ -1,12 +1,16 @@
 """Where a wheel is listed, and what the index should therefore hold for it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from wheelmend.index.entry import Entry
+from wheelmend.index.page import Link, Page
 from wheelmend.site.channel import Location
+from wheelmend.store.traits import Traits
 
 Reach = Literal["required", "wanted"]
 """Whether it is an error or a warning if installers always take another file than this one."""
@@ -19,6 +23,14 @@ class Mention(Struct, frozen=True):
     name: str
     below: str
     """The page that the name leads to. It is listed for as long as that exists."""
+
+
+class EmptiedPage(Struct, frozen=True):
+    """One store's copy of a page that a run deletes with its last link."""
+
+    data: bytes
+    """The page without its links."""
+    traits: Traits
 
 
 class PageSet(Struct, frozen=True):
@@ -44,10 +56,22 @@ class PageSet(Struct, frozen=True):
     above: tuple[Mention, ...] = ()
     wave: int | None = None
     """In a release, links are added in rising order of this, once all its wheels are live."""
+    spellings: dict[str, tuple[bytes, ...]] = {}
+    """By page: the wheel's links as they were written before the run, for its rollback."""
+    emptied: dict[str, dict[str, EmptiedPage]] = {}
+    """By page, then by store: what a rollback starts from, if the run deletes the page."""
 
     @property
     def keys(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.own, *self.shared, *self.others)))
+
+    def with_spellings(self, links: Iterable[tuple[Page, Link]]) -> Self:
+        """Also remembers how these links are written."""
+        spellings = dict(self.spellings)
+        for page, link in links:
+            known = (page.spelling(link), *spellings.get(page.key, ()))
+            spellings[page.key] = tuple(dict.fromkeys(known))
+        return replace(self, spellings=spellings)
 
 
 class Yank(Struct, frozen=True):

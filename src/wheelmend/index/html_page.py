@@ -79,6 +79,9 @@ class HtmlPage(Page):
         assert tag is not None
         return tag
 
+    def spelling(self, link: Link) -> bytes:
+        return self._tag(link)[0]
+
     def _line_start(self, position: int) -> int | None:
         """The start of the line, if only indentation comes before `position`."""
         before = self.data[max(0, position - _LOOK_AROUND) : position]
@@ -101,10 +104,10 @@ class HtmlPage(Page):
             (line_start, line_end.end()) if line_end and line_start is not None else (start, stop)
         )
 
-    def _new_item(self, entry: Entry, like: Link | None, place: int) -> bytes:
+    def _new_item(self, entry: Entry, like: Link | None, place: int, tag: bytes | None) -> bytes:
         name = html_tag.escaped(entry.filename)
         if like is None:
-            tag = html_tag.changed(b'<a href="">', Entry("", ""), entry)
+            tag = tag or html_tag.changed(b'<a href="">', Entry("", ""), entry)
             newline = b"\r\n" if b"\r\n" in self.data else b"\n"
             item = b"%s%s</a><br/>" % (tag, name)
             starts_line = self._line_start(place) is not None
@@ -115,7 +118,7 @@ class HtmlPage(Page):
         rest = self.data[text.end() if text else old.end() : stop]
         if b"<" in rest:
             rest = rest[len(rest[: rest.index(b"<")].rstrip()) :]
-        tag = html_tag.for_another_file(old[0], like.entry, entry)
+        tag = tag or html_tag.for_another_file(old[0], like.entry, entry)
         return b"%s%s%s</a>%s" % (self.data[start : old.start()], tag, name, rest)
 
     def _order(self, url: str) -> str:
@@ -146,15 +149,19 @@ class HtmlPage(Page):
     def render(self, edits: Iterable[Edit]) -> bytes:
         changes = []
         for edit in edits:
+            once = next((t for t in edit.spellings if html_tag.entry_of(t) == edit.entry), None)
             if edit.link and edit.entry:
                 tag = self._tag(edit.link)
                 text = html_tag.changed(tag[0], edit.link.entry, edit.entry)
+                # If anyone else has rewritten the tag since, their form is kept.
+                if once and html_tag.changed(once, edit.entry, edit.link.entry) == tag[0]:
+                    text = once
                 changes.append((*tag.span(), "", text))
             elif edit.link:
                 changes.append((*self._item(edit.link), "", b""))
             elif edit.entry:
                 place = self._place_for(edit.entry, edit.like)
-                text = self._new_item(edit.entry, edit.like, place)
+                text = self._new_item(edit.entry, edit.like, place, once)
                 changes.append((place, place, self._order(edit.entry.url), text))
         pieces, position, view = [], 0, memoryview(self.data)
         for start, stop, _, text in sorted(changes):

@@ -12,7 +12,7 @@ from packaging.version import Version
 
 from wheelmend.index.entry import ANNOUNCED, Entry
 from wheelmend.index.links import Hosts
-from wheelmend.index.page import Edit, Page, PageError, hashes_in, upload_time
+from wheelmend.index.page import Edit, Link, Page, PageError, hashes_in, upload_time
 
 _METADATA = ("core-metadata", "dist-info-metadata", "data-dist-info-metadata")
 _OF_ONE_FILE = ("gpg-sig", "provenance")
@@ -66,16 +66,32 @@ class JsonPage(Page):
             known.size,
         )
 
+    def spelling(self, link: Link) -> bytes:
+        return json.dumps(self._files[link.position]).encode()
+
+    def _as_once_written(self, edit: Edit) -> _File | None:
+        for text in edit.spellings:
+            with suppress(PageError):  # The page was HTML then.
+                page = JsonPage(self.key, b'{"files": [%s]}' % text, self.store, self.hosts)
+                if page._files and page._entry(0) == edit.entry:
+                    return page._files[0]
+        return None
+
     def render(self, edits: Iterable[Edit]) -> bytes:
         files: list[_File | None] = list(self._files)
         added, gone = [], []
         for edit in edits:
+            once = self._as_once_written(edit)
             if edit.link and edit.entry:
-                position = edit.link.position
-                files[position] = _changed(self._files[position], edit.link.entry, edit.entry)
+                now, old = self._files[edit.link.position], edit.link.entry
+                # If anyone else has rewritten the file's entry since, their form is kept.
+                is_ours = once and _changed(once, edit.entry, old) == now
+                files[edit.link.position] = once if is_ours else _changed(now, old, edit.entry)
             elif edit.link:
                 files[edit.link.position] = None
                 gone.append(self._files[edit.link.position])
+            elif once:
+                added.append(once)
             elif edit.entry and edit.like:
                 model = self._files[edit.like.position]
                 model = {name: value for name, value in model.items() if name not in _OF_ONE_FILE}

@@ -50,6 +50,8 @@ class Edit:
     entry: Entry | None
     like: Link | None = None
     """The link whose form an added entry takes."""
+    spellings: tuple[bytes, ...] = ()
+    """How the file's links were once written. One that says just what `entry` does is reused."""
 
 
 @lru_cache(maxsize=256)
@@ -100,6 +102,10 @@ class Page(ABC):
     @abstractmethod
     def _entry(self, position: int) -> Entry | None:
         """None for something that only looks like an entry."""
+
+    @abstractmethod
+    def spelling(self, link: Link) -> bytes:
+        """The link as it is written, with all that an `Entry` leaves out."""
 
     @abstractmethod
     def render(self, edits: Iterable[Edit]) -> bytes:

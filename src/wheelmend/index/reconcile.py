@@ -183,9 +183,13 @@ class _Reconciler:
 
     def _write_page(self, snapshot: Snapshot, found: list[Difference]) -> None:
         store, key, settings = self._stores[found[0].store], found[0].key, found[0].wheel.pages
-        cures = [each.cure for each in found if isinstance(each.cure, PageCure)]
-        edits = [cure.edit for cure in cures if cure.edit]
-        page, old = cures[0].page, snapshot.pages[key].get(store.name)
+        cures = [(d.cure, d.wheel.pages) for d in found if isinstance(d.cure, PageCure)]
+        edits = [
+            replace(cure.edit, spellings=pages.spellings.get(key, ()))
+            for cure, pages in cures
+            if cure.edit
+        ]
+        page, old = cures[0][0].page, snapshot.pages[key].get(store.name)
         data = page.render(edits)
         removes = key not in settings.empty and any(edit.entry is None for edit in edits)
         if removes and not read_page(key, data, store.name, page.hosts).positions():
@@ -194,11 +198,13 @@ class _Reconciler:
             return
         if old:
             traits = store.with_access_and_tags(old.revision, self._site.reporter).traits
-            if CHECKSUM_KEY in traits.get("Metadata", {}):
-                traits = with_checksum(traits, hashlib.sha256(data).hexdigest())
+        elif emptied := settings.emptied.get(key, {}).get(store.name):
+            traits = emptied.traits
         else:
             wheel = snapshot.copies[found[0].wheel.location.key][store.name].wheel
             traits = store.default_access() or store.access_like(wheel, self._site.reporter)
             traits = traits | {"ContentType": page.content_type}
             traits |= {"CacheControl": settings.cache_control} if settings.cache_control else {}
+        if CHECKSUM_KEY in traits.get("Metadata", {}):
+            traits = with_checksum(traits, hashlib.sha256(data).hexdigest())
         store.put(key, data, traits, old.revision if old else None)

@@ -6,7 +6,11 @@ from msgspec.structs import replace
 
 from wheelmend.errors import UsageError
 from wheelmend.index.catalog import Catalog, StoreCatalog
+from wheelmend.index.encodings import read_page
+from wheelmend.index.expectation import EmptiedPage
 from wheelmend.index.find import catalog_for_reading
+from wheelmend.index.links import Hosts
+from wheelmend.index.page import Edit
 from wheelmend.index.placing import pages_for
 from wheelmend.operations import guards, starter
 from wheelmend.operations.audience import warn_of_other_copies
@@ -17,7 +21,7 @@ from wheelmend.site.site import Site
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.changes import Absent, Change
 from wheelmend.transaction.ledger import Ledger
-from wheelmend.transaction.records import Run, State
+from wheelmend.transaction.records import Run, State, expectations
 
 
 def preview(site: Site, operation: Operation) -> list[Change]:
@@ -40,7 +44,7 @@ def plan_to_publish(site: Site, operation: Operation) -> list[Change]:
     operation.require_consent(site, changes)
     changes = in_parallel(lambda change: _with_entries(catalog, change), changes)
     guards.require_publishable(catalog, changes)
-    return changes
+    return _with_emptied_pages(catalog, changes)
 
 
 def _plan(catalog: Catalog, operation: Operation, *, is_preview: bool) -> list[Change]:
@@ -71,8 +75,43 @@ def _with_entries(catalog: Catalog, change: Change) -> Change:
     found = catalog.pages(list(pages.keys))
     if empty := [page.key for page in found if not page.positions()]:
         pages = replace(pages, empty=(*pages.empty, *empty))
-    entries = {page.key: link.entry for page in found for link in page.links_to(change.key)}
-    return replace(change, pages=pages, entries_before=entries)
+    links = [(page, link) for page in found for link in page.links_to(change.key)]
+    entries = {page.key: link.entry for page, link in links}
+    return replace(change, pages=pages.with_spellings(links), entries_before=entries)
+
+
+def _with_emptied_pages(catalog: Catalog, changes: list[Change]) -> list[Change]:
+    """Keeps what a rollback needs of the pages that lose their last link, and so are deleted."""
+    site, hosts = catalog.site, Hosts.of(catalog.site)
+    leaving = {
+        wheel.location.key: wheel.pages.spellings
+        for wheel in expectations([(change, None) for change in changes if change.needs_run])
+        if wheel.removed
+    }
+
+    def copies_of(key: str) -> dict[str, EmptiedPage]:
+        page, copies = catalog.page(key), {}
+        if page and any(k and k.key not in leaving for k in map(page.link_at, page.positions())):
+            return {}
+        for store in site.stores:
+            if held := store.get(key):
+                page = read_page(key, held.data, store.name, hosts)
+                data = page.render(Edit(link, None) for link in page.links() if link.key in leaving)
+                if not read_page(key, data, store.name, hosts).positions():
+                    revision = store.with_access_and_tags(held.revision, site.reporter)
+                    copies[store.name] = EmptiedPage(data, revision.traits)
+        return copies
+
+    keys = sorted({key for listing in leaving.values() for key in listing})
+    found = dict(zip(keys, in_parallel(copies_of, keys), strict=True))
+
+    def with_its_pages(change: Change) -> Change:
+        own = {key: found[key] for key in leaving.get(change.key, ()) if found[key]}
+        if not (own and change.pages):
+            return change
+        return replace(change, pages=replace(change.pages, emptied=change.pages.emptied | own))
+
+    return list(map(with_its_pages, changes))
 
 
 def begin(

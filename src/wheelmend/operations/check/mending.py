@@ -78,6 +78,12 @@ def mend_for(
 
     owns_links = bool(checks & {"link-missing", "link-dead", "sidecar-orphaned"})
     expected = Expectation(location, subject.pages, removed=not live, owns_links=owns_links)
+    before = _index_before(examination, expected, copied)
+    rewritten = (
+        (page, link)
+        for page, link in subject.links
+        if page.key in before.entries.get(page.store, ())
+    )
     change = Change(
         location,
         Status.ALREADY_FIXED if is_staged and not overwrites else Status.WOULD_FIX,
@@ -87,9 +93,9 @@ def mend_for(
         sha256=sha256,
         replaces=live is not None,
         mirrors=mirrors,
-        pages=subject.pages,
+        pages=subject.pages.with_spellings(rewritten),
         owns_links=owns_links,
-        index_before=_index_before(examination, expected, copied),
+        index_before=before,
     )
     corrects = overwrites and primary in evidence.checksums
     return Mend(change, live.size if live else 0, len(copied), corrects)
