@@ -135,8 +135,7 @@ def _with_fixing(output: Output, fixing: Fixing, site: Site, dry_run: bool) -> O
             "An overwritten wheel keeps its bytes, but gets a new upload time, which hides it from "
             "`uv --exclude-newer` with an earlier date. A rollback does not bring that time back."
         )
-    if fixing.report.purge:
-        blocks += report.purge_blocks(fixing.report.purge, listed=dry_run)
+    blocks += report.purge_blocks(fixing.report, site, is_plan=dry_run)
     if fixing.report.verification and fixing.report.verification.mismatches:
         blocks += report.verification_blocks(fixing.report.verification)
     if fixing.report.run_id:

@@ -12,10 +12,9 @@ from wheelmend.site.site import Site
 from wheelmend.spelling import counted
 
 if TYPE_CHECKING:
-    from wheelmend.index.purge import Purge
     from wheelmend.index.verify import Verification
 
-_UNPURGED = "The site names no CDN. Once the run is live, purge these URLs from any cache"
+_MOST_URLS_SHOWN = 10
 
 
 def undo_command(report: Report, site: Site) -> str | None:
@@ -64,20 +63,40 @@ def verification_blocks(verification: "Verification") -> list[Block]:
     return blocks
 
 
-def purge_blocks(purge: "Purge", listed: bool) -> list[Block]:
+def purge_blocks(report: Report, site: Site, *, is_plan: bool) -> list[Block]:
     """Shows what was purged from the CDNs, and what is still to be."""
-    blocks: list[Block] = [f"Purged {len(purge.purged)} URLs."] if purge.purged else []
+    if not (purge := report.purge):
+        return []
+    blocks: list[Block] = [f"Purged {counted(len(purge.purged), 'URL')}."] if purge.purged else []
     if purge.failures:
         blocks += [*purge.failures, Code("These URLs were not purged", "\n".join(purge.pending))]
     elif purge.pending:
         blocks.append(f"Up to {counted(len(purge.pending), 'URL')} will be purged.")
-    if purge.manual and not listed:
-        blocks.append(
-            f"The site names no CDN, so {counted(len(purge.manual), 'URL')} may be stale in a "
-            "cache. --json lists them."
-        )
-        blocks.append(Details("The URLs to purge", Code(_UNPURGED, "\n".join(purge.manual))))
+    if purge.manual:
+        blocks += _purge_by_hand(purge.manual, report.run_id, site, is_plan=is_plan)
     return blocks
+
+
+def _purge_by_hand(
+    urls: tuple[str, ...], run_id: str | None, site: Site, *, is_plan: bool
+) -> list[Block]:
+    """Lists the URLs that no CDN covers. A long list gives way to a means of getting it.
+
+    A command that has written would find nothing to write the second time, so adding --json to it
+    would list nothing. Its run's record still tells the URLs; with no run, they are all shown.
+    """
+    count = counted(len(urls), "URL")
+    verb = "Once the run is live, purge" if is_plan else "Purge"
+    advice = f"{verb} {count} from any cache, as the site names no CDN for that"
+    listed = Code(advice, "\n".join(urls))
+    if len(urls) <= _MOST_URLS_SHOWN or not (is_plan or run_id):
+        return [listed]
+    folded = Details("The URLs to purge", listed)
+    if is_plan:
+        return [f"{advice}. --json lists them.", folded]
+    verify = ["wheelmend", "verify", "--run", str(run_id), *site.command_words, "--json"]
+    caption = f"{advice}. This lists all of the run's URLs, as purge.manual"
+    return [Code(caption, shlex.join(verify)), folded]
 
 
 def _failure(report: Report) -> WheelmendError | None:
@@ -105,18 +124,16 @@ def render(title: str, report: Report, site: Site, operation: str = "repackage")
     operation = report.operation or operation
     run = f" Run {report.run_id} is {report.state}." if report.run_id else ""
     is_plan = report.state in (None, "planned") and not (report.refreshed or report.verification)
-    manual = report.purge.manual if report.purge and is_plan else ()
     blocks: list[Block] = [
-        # First, so that the long list does not push the plan off the screen.
-        *([Code(_UNPURGED, "\n".join(manual))] if manual else []),
         *wheel_blocks(report.wheels, operation),
         *_diff_blocks(report.wheels),
         f"{tally(report.wheels, operation)}.{run}",
     ]
     if report.refreshed:
-        blocks.append(f"Wrote {len(report.refreshed)} sidecars and index pages.")
-    if report.purge:
-        blocks += purge_blocks(report.purge, is_plan)
+        written = len(report.refreshed)
+        what = counted(written, "sidecar or index page", "sidecars and index pages")
+        blocks.append(f"Wrote {what}.")
+    blocks += purge_blocks(report, site, is_plan=is_plan)
     if verification := report.verification:
         blocks += verification_blocks(verification)
     blocks += undo_blocks(report, site)
