@@ -142,6 +142,23 @@ def test_what_was_not_inspected_is_counted(tmp_path):
     assert "GPU code (2); binaries for other machines (1)" in printed
 
 
+def test_findings_that_wheels_share_are_shown_once(tmp_path):
+    twice = "Requires-Dist: a\nRequires-Dist: a\n"
+    wheels = [torch(tmp_path, "cpu", python, twice) for python in ("312", "313")]
+    printed = wheelmend("audit", *wheels).stdout
+    assert printed.startswith(f"In each of these 2:\n{wheels[0].name}\n{wheels[1].name}\n")
+    assert printed.count("warning   duplicate-requirement") == 1
+    assert f"in {wheels[0].name} and 1 other wheel:" in printed
+
+
+def test_the_remedy_names_a_recipe_only_if_there_is_one(tmp_path):
+    curable = demo(tmp_path / "a", **requires("a==1", "a==2"))
+    assert "Save the suggested" in wheelmend("audit", curable, expect=4).stderr
+    saving = ("--save-recipe", tmp_path / "recipes")
+    assert "Give the saved" in wheelmend("audit", curable, *saving, expect=4).stderr
+    assert "No recipe is" in wheelmend("audit", demo(tmp_path / "b", LINKS), expect=4).stderr
+
+
 def test_variants_may_differ_in_their_requirements(tmp_path):
     wheels = torch(tmp_path, "cpu", "312"), torch(tmp_path, "cu130", "312", "Requires-Dist: a\n")
     assert verdicts(*wheels) == [("requirements-differ", "note")]

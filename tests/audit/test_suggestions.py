@@ -595,7 +595,7 @@ def test_one_printed_recipe_serves_all_findings_of_a_check(tmp_path):
     wheel = demo(tmp_path, files | {"demo/libuser.so": opener("liba.so", "libb.so")})
 
     printed = wheelmend("audit", wheel, expect=4).stdout
-    recipe = printed[printed.index("name = ") : printed.index("1 wheel: 2 errors")]
+    recipe = printed[printed.index("name = ") : printed.index("Binaries inspected")]
 
     assert [fix["kind"] for fix in tomllib.loads(recipe)["fix"]].count("set-rpath") == 1
     assert findings(mended(wheel, recipe, tmp_path / "out")) == []

@@ -97,29 +97,37 @@ def _json(entry: Entry) -> dict[str, Any]:
 
 
 def _blocks(entries: list[Entry]) -> Iterator[Block]:
+    """A table of findings for each wheel. Wheels with the same findings share one."""
     by_wheel: dict[tuple[str, str], dict[tuple[Severity, Check], list[Entry]]] = defaultdict(dict)
     for entry in entries:
         kind = (entry.finding.severity, entry.finding.check)
         by_wheel[entry.title, entry.variant].setdefault(kind, []).append(entry)
     titles = Counter(title for title, _ in by_wheel)
+    holders: dict[tuple[tuple[str, ...], ...], list[str]] = defaultdict(list)
     for (title, variant), by_kind in by_wheel.items():
-        rows: list[list[str]] = []
+        rows: list[tuple[str, ...]] = []
         for kind, alike in by_kind.items():
-            rows += [[*kind, e.finding.path, e.finding.message] for e in alike[:_ROWS_A_CHECK]]
+            rows += [(*kind, e.finding.path, e.finding.message) for e in alike[:_ROWS_A_CHECK]]
             if len(alike) > _ROWS_A_CHECK:
-                rows.append([*kind, "", f"and {len(alike) - _ROWS_A_CHECK:,} more; see --json"])
-        yield f"{title} ({variant})" if titles[title] > 1 else title
-        yield Table(["severity", "check", "path", "evidence"], rows)
+                rows.append((*kind, "", f"and {len(alike) - _ROWS_A_CHECK:,} more; see --json"))
+        holders[tuple(rows)].append(f"{title} ({variant})" if titles[title] > 1 else title)
+    for shared, names in holders.items():
+        if len(names) > 1:
+            yield f"In each of these {len(names)}:"
+        yield from names
+        yield Table(["severity", "check", "path", "evidence"], shared)
 
 
 def _recipes(targets: list[Target], result: Audit) -> Iterator[Block]:
-    captions_by_recipe: dict[str, str] = {}
+    cured: dict[str, list[str]] = defaultdict(list)
     for target in targets:
         findings = result.curable(target)
         if recipe := recipe_for(findings, target.name, target.variant):
             checks = ", ".join(dict.fromkeys(finding.check for finding in findings))
-            captions_by_recipe.setdefault(recipe, f"Recipe for {checks} in {target.name}")
-    yield from (Code(caption, recipe) for recipe, caption in captions_by_recipe.items())
+            cured[recipe].append(f"{checks} in {target.name}")
+    for recipe, (first, *others) in cured.items():
+        more = f" and {counted(len(others), 'other wheel')}" if others else ""
+        yield Code(f"Recipe for {first}{more}", recipe)
 
 
 def _saved(paths: list[Path | None]) -> Iterator[Block]:
@@ -146,6 +154,22 @@ def _wheel_json(target: Target, coverage: Coverage, recipe_file: Path | None) ->
     }
 
 
+def _remedy(result: Audit, saved: list[Path | None] | None) -> str:
+    """Points to the suggested recipes only if one of them cures an error."""
+    errors = (each for each in result.standing if each.finding.severity == Severity.ERROR)
+    has_cure = any(recipe_for([each.finding], each.wheel, each.variant) for each in errors)
+    if has_cure and saved is None:
+        cure = (
+            "Save the suggested recipes with --save-recipe DIR and give them to "
+            "`wheelmend repackage --recipe`"
+        )
+    elif has_cure and saved and any(saved):
+        cure = "Give the saved recipes to `wheelmend repackage --recipe`"
+    else:
+        cure = "No recipe is suggested for that. Mend the cause that the evidence names"
+    return f"{cure}, or accept a finding with --waive CHECK[:GLOB]."
+
+
 def _render(targets: list[Target], result: Audit, saved: list[Path | None] | None) -> Output:
     """`saved` has each target's recipe file, and is None if none were asked for."""
     tally = Counter(entry.finding.severity for entry in result.standing)
@@ -159,12 +183,8 @@ def _render(targets: list[Target], result: Audit, saved: list[Path | None] | Non
     }
     error = None
     if errors := tally[Severity.ERROR]:
-        error = FindingsError(
-            f"The audit found {counted(errors, 'error')}.",
-            "Save the suggested recipes with --save-recipe DIR and give them to "
-            "`wheelmend repackage --recipe`, "
-            "or accept a finding with --waive CHECK[:GLOB].",
-        )
+        remedy = _remedy(result, saved)
+        error = FindingsError(f"The audit found {counted(errors, 'error')}.", remedy)
     annotations = [
         Annotation(
             entry.finding.severity,
@@ -174,5 +194,5 @@ def _render(targets: list[Target], result: Audit, saved: list[Path | None] | Non
         for entry in result.standing
     ]
     recipes = _recipes(targets, result) if saved is None else _saved(saved)
-    blocks = [_coverage(result.coverage), *_blocks(result.standing), *recipes, summary]
+    blocks = [*_blocks(result.standing), *recipes, _coverage(result.coverage), summary]
     return Output("Audit", blocks, data, error, annotations)
