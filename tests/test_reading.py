@@ -44,6 +44,26 @@ def test_a_release_is_a_grid_with_what_it_shares_said_once(release):
     assert "fixed" not in undone
 
 
+def test_a_long_list_of_urls_gives_way_to_a_command_that_lists_them(release):
+    release.publish_broken(VARIANTS)
+    stale = f"{release.public_url}/whl/test/rocm7.2/{NAME}"
+    planned = shown(release, "plan")
+    assert "--json lists them" in planned
+    assert stale not in planned
+
+    [command] = re.findall(r"(?m)^wheelmend (verify .*)", shown(release, "repackage"))
+    assert stale in wheelmend(*shlex.split(command)).json["purge"]["manual"]
+
+
+def test_doctor_shows_its_worst_results_last(release):
+    release.publish_broken()
+    flags = ("--channel=test", "--no-r2", *release.flags)
+    text = wheelmend("doctor", *flags, expect=0 if release.server.is_minio else 8).stdout
+    statuses = re.findall(r"(?m)^(?:s3|r2) +\S+ +(\w+)", text)
+    assert statuses == sorted(statuses, key=["ok", "warning", "failed"].index)
+    assert f"{statuses.count('warning')} warnings" in text
+
+
 words = st.text("abc/", min_size=1, max_size=70)
 cells = st.lists(words, max_size=6).map(" ".join)
 

@@ -36,6 +36,10 @@ def test_any_text_stays_text(text):
     assert not re.search(r"@|#|\$|://|www\.|GH-\d|:\w+:", prose)
 
 
+def test_the_arrow_between_two_hashes_is_not_set_as_code():
+    assert "sha256: ab → cd" in render("title", ["sha256: ab → cd"], 1000)
+
+
 @pytest.mark.parametrize(
     "bulk",
     [

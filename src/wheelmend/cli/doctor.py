@@ -34,11 +34,14 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     names = dict.fromkeys(name.lower() for name in words(args.channel)) or site.channels
     probes = doctor(site, [site.channel(name) for name in names])
 
-    rows = [[each.store, each.name, each.status, each.message] for each in probes]
+    # The worst come last, where they stay on the screen.
+    ranked = sorted(probes, key=lambda each: list(Status).index(each.status))
+    rows = [[each.store, each.name, each.status, each.message] for each in ranked]
     tally = Counter(each.status for each in probes)
     blocks: list[Block] = [
         Table(["store", "probe", "status", "what it means"], rows),
-        ", ".join(f"{tally[status]} {status}" for status in Status) + ".",
+        f"{tally[Status.OK]} ok, {counted(tally[Status.WARNING], 'warning')}, "
+        f"{tally[Status.FAILED]} failed.",
     ]
     annotations = [
         Annotation(_SEVERITIES[each.status], f"{each.name} on {each.store}", each.message)

@@ -50,7 +50,7 @@ def _blocks(fallout: Fallout, is_removal: bool) -> list[Block]:
         rows = [[*key, str(count)] for key, count in tally.items()]
         blocks += [
             "Where no version is asked for, installers take these in their place:",
-            Table(["project", "variant", "falls back to", "in place of wheels"], rows),
+            Table(["project", "variant", "falls back to", "withdrawn wheels"], rows),
         ]
     if fallout.dependents:
         rows = [[each.filename, each.variant, each.requirement] for each in fallout.dependents]

@@ -21,7 +21,7 @@ def _word(match: re.Match[str]) -> str:
     word = re.sub(r"(?<=[^.])[.,:;]$", "", match[0])
     punctuation = match[0][len(word) :]
     starts_list = match.start() == 0 and re.fullmatch(r"\d+[.)]", match[0])
-    if re.fullmatch(r"`[^`|]+`", word) or (_PLAIN.fullmatch(word) and not starts_list):
+    if re.fullmatch(r"→|`[^`|]+`", word) or (_PLAIN.fullmatch(word) and not starts_list):
         return match[0]
     # Backslashes would not do: GitHub links and notifies after it has removed them.
     if "`" not in word and "|" not in word:
