@@ -20,6 +20,7 @@ STORE_INPUTS = {"bucket", "r2-bucket", "no-r2", "public-url"}
 STORE_INPUTS |= {f"{r2}backup-{part}" for r2 in ("", "r2-") for part in ("bucket", "prefix")}
 ROLE_INPUTS = {"aws-role", "aws-region", "environment"}
 SHARED_INPUTS = STORE_INPUTS | {"config"} | ROLE_INPUTS
+EVERY_COMMANDS_INPUTS = STORE_INPUTS | {"config", "verbose", "work-dir"}
 TAKEN = {
     name: inputs.arguments_by_input(inputs.parser_for(name)) for name in inputs.ACTION_COMMANDS
 }
@@ -44,11 +45,12 @@ def table(heading):
     return {name: rest for name, *rest in rows[2:]}
 
 
-def commands_taking(name):
-    taking = [command for command in TAKEN if name in TAKEN[command]]
-    if name in ("verbose", "work-dir"):
-        assert set(taking) == set(TAKEN)
-    return "all" if len(taking) in (0, len(TAKEN)) else ", ".join(taking)
+def named_in(text):
+    return set(re.findall(r"`([\w-]+)`", text))
+
+
+def section(heading):
+    return REFERENCE.partition(f"# {heading}\n")[2].partition("\n#")[0]
 
 
 def test_every_flag_is_an_input_and_every_input_is_read():
@@ -59,14 +61,21 @@ def test_every_flag_is_an_input_and_every_input_is_read():
 
 
 def test_the_reference_matches_the_action():
-    assert table("Inputs of the action") == {
-        name: [commands_taking(name), each["description"]]
-        for name, each in ACTION["inputs"].items()
-        if name not in SHARED_INPUTS
+    selecting = named_in(re.search(r"\*Selecting\* stands for .*", REFERENCE)[0])
+    listed = {
+        re.search(r"[\w-]+", command)[0]: set(re.findall(r"[\w-]+", row.replace("*selecting*", "")))
+        | (selecting if "*selecting*" in row else set())
+        for command, [row] in table("Inputs of the action").items()
+    }
+    assert {name: its | EVERY_COMMANDS_INPUTS for name, its in listed.items()} == {
+        name: set(taken) for name, taken in TAKEN.items()
+    }
+    no_flags = {*inputs.OWN_INPUTS, "old", "new", "committed-at", "indexer-wait"} - {"command"}
+    assert table("Inputs that are no flag") == {
+        name: [ACTION["inputs"][name]["description"]] for name in no_flags
     }
     for name in SHARED_INPUTS - ROLE_INPUTS:
         assert table("The store inputs")[name][1] == ACTION["inputs"][name]["description"]
-        assert all(name in taken for taken in TAKEN.values())
     assert table("Outputs of the action") == {
         name: [each["description"]] for name, each in ACTION["outputs"].items()
     }
@@ -79,14 +88,30 @@ def test_the_reference_matches_the_workflow(name):
     for key, each in call["inputs"].items():
         default = each.get("default", "")
         shown = default if isinstance(default, str) else json.dumps(default)
-        is_backups = name == "repackage.yml" and "backup-" in key  # The text names these.
-        only = "" if key in dispatch["inputs"] or is_backups else " Only when called."
-        expected[key] = [shown, each["description"] + only]
+        expected[key] = [shown, each["description"]]
     assert table("The store inputs") == {key: expected.pop(key) for key in SHARED_INPUTS}
-    assert table(f"Inputs of {name}") == expected
-    assert table(f"Outputs of {name}") == {
-        k: [v["description"]] for k, v in call["outputs"].items()
-    }
+    listed = table(f"Inputs of {name}")
+    only_when_called = call["inputs"].keys() - dispatch["inputs"].keys()
+    if name == "repackage.yml":
+        assert only_when_called & SHARED_INPUTS == {k for k in STORE_INPUTS if "backup-" in k}
+        for key, meaning in table(f"Inputs for callers of {name}").items():
+            assert key in only_when_called
+            assert expected.pop(key) in (["", *meaning], ["false", *meaning])
+        assert not only_when_called & expected.keys()
+    else:
+        assert not only_when_called
+    if name == "runs.yml":
+        others = workflow("repackage.yml")["on"]["workflow_call"]["inputs"]
+        for key in named_in(section(f"Inputs of {name}").partition(" are as for ")[0]):
+            assert call["inputs"][key] == others[key]
+            del expected[key]
+    assert listed == expected
+    if call["outputs"].keys() == {"result"}:
+        assert "Its output `result`" in section(name)
+    else:
+        assert table(f"Outputs of {name}") == {
+            k: [v["description"]] for k, v in call["outputs"].items()
+        }
     assert len(dispatch["inputs"]) <= 25
     for key, each in dispatch["inputs"].items():
         assert each.get("default") == call["inputs"][key].get("default")
