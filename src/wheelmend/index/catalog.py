@@ -15,7 +15,7 @@ from packaging.version import Version
 from wheelmend.errors import UsageError
 from wheelmend.index.links import Hosts, page_url
 from wheelmend.index.name_list import names_on
-from wheelmend.index.page import Link, Page
+from wheelmend.index.page import Link, Page, PageError
 from wheelmend.site.channel import Channel, Location, placeholders
 from wheelmend.site.site import Site
 from wheelmend.store.base import Revision
@@ -181,6 +181,20 @@ class Catalog(ABC):
         """The links to a wheel on its own pages."""
         pages = self.own_pages(location)
         return [(page, link) for page in pages for link in page.links_to(location.key)]
+
+    def links_in_place_of(self, location: Location) -> list[tuple[Page, Link]]:
+        """For a wheel that its own pages do not list: their links to other files of its name."""
+        try:
+            if self.links_to(location):
+                return []
+        except PageError:  # A command that only reads the wheel does not need the page.
+            return []
+        return [
+            (page, link)
+            for page in self.own_pages(location)
+            for link in page.links(location.name.parsed_version)
+            if link.entry.filename == location.filename
+        ]
 
 
 def _values(project: str, version: Version | None) -> dict[str, str]:

@@ -148,10 +148,24 @@ def _on_channel(catalog: Catalog, selection: Selection, allow_holes: bool) -> Ma
     channel = site.channel(selection.require_channel(site))
     if selection.wheel:
         return _by_name(catalog, channel, selection)
-    locations = _locations(catalog, channel, selection, allow_holes)
+    locations = _without_strays(catalog, _locations(catalog, channel, selection, allow_holes))
     found = in_parallel(catalog.lookup, locations)
     dead = [each for each, wheel in zip(locations, found, strict=True) if wheel is None]
     return Matches([_ranked(catalog, each) for each in found if each], dead)
+
+
+def _without_strays(catalog: Catalog, locations: list[Location]) -> list[Location]:
+    """Of two files of one name in one variant, it passes over the one that has no link."""
+    present, kept = {(each.variant, each.key) for each in locations}, []
+    for location in locations:
+        keys = (link.key for _, link in catalog.links_in_place_of(location))
+        if listed := next((key for key in keys if (location.variant, key) in present), None):
+            catalog.site.reporter.warn(
+                f"Passing over {location.key}, which has no link: installers take {listed}."
+            )
+        else:
+            kept.append(location)
+    return kept
 
 
 def _ranked(catalog: Catalog, wheel: FoundWheel) -> FoundWheel:
@@ -216,10 +230,13 @@ def _by_name(catalog: Catalog, channel: Channel, selection: Selection) -> Matche
     variant = variant_for(catalog, channel, selection, name)
     folder = channel.folder_for(variant, name)
     usual = Location(channel.name, variant, f"{folder or ''}{name}")
-    if folder is not None and (found := catalog.lookup(usual)):
+    found = None if folder is None else catalog.lookup(usual)
+    if found and not catalog.links_in_place_of(usual):
         return Matches([found], [])
     listed = catalog.wheels(channel, variant, name.project, name.parsed_version)
-    named = [each for each in listed if each.name == name]
+    named = _without_strays(catalog, [each for each in listed if each.name == name])
+    if found and usual in named:
+        return Matches([found], [])
     named = named or [each for each in listed if str(each.name).lower() == str(name).lower()]
     if len(named) == 1:
         found = catalog.lookup(named[0])

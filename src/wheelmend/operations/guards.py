@@ -12,11 +12,11 @@ from wheelmend.index.entry_rules import model_on
 from wheelmend.index.find import catalog_for_reading
 from wheelmend.index.links import Hosts
 from wheelmend.index.outside import is_url, outside_wheel
-from wheelmend.index.page import Page
+from wheelmend.index.page import Link, Page
 from wheelmend.index.placing import pages_for
 from wheelmend.index.selection import Selections
 from wheelmend.operations.audience import require_reach
-from wheelmend.site.channel import Channel
+from wheelmend.site.channel import Channel, Location
 from wheelmend.site.site import Site
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.changes import Absent, Change, External
@@ -27,13 +27,32 @@ _SAMPLE = 1000
 
 def require_distinct(changes: Sequence[Change]) -> None:
     """Raises ConflictError if two changes share a key, or the name that their receipts get."""
-    for name in (lambda c: c.key, lambda c: f"{c.location.variant}/{c.location.filename}"):
-        for same, count in Counter(map(name, changes)).items():
-            if count > 1:
-                raise ConflictError(
-                    f"{count} of the selected wheels would all become {same}.",
-                    "Narrow the selection to one of them.",
-                )
+    for key, count in Counter(change.key for change in changes).items():
+        if count > 1:
+            raise ConflictError(
+                f"{count} of the selected wheels would all become {key}.",
+                "Narrow the selection to one of them.",
+            )
+    keys: dict[tuple[str, str], str] = {}
+    for at in (change.location for change in changes):
+        if (other := keys.setdefault((at.variant, at.filename), at.key)) != at.key:
+            raise ConflictError(
+                f"{other} and {at.key} have the same file name and variant, and one run can "
+                "change only one of them.",
+                "Installers may take either. Delete the file that is not meant, and let "
+                "`wheelmend check --fix` drop its link.",
+            )
+
+
+def stand_in_error(page: Page, link: Link, location: Location, consequence: str) -> UsageError:
+    """The error for a wheel that has no link, while another file of its name has one."""
+    host = urlsplit(link.entry.url).netloc.rpartition("@")[2]
+    return UsageError(
+        f"{page.key} links {location.filename} to {link.key or host or link.entry.url}, and not "
+        f"to {location.key}, so {consequence}.",
+        'Correct that link, or "wheels" or "hosts" in the site file; or leave the wheel out with '
+        "--exclude.",
+    )
 
 
 def require_published(site: Site, selections: Selections, command: str) -> None:

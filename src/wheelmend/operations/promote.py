@@ -157,6 +157,11 @@ def _check_source(catalog: Catalog, found: FoundWheel) -> None:
                 f"Find out which is right. `wheelmend refresh --channel {source.channel}` updates "
                 "the link to match the wheel.",
             )
+    for page, link in catalog.links_in_place_of(source):
+        if link.entry.sha256 is None:
+            warn(f"{page.key} links to another {source.filename}, but {source.key} is promoted.")
+        elif link.entry.sha256 != (found.sha256 or sha256_of(found.open(), catalog.site.reporter)):
+            raise guards.stand_in_error(page, link, source, "other bytes were tested")
     if any(link.entry.yanked is not None for _, link in links):
         warn(f"{source.key} is yanked. The promoted wheel will not be.")
 

@@ -81,6 +81,12 @@ class Withdraw(Operation):
             if removed := self._removed_before(catalog):
                 return removed
             raise
+        selected = {each.location.key for each in found}
+        for location in (each.location for each in found):
+            for page, link in catalog.links_in_place_of(location):
+                if link.key not in selected:
+                    consequence = "installers would go on taking it"
+                    raise guards.stand_in_error(page, link, location, consequence)
         plan_one = self._removal if self._remove else self._yank
         changes = in_parallel(lambda each: plan_one(catalog, each), found)
         withdrawn = [each.location for each in changes if each.status != Status.NOT_APPLICABLE]

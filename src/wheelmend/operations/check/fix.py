@@ -8,6 +8,7 @@ from wheelmend.index.selection import spelled
 from wheelmend.operations import steps
 from wheelmend.operations.check.examine import Options
 from wheelmend.operations.check.findings import Finding
+from wheelmend.operations.check.mending import Mend
 from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.check.survey import Purpose, Survey, survey
 from wheelmend.operations.operation import Operation
@@ -45,9 +46,22 @@ class CheckFix(Operation):
         # A run that was just finished may have dropped the selection's last link.
         is_resumed = self._scope.site.reporter.run_id is not None
         self.found = survey(self._scope, self._options, self._purpose, may_be_empty=is_resumed)
+        self.found.mends = self._one_of_each_name(self.found.mends)
         corrected = (each.change.sha256 for each in self.found.mends if each.corrects_checksum)
         self.accepted_sha256 = tuple(filter(None, corrected))
         return [each.change for each in self.found.mends]
+
+    def _one_of_each_name(self, mends: list[Mend]) -> list[Mend]:
+        """A run can change only one file of a name in a variant. That must not stop the rest."""
+        first: dict[tuple[str, str], Mend] = {}
+        for mend in sorted(mends, key=lambda m: not (m.change.pages and m.change.pages.others)):
+            at = mend.change.location
+            if (taken := first.setdefault((at.variant, at.filename), mend)) is not mend:
+                self._scope.site.reporter.warn(
+                    f"{at.key} has the same file name as {taken.change.key}, so it is left for "
+                    "the next `wheelmend check --fix`."
+                )
+        return sorted(first.values(), key=lambda mend: mend.change.key)
 
 
 def fix(
