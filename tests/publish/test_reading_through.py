@@ -236,3 +236,13 @@ class TestLinksThatLeadToTheMirror:
         before = release.snapshot()
         assert "lead to R2" in nightly("commit", "--no-r2", expect=2).stderr
         assert release.snapshot() == before
+
+
+def test_a_look_at_the_mirror_lists_it_once_a_version_and_not_once_a_wheel(release, wire, mend):
+    def listings(pythons):
+        release.publish_broken(pythons=[f"cp3{minor}-none" for minor in range(pythons)])
+        wire.requests.clear()
+        mend("refresh", "--variant", "rocm7.2")
+        return sum((each.store, each.operation) == ("r2", "ListObjects") for each in wire.requests)
+
+    assert 0 < listings(2) == listings(6)
