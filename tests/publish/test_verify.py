@@ -144,3 +144,13 @@ def test_a_fixed_wheel_without_a_checksum_is_left_alone(release, mend, wire, old
 def test_a_wheel_that_its_own_page_omits_gets_a_warning(release, mend, old):
     release.put(PAGE, b"<html></html>")
     assert f"{PAGE} does not list" in mend("verify").stderr
+
+
+@pytest.mark.parametrize("channel", ["test", "nightly"])
+def test_a_missing_checksum_is_a_warning_only_where_check_would_store_it(release, mend, channel):
+    release.channel = f"whl/{channel}"
+    [(key, wheel)] = release.publish_broken().items()
+    release.put_wheel(key, wheel, checksum=False)
+    warnings = mend("verify", "--channel", channel).stderr
+    assert ("manage_v2 leaves the hash out" in warnings) == (channel == "test")
+    assert ("check --fix" in warnings) == (channel == "test")

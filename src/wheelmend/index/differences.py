@@ -122,8 +122,11 @@ def _of_wheel(snapshot: Snapshot, wheel: Expectation, store: str) -> Iterator[Di
         elif not wheel.removed and not (primary.wheel and store in snapshot.reading_through):
             yield error("wheel-missing", "is missing")
         return
-    if copy.wheel.sha256 is None and snapshot.needs_native_checksums:
+    needs_checksum = snapshot.needs_native_checksums and wheel.pages.hashes is not False
+    if copy.wheel.sha256 is None and needs_checksum:
         problem = "has no published checksum, which `wheelmend check --fix` stores"
+        if store == snapshot.stores[0]:
+            problem += ". Until then, manage_v2 leaves the hash out of its links"
         yield Difference("checksum-missing", wheel, store, key, problem, severity="warning")
     if (expected := wheel.sha256 or primary.sha256) and copy.sha256 != expected:
         whose = "the run wrote" if wheel.sha256 else "the primary has"
