@@ -47,6 +47,17 @@ def test_a_copy_with_the_tested_bytes_is_promoted(site):
     assert site.get(f"stable/cpu/{NAME}") == demo()
 
 
+def test_a_promotion_is_refused_where_the_target_links_that_name_to_other_bytes(site):
+    site.put(STRAY, demo())
+    page, url = PAGE.replace("test", "stable"), f"../old/{NAME}"
+    site.put(page, link(url, b"other"))
+    assert "may take other bytes" in site(*PROMOTE, *BY_VERSION, expect=2).stderr
+    site.put(page, f'<a href="{url}">{NAME}</a>'.encode())
+    assert "links to another" in site(*PROMOTE, *BY_VERSION, "--dry-run").stderr
+    site.put(page, link(url, demo()))
+    assert "links to another" not in site(*PROMOTE, *BY_VERSION).stderr
+
+
 @pytest.mark.parametrize("selection", SELECTIONS)
 def test_the_listed_file_is_the_one_that_is_selected(site, one_folder, selection):
     done = site(*WITHDRAW, "--remove", *selection[:2])

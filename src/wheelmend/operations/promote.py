@@ -134,6 +134,7 @@ class Promote(Operation):
             size=opened.size,
             only_creates=True,
         )
+        _check_target_links(catalog, location, found, mended.wheel)
         change = _against_target(catalog, change, found, mended.wheel)
         return _Planned(change, requirements_of(mended.wheel), mended.status)
 
@@ -164,6 +165,26 @@ def _check_source(catalog: Catalog, found: FoundWheel) -> None:
             raise guards.stand_in_error(page, link, source, "other bytes were tested")
     if any(link.entry.yanked is not None for _, link in links):
         warn(f"{source.key} is yanked. The promoted wheel will not be.")
+
+
+def _check_target_links(catalog: Catalog, target: Location, found: FoundWheel, new: Wheel) -> None:
+    """A link of that file name may be there already, and a promotion does not replace it."""
+    site = catalog.site
+    if any(link.entry.yanked is not None for _, link in catalog.links_to(target)):
+        site.reporter.warn(
+            f"{target.key} is yanked, and stays so. To offer it again, roll back the run that "
+            "yanked it, or take the yank off its links."
+        )
+    for page, link in catalog.links_in_place_of(target):
+        if link.key and site.channel_at(link.key):
+            continue  # Where each variant has its folder, a page may list one name once for each.
+        if link.entry.sha256 is None:
+            site.reporter.warn(
+                f"{page.key} links to another {target.filename}, which installers may take in "
+                f"place of {target.key}."
+            )
+        elif link.entry.sha256 != _new_sha256(site, found, new):
+            raise guards.stand_in_error(page, link, target, "installers may take other bytes")
 
 
 def _against_target(catalog: Catalog, change: Change, found: FoundWheel, new: Wheel) -> Change:
