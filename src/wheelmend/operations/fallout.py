@@ -5,8 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import zip_longest
+from typing import NamedTuple
 
-from packaging.utils import canonicalize_name
+from msgspec.structs import replace
+from packaging.utils import canonicalize_name, parse_sdist_filename
+from packaging.version import Version
 
 from wheelmend.errors import BadWheelError
 from wheelmend.index.catalog import Catalog
@@ -50,6 +53,12 @@ class Fallout:
     dependents: tuple[Dependent, ...] = ()
 
 
+class _Sdist(NamedTuple):
+    project: str
+    version: Version
+    entry: Entry
+
+
 def fallout_of(catalog: Catalog, withdrawn: Sequence[Location]) -> Fallout:
     """Works out what users get once these wheels are withdrawn.
 
@@ -64,10 +73,29 @@ def fallout_of(catalog: Catalog, withdrawn: Sequence[Location]) -> Fallout:
         return links_for(catalog, channel, variant, project)
 
     @cache
+    def sdists(variant: str, project: str) -> list[_Sdist]:
+        pages = catalog.pages(channel.own_pages(variant, project=project))
+        found = filter(None, (_sdist(link.entry) for page in pages for link in page.links()))
+        return [each for each in found if each.project == project]
+
+    staying = {
+        sdist.entry.filename
+        for wheel in withdrawn
+        for sdist in sdists(wheel.variant, wheel.name.project)
+        if sdist.entry.yanked is None and sdist.version.public == wheel.name.parsed_version.public
+    }
+    for filename in sorted(staying):
+        catalog.site.reporter.warn(
+            f"{filename} is not withdrawn, since it is not a wheel, so installers may build that "
+            "version from it. Yank or remove its link on the page."
+        )
+
+    @cache
     def left(variant: str, project: str) -> list[Entry]:
         """In the order in which installers prefer them."""
         kept = (link.entry for link in links(variant, project) if link.key not in keys)
-        return sorted(kept, key=_preference, reverse=True)
+        built = map(_as_if_built, sdists(variant, project))
+        return sorted([*kept, *built], key=_preference, reverse=True)
 
     def fallback(wheel: Location) -> Fallback:
         usable = (each for each in left(wheel.variant, wheel.name.project) if each.yanked is None)
@@ -91,6 +119,17 @@ def fallout_of(catalog: Catalog, withdrawn: Sequence[Location]) -> Fallout:
     others = _other_wheels(catalog, channel, withdrawn)
     found = in_parallel(dependents, others, DIRECTORIES_AT_ONCE)
     return Fallout(tuple(map(fallback, withdrawn)), tuple(d for each in found for d in each))
+
+
+def _sdist(entry: Entry) -> _Sdist | None:
+    with suppress(ValueError):
+        return _Sdist(*parse_sdist_filename(entry.filename), entry)
+    return None
+
+
+def _as_if_built(sdist: _Sdist) -> Entry:
+    """Installers take an sdist on any system that its requires-python allows."""
+    return replace(sdist.entry, filename=f"any-{sdist.version}-py2.py3-none-any.whl")
 
 
 def _preference(entry: Entry) -> tuple[object, ...]:
