@@ -121,6 +121,40 @@ def test_a_reissue_is_withdrawn_by_itself(site):
     assert not list(site.root.glob("tmp*/reissued.py"))
 
 
+@pytest.mark.parametrize(("version", "is_warned_of"), [("2.0", True), ("1.2", False)])
+def test_installers_may_fall_back_to_an_sdist(site, version, is_warned_of):
+    sdist = f"core-{version}.tar.gz"
+    site.put(PAGE, site.get(PAGE) + f'<a href="../{sdist}">{sdist}</a>'.encode())
+    planned = site(*YANK, "--variant", "cpu", "--dry-run")
+    assert [each["version"] for each in planned.json["fallbacks"]] == [version]
+    assert (f"{sdist} is not withdrawn" in planned.stderr) == is_warned_of
+
+
+def test_check_lists_a_yanked_wheel_again_with_its_yank(site):
+    site(*YANK)
+    [line] = (each for each in site.get(PAGE).splitlines() if b"core-2.0" in each)
+    site.publish("stable/cpu/core-2.0+cpu-py2-none-any.whl")
+    site.put(PAGE, site.get(PAGE).replace(line, b""), ["main"])
+    site("check", "--channel", "stable", "--package", "core", "--fix")
+    assert site.get(PAGE).count(b"data-yanked") == site.get(PAGE, "mirror").count(b"data-yanked")
+
+
+def test_check_does_not_bring_a_yanked_version_back_with_an_unlisted_wheel(site):
+    page = site.get(PAGE)
+    site.publish("stable/cpu/core-2.0+cpu-py2.py3-none-any.whl")
+    site.put(PAGE, page)
+    site(*YANK)
+    site("check", "--channel", "stable", "--package", "core", "--fix")
+    assert site.installed("stable/cpu", "core") == {"core-1.0+cpu"}
+
+
+def test_promoting_a_yanked_wheel_again_says_that_it_stays_yanked(site):
+    site.put(CORE.replace("stable", "test"), site.get(CORE))
+    site(*YANK)
+    again = site("promote", "--from", "test", "--to", "stable", "--package", "core==2.0")
+    assert f"{CORE} is yanked, and stays so" in again.stderr
+
+
 @pytest.mark.parametrize(
     ("setting", "command", "words"),
     [

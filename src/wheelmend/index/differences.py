@@ -264,9 +264,17 @@ def _of_page(
         )
         addition = None
         if served and served.wheel:
-            addition = PageCure(page, Edit(None, new_entry(wheel, served, page, model), model))
+            entry = new_entry(wheel, served, page, model, _yank_elsewhere(snapshot, wheel))
+            addition = PageCure(page, Edit(None, entry, model))
         if served:
             yield difference("link-missing", f"does not list {filename}", addition)
+
+
+def _yank_elsewhere(snapshot: Snapshot, wheel: Expectation) -> str | None:
+    """The reason, if every link that the wheel has is yanked. One more must not undo that."""
+    links = (k for page in wheel.pages.keys for k in snapshot.links_to(wheel.location.key, page))
+    reasons = [link.entry.yanked for link in links]
+    return reasons[0] if reasons and None not in reasons else None
 
 
 def _page_to_start_from(snapshot: Snapshot, wheel: Expectation, store: str, key: str) -> Page:

@@ -118,8 +118,10 @@ def url_on(page: Page, wheel: Expectation, model: Link | None) -> str:
     return page.hosts.first_url(page.key, key, wheel.pages.links_from_root or bool(page.base))
 
 
-def new_entry(wheel: Expectation, copy: Copy, page: Page, model: Link | None) -> Entry:
-    """The entry for a wheel that the page does not list yet."""
+def new_entry(
+    wheel: Expectation, copy: Copy, page: Page, model: Link | None, yanked: str | None
+) -> Entry:
+    """The entry for a wheel that the page does not list yet. `yanked` is what other pages say."""
     assert copy.wheel is not None
     assert copy.sha256 is not None
     if restored := wheel.restored.get(page.key):
@@ -131,13 +133,15 @@ def new_entry(wheel: Expectation, copy: Copy, page: Page, model: Link | None) ->
         python = like.requires_python  # The index states it, where METADATA does not.
     wants_hash = bool(like.hashes) if wheel.pages.hashes is None else wheel.pages.hashes
     wants_hash = wants_hash or page.key in wheel.pages.hashed
+    if yanked is None and is_original and _is_same_version(like, wheel):
+        yanked = like.yanked
     return Entry(
         wheel.location.filename,
         url_on(page, wheel, model),
         {"sha256": copy.sha256} if wants_hash else {},
         python if wheel.pages.states_python or like.requires_python is not None else None,
         _metadata_hashes(like, wheel, copy),
-        like.yanked if is_original and _is_same_version(like, wheel) else None,
+        yanked,
         None if like.size is None else copy.wheel.size,
     )
 

@@ -27,6 +27,11 @@ Links = dict[str, list[tuple[Page, Link]]]
 """By the key that they lead to."""
 
 
+def _versions_of(filenames: Iterable[str]) -> set[Version]:
+    spelled = {name.split("-")[1]: name for name in filenames if name.count("-") >= 4}
+    return {name.parsed_version for name in map(wheel_name, spelled.values()) if name}
+
+
 @dataclass
 class Contents:
     """What one page lists of one project, in any store."""
@@ -34,11 +39,17 @@ class Contents:
     links: Links = field(default_factory=dict)
     filenames: set[str] = field(default_factory=set)
     """Also of the files off the site."""
+    yanked: set[str] = field(default_factory=set)
+    """Those of the file names that have a yanked link."""
 
     @cached_property
     def versions(self) -> set[Version]:
-        spelled = {name.split("-")[1]: name for name in self.filenames if name.count("-") >= 4}
-        return {name.parsed_version for name in map(wheel_name, spelled.values()) if name}
+        return _versions_of(self.filenames)
+
+    @cached_property
+    def offered_versions(self) -> set[Version]:
+        """Those with a wheel that is not yanked."""
+        return _versions_of(self.filenames - self.yanked) if self.yanked else self.versions
 
     @cached_property
     def public_versions(self) -> set[str]:
@@ -93,6 +104,8 @@ class PageGroup:
                 continue
             contents = self.contents.setdefault(project, {}).setdefault(page.key, Contents())
             contents.filenames.add(filename)
+            if link.entry.yanked is not None:
+                contents.yanked.add(filename)
             if link.key:
                 contents.links.setdefault(link.key, []).append((page, link))
 
@@ -223,15 +236,15 @@ class Project:
         if variants == [TOP_LEVEL] and self._channel.settings.top_level_everywhere:
             candidates = list(self._contents)
         filename, version = key.rpartition("/")[2], name.parsed_version
-        # Once any page lists it, a page that several labels share should too.
-        by_any_label = self._has_folders and key in self.links
 
         def lacks(page: Contents) -> bool:
             if key in page.links or filename in page.filenames:
                 return False
-            return (
-                version.public in page.public_versions if by_any_label else version in page.versions
-            )
+            if key not in self.links:  # Listing it must not bring back a withdrawn version.
+                return version in page.offered_versions
+            if self._has_folders:  # Once any page lists it, one that labels share should too.
+                return version.public in page.public_versions
+            return version in page.versions
 
         return tuple(
             p for p in dict.fromkeys(candidates) if p in self._contents and lacks(self._contents[p])
