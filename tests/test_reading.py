@@ -13,12 +13,13 @@ from tests.support.programs import wheelmend
 from tests.support.proxy import error
 from tests.support.publishing import NAME, VARIANTS, is_swap
 from tests.support.s3 import KEY_ID, SECRET
-from tests.support.wheels import build_wheel
+from tests.support.wheels import build_wheel, wheel_bytes
 from wheelmend.cli.layout import table_lines
 from wheelmend.cli.overview import COMMANDS
 from wheelmend.cli.view import Table
 
 PYTHONS = [f"cp3{minor}-cp3{minor}" for minor in range(9, 15)] + ["cp314-cp314t"]
+PURE = "demo-1.0-py3-none-any.whl"
 folders = pytest.mark.parametrize("store_kind", ["folders"])
 
 
@@ -53,6 +54,16 @@ def test_a_long_list_of_urls_gives_way_to_a_command_that_lists_them(release):
 
     [command] = re.findall(r"(?m)^wheelmend (verify .*)", shown(release, "repackage"))
     assert stale in wheelmend(*shlex.split(command)).json["purge"]["manual"]
+
+
+@folders
+def test_one_store_and_the_top_level_are_named_in_words(release):
+    release.put_wheel(f"whl/test/{PURE}", wheel_bytes(PURE, {"demo.py": ""}))
+    release.write_index()
+    flags = ("--package=demo==1.0", "--reason=broken", "--remove", "--dry-run", "--no-r2")
+    text = shown(release, "withdraw", *flags)
+    assert "stores: to remove (S3)" in text
+    assert re.search(r"demo +top level +nothing +1\n", text)
 
 
 def test_doctor_shows_its_worst_results_last(release):

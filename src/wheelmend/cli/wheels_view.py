@@ -56,7 +56,7 @@ def wheel_blocks(wheels: Sequence[WheelResult], operation: str) -> Iterator[Bloc
 def _facts(wheel: WheelResult) -> list[str]:
     states = set(wheel.stores.values())
     stores = ", ".join(f"{name.upper()} {state}" for name, state in wheel.stores.items())
-    if len(states) == 1 and len(wheel.stores) > 1:
+    if len(states) == 1:
         stores = f"{states.pop()} ({', '.join(map(str.upper, wheel.stores))})"
     facts = [f"change: {change}" for change in wheel.changes]
     facts += [f"reason: {wheel.reason}"] * bool(wheel.reason and not wheel.changes)
@@ -128,8 +128,13 @@ class _Grid:
         yield from ("\n".join([f"For {which}", *facts]) for which, facts in by_subset.items())
 
 
+def variant_in_words(variant: str) -> str:
+    """The variant's name, or `top level` for the wheels that lie in none."""
+    return "top level" if variant == TOP_LEVEL else variant
+
+
 def _variant(wheel: WheelResult) -> str:
-    return "top level" if wheel.location.variant == TOP_LEVEL else wheel.location.variant
+    return variant_in_words(wheel.location.variant)
 
 
 def _platform(wheel: WheelResult) -> str:

@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 
 from wheelmend.cli import one_run, options, site_options
 from wheelmend.cli.view import Block, Output, Table
+from wheelmend.cli.wheels_view import variant_in_words
 from wheelmend.operations.fallout import Fallout
 from wheelmend.operations.withdraw import Withdraw
 from wheelmend.progress import Reporter
@@ -47,13 +48,19 @@ def _blocks(fallout: Fallout, is_removal: bool) -> list[Block]:
     )
     blocks: list[Block] = []
     if tally:
-        rows = [[*key, str(count)] for key, count in tally.items()]
+        rows = [
+            [project, variant_in_words(variant), version, str(count)]
+            for (project, variant, version), count in tally.items()
+        ]
         blocks += [
-            "Where no version is asked for, installers take these in their place:",
+            "Where no version is asked for, installers fall back from the withdrawn wheels:",
             Table(["project", "variant", "falls back to", "withdrawn wheels"], rows),
         ]
     if fallout.dependents:
-        rows = [[each.filename, each.variant, each.requirement] for each in fallout.dependents]
+        rows = [
+            [each.filename, variant_in_words(each.variant), each.requirement]
+            for each in fallout.dependents
+        ]
         outcome = "no longer install" if is_removal else "still get it only by an exact pin"
         blocks += [
             f"These wheels require a withdrawn one, and {outcome}:",
