@@ -291,7 +291,7 @@ def test_the_example_callers_promote_and_withdraw(pytorch, github, tmp_path):
     before = pytorch.snapshot()
     role = f"      dry-run-role: {ROLE}\n"
     dry = act.dispatch(example("withdraw-wheels.yml") + role, inputs | {"dry-run": True})
-    assert "remove: No libnuma" in dry.of("withdraw")[0]["summary"]
+    assert "remove, with the reason: No libnuma" in dry.of("withdraw")[0]["summary"]
     assert pytorch.snapshot() == before
 
     run = act.dispatch(example("withdraw-wheels.yml"), inputs)

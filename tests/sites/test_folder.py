@@ -191,3 +191,16 @@ def test_a_relabel_moves_a_wheel_where_labels_name_the_variants(site):
     site.fix()
     site.index = ["--index-url", f"{site.url}/cu2/"]
     assert site.installed("uv", "demo-pkg==1.0+cu2") == "broken"
+
+
+def test_a_mistyped_page_pattern_is_refused_with_its_own_remedy(site):
+    publish(site, NAME)
+    site.config.write_text(MINIMAL.replace("simple/", "simpel/") + 'wheels = "files"\n')
+    assert 'Correct "pages"' in site.fix(expect=2).stderr
+    site.config.write_text(MINIMAL)
+    site.fix()
+    assert site.installed("uv") == "fixed"
+
+
+def test_last_says_that_there_is_no_run_yet(site):
+    assert "There is no run yet" in site.run("rollback", "last", expect=3).stderr

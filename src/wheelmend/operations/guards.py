@@ -210,11 +210,15 @@ def _require_known_layout(catalog: StoreCatalog, changes: Sequence[Change]) -> N
             if site.path:  # A list of projects, or a home page, is no sign of another index.
                 pages = [key for key in pages if not _is_front_page(key, channel)]
             if unknown := pages or (strays if channel.wheels and not root else []):
+                remedy = (
+                    f'Correct "pages" of the channel {name} in {site.origin}.'
+                    if site.path
+                    else "Describe this index in a site file, and pass that with --config."
+                )
                 raise UsageError(
                     f"{site.primary.url('')} has no page where {site.origin} expects one, such as "
                     f"{min(keys)}, but it holds {unknown[0]}. Its index would be left stale.",
-                    "Describe this index in a site file, and pass that with --config. "
-                    "docs/sites.md has examples for s3pypi, dumb-pypi and others.",
+                    f"{remedy} docs/sites.md has examples for s3pypi, dumb-pypi and others.",
                 )
 
 

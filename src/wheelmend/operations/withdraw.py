@@ -102,7 +102,7 @@ class Withdraw(Operation):
         change = Change(location, Status.WOULD_FIX, sha256=found.sha256, pages=pages, yank=yank)
         if all(reason == self._reason for _, reason in yanks):
             return replace(change, status=Status.ALREADY_FIXED, reason="it is yanked already")
-        return replace(change, notes=(f"yank: {self._reason}",))
+        return replace(change, notes=(f"yank, with the reason: {self._reason}",))
 
     def _removal(self, catalog: Catalog, found: FoundWheel) -> Change:
         site, location, live = catalog.site, found.location, found.revision
@@ -112,7 +112,7 @@ class Withdraw(Operation):
             location,
             Status.WOULD_FIX,
             Absent(),
-            (f"remove: {self._reason}",),
+            (f"remove, with the reason: {self._reason}",),
             etag=etag_of(live),
             sha256=found.sha256,
             replaces=True,

@@ -98,8 +98,9 @@ class Ledger:
                 )
             run = self.find(fitting[0]) if fitting else None
         if run is None:
+            which = "yet" if part == LAST else repr(name.strip())
             raise NoMatchError(
-                f"There is no run {name.strip()!r} in {self._vault.url('runs/')}.",
+                f"There is no run {which} in {self._vault.url('runs/')}.",
                 "`wheelmend runs` lists them. Pass the --config, --bucket and --backup-* flags "
                 "of that run.",
             )

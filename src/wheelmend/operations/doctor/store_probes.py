@@ -172,7 +172,7 @@ def plus_in_key(place: Place) -> str:
 def owner(place: Place) -> str:
     """Gives a file in a folder the owner and the group of a wheel."""
     if not (wheel := place.wheel):
-        return "No wheel was found in this place, so there is no owner to copy to a new file."
+        return f"No owner was tried in {place.label}, where there is no wheel to take one from."
     wanted = {name: wheel.traits[name] for name in ("Owner", "Group")}
     if not wanted.items() <= place.head(place.put("owner", b"", None, **wanted)).traits.items():
         raise Concern(
