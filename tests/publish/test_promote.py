@@ -132,12 +132,32 @@ def test_a_source_is_held_to_its_published_hash(site):
     assert site.installed("stable/cpu", "core") == {"core-1.0+cpu"}
 
 
-def test_a_reissue_travels_with_its_original_but_a_yank_does_not(site):
-    reissue = CORE.replace("-py3", "-1-py3")
+REISSUE = CORE.replace("-py3", "-1-py3")
+
+
+def test_a_reissue_travels_with_its_original(site):
+    site.publish(f"test/{REISSUE}", {"new.py": ""})
+    assert by_key(site(*PROMOTE, "--wheel", Path(CORE).name)).keys() == {CORE, REISSUE}
+    assert site.installed("stable/cpu", "core") == {"core-2.0+cpu"}
+    assert len(list(site.root.glob("tmp*/new.py"))) == 2
+
+
+@pytest.mark.parametrize("selection", [("--wheel", Path(CORE).name), ("--package", "core==2.0")])
+def test_a_yanked_reissue_stays_behind(site, selection):
+    site.publish(f"test/{REISSUE}", {"new.py": ""}, attributes=' data-yanked="broken"')
+    done = site(*PROMOTE, *selection)
+    assert CORE in by_key(done)
+    assert REISSUE not in by_key(done)
+    assert "is yanked, so it is not promoted" in done.stderr
+    assert site.installed("stable/cpu", "core") == {"core-2.0+cpu"}
+    assert not list(site.root.glob("tmp*/new.py"))
+
+
+def test_a_yanked_wheel_that_is_named_goes_out_without_its_yank(site):
     attributes = ' data-yanked="old" data-requires-python="&gt;=3.9"'
-    site.publish(f"test/{reissue}", {"new.py": ""}, "Requires-Python: >=3.9\n", attributes)
-    done = site(*PROMOTE, "--wheel", Path(CORE).name)
-    assert by_key(done).keys() == {CORE, reissue}
+    site.publish(f"test/{REISSUE}", {"new.py": ""}, "Requires-Python: >=3.9\n", attributes)
+    done = site(*PROMOTE, "--wheel", Path(CORE).name, Path(REISSUE).name)
+    assert by_key(done).keys() == {CORE, REISSUE}
     assert "is yanked. The promoted wheel will not be" in done.stderr
     assert b"yanked" not in site.get("stable/cpu/core/index.html")
     assert site.installed("stable/cpu", "core") == {"core-2.0+cpu"}

@@ -93,8 +93,9 @@ class Promote(Operation):
 
     def _with_reissues(self, catalog: Catalog, found: list[FoundWheel]) -> list[FoundWheel]:
         """A wheel that is named by itself must not go out without the build that mends it."""
-        wheels = {each.location.key: each for each in found}
         named = {each.wheel for each in self._selections} - {""}
+        found = found if named else _without_yanked_reissues(found)
+        wheels = {each.location.key: each for each in found}
         releases = {
             (at.channel, at.variant, at.name.project, at.name.parsed_version)
             for at in (each.location for each in found)
@@ -105,7 +106,9 @@ class Promote(Operation):
                 ours = builds.get((variant, *_identity(other)))
                 if not ours or other.key in wheels or other.name.build_order <= ours.build_order:
                     continue
-                if not named or any(each.leaves_out(other.name) for each in self._selections):
+                if _is_yanked(catalog, other):
+                    catalog.site.reporter.warn(f"{other.key} is yanked, so it is not promoted.")
+                elif not named or any(each.leaves_out(other.name) for each in self._selections):
                     catalog.site.reporter.warn(
                         f"{ours} is promoted without its reissue, {other.name}."
                     )
@@ -145,6 +148,25 @@ def _identity(location: Location) -> tuple[object, ...]:
     return name.project, name.parsed_version, name.tags
 
 
+def _is_yanked(catalog: Catalog, location: Location) -> bool:
+    return any(link.entry.yanked is not None for _, link in catalog.links_to(location))
+
+
+def _without_yanked_reissues(found: list[FoundWheel]) -> list[FoundWheel]:
+    """A yank is not copied, so on the target these would outrank the build that was tested."""
+    offered = {
+        (each.location.variant, *_identity(each.location)): each.location.name.build_order
+        for each in sorted(found, key=lambda each: each.location.name.build_order)
+        if not each.is_yanked
+    }
+
+    def would_outrank(wheel: Location) -> bool:
+        order = wheel.name.build_order
+        return order > offered.get((wheel.variant, *_identity(wheel)), order)
+
+    return [each for each in found if not would_outrank(each.location)]
+
+
 def _check_source(catalog: Catalog, found: FoundWheel) -> None:
     source, warn = found.location, catalog.site.reporter.warn
     links = catalog.links_to(source)
@@ -163,14 +185,14 @@ def _check_source(catalog: Catalog, found: FoundWheel) -> None:
             warn(f"{page.key} links to another {source.filename}, but {source.key} is promoted.")
         elif link.entry.sha256 != (found.sha256 or sha256_of(found.open(), catalog.site.reporter)):
             raise guards.stand_in_error(page, link, source, "other bytes were tested")
-    if any(link.entry.yanked is not None for _, link in links):
+    if _is_yanked(catalog, source):
         warn(f"{source.key} is yanked. The promoted wheel will not be.")
 
 
 def _check_target_links(catalog: Catalog, target: Location, found: FoundWheel, new: Wheel) -> None:
     """A link of that file name may be there already, and a promotion does not replace it."""
     site = catalog.site
-    if any(link.entry.yanked is not None for _, link in catalog.links_to(target)):
+    if _is_yanked(catalog, target):
         site.reporter.warn(
             f"{target.key} is yanked, and stays so. To offer it again, roll back the run that "
             "yanked it, or take the yank off its links."

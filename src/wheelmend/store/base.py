@@ -230,5 +230,7 @@ class Store(ABC):
         """The true SHA-256 of a file. Each revision is read only once."""
         identity = (revision.key, revision.etag)
         if identity not in self._hashes:
-            self._hashes[identity] = sha256_of(self.open(revision), reporter)
+            name = "".join(revision.key.rpartition("/")[2].partition(".whl")[:2])
+            label = f"{self.name.upper()}{' backup' * revision.in_vault} {name}"
+            self._hashes[identity] = sha256_of(self.open(revision), reporter, label)
         return self._hashes[identity]

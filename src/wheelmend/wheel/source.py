@@ -77,7 +77,7 @@ def sha256_of_chunks(chunks: Iterable[bytes], advance: Advance = lambda _: None)
     return digest.digest()
 
 
-def sha256_of(source: Source, reporter: Reporter) -> str:
-    """Hashes a whole file, and shows the progress."""
-    with reporter.task(f"hash {source.label}", source.size) as advance:
+def sha256_of(source: Source, reporter: Reporter, label: str = "") -> str:
+    """Hashes a whole file, and shows the progress under `label` or its own."""
+    with reporter.task(f"hash {label or source.label}", source.size) as advance:
         return sha256_of_chunks(source.stream(0, source.size), advance).hex()
