@@ -36,7 +36,8 @@ class Candidate:
 
     def __init__(self, release, wire, count, megabytes):
         self.release, self.wire, self.hashes, self.size = release, wire, {}, 0
-        filler = File(random.Random(count).randbytes(int(megabytes * 1e6)), stored=True)
+        noise = random.Random(count).randbytes  # One call gives at most 256 MiB.
+        filler = File(b"".join(noise(1_000_000) for _ in range(megabytes)), stored=True)
         variants = (f"cu{100 + number}" for number in range(count))
         for variant, python in islice(product(variants, PYTHONS), count):
             name = torch_name(variant, python)

@@ -1,6 +1,7 @@
 """Watches over one command: reports its stalls, and ends it in good order when told to stop."""
 
 import atexit
+import ctypes
 import gc
 import os
 import signal
@@ -20,6 +21,7 @@ STALL_SECONDS = 10.0
 _SECONDS_FOR_WORKERS = 1.0
 # The last moments before the deadline: for the report, and then for the kernel.
 _SECONDS_TO_REPORT, _SECONDS_TO_EXIT = 1.0, 0.3
+_M_ARENA_MAX = -8  # From glibc's malloc.h.
 
 
 def failed(error: WheelmendError, reporter: Reporter) -> Output:
@@ -33,6 +35,9 @@ def supervise(
     """Does the work, and reports it. After a signal it does not return, but ends the process."""
     gc.set_threshold(50_000)  # A directory is tens of thousands of objects, and no garbage.
     sys.setswitchinterval(0.0005)  # A hashing thread waits this long for the GIL at each chunk.
+    # glibc makes up to eight heaps a core, and each keeps the buffers that its threads have freed.
+    if mallopt := getattr(ctypes.pythonapi, "mallopt", None):
+        mallopt(_M_ARENA_MAX, 2)
     return _Supervisor(report, reporter).run(work)
 
 
