@@ -58,7 +58,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session")
 def server():
-    with s3_server() as running:
+    with s3_server(frugal="WHEELMEND_LARGE" not in os.environ) as running:
         yield running
 
 

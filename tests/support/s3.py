@@ -24,6 +24,13 @@ if _CHOSEN not in ("minio", "moto"):
     raise ValueError(f"WHEELMEND_TEST_SERVER is {_CHOSEN!r}. Set it to minio or moto.")
 HAS_MINIO = _CHOSEN == "minio"
 _MOTO = Path(__file__).with_name("moto_server.py")
+# For many small files beside busy test workers. Benchmarks leave MinIO as it comes.
+_FRUGAL = {
+    "GOGC": "400",
+    "GOMAXPROCS": "1",
+    "MINIO_API_ODIRECT": "off",
+    "MINIO_SCANNER_SPEED": "slowest",
+}
 KEY_ID, SECRET = LOOPBACK_ONLY["AWS_ACCESS_KEY_ID"], LOOPBACK_ONLY["AWS_SECRET_ACCESS_KEY"]
 
 
@@ -63,7 +70,7 @@ def _free_port():
 
 
 @contextmanager
-def s3_server(minio=HAS_MINIO):
+def s3_server(minio=HAS_MINIO, *, frugal=False):
     port = _free_port()
     environment = os.environ | {
         "MINIO_ROOT_USER": KEY_ID,
@@ -74,6 +81,7 @@ def s3_server(minio=HAS_MINIO):
         # Deleted data would otherwise stay on the disk for five minutes.
         "MINIO_API_DELETE_CLEANUP_INTERVAL": "5s",
     }
+    environment |= _FRUGAL if frugal else {}
     with tempfile.TemporaryDirectory(prefix="wheelmend-s3-") as folder:
         command = [sys.executable, "-P", _MOTO, "-H", "127.0.0.1", "-p", str(port)]
         if minio:
