@@ -45,12 +45,11 @@ def test_a_release_is_a_grid_with_what_it_shares_said_once(release):
     assert "fixed" not in undone
 
 
-def test_a_long_list_of_urls_gives_way_to_a_command_that_lists_them(release):
+def test_many_stale_urls_lead_a_plan_and_give_way_to_a_command_after_the_run(release):
     release.publish_broken(VARIANTS)
     stale = f"{release.public_url}/whl/test/rocm7.2/{NAME}"
     planned = shown(release, "plan")
-    assert "--json lists them" in planned
-    assert stale not in planned
+    assert planned.index(stale) < planned.index("Python")
 
     [command] = re.findall(r"(?m)^wheelmend (verify .*)", shown(release, "repackage"))
     assert stale in wheelmend(*shlex.split(command)).json["purge"]["manual"]

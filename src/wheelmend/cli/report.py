@@ -80,7 +80,7 @@ def purge_blocks(report: Report, site: Site, *, is_plan: bool) -> list[Block]:
 def _purge_by_hand(
     urls: tuple[str, ...], run_id: str | None, site: Site, *, is_plan: bool
 ) -> list[Block]:
-    """Lists the URLs that no CDN covers. A long list gives way to a means of getting it.
+    """Lists the URLs that no CDN covers. After a run, a long list gives way to a command.
 
     A command that has written would find nothing to write the second time, so adding --json to it
     would list nothing. Its run's record still tells the URLs; with no run, they are all shown.
@@ -91,9 +91,9 @@ def _purge_by_hand(
     listed = Code(advice, "\n".join(urls))
     if len(urls) <= _MOST_URLS_SHOWN or not (is_plan or run_id):
         return [listed]
-    folded = Details("The URLs to purge", listed)
+    folded = Details("The URLs to purge", listed, leads_on_terminal=is_plan)
     if is_plan:
-        return [f"{advice}. --json lists them.", folded]
+        return [f"{advice}.", folded]
     verify = ["wheelmend", "verify", "--run", str(run_id), *site.command_words, "--json"]
     caption = f"{advice}. This lists all of the run's URLs, as purge.manual"
     return [Code(caption, shlex.join(verify)), folded]

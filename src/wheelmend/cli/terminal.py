@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, TextIO
 
 from wheelmend.cli.layout import table_lines, wrapped
-from wheelmend.cli.view import Code, Output, Table, printable
+from wheelmend.cli.view import Code, Details, Output, Table, printable
 from wheelmend.progress import Advance, Reporter
 
 if TYPE_CHECKING:
@@ -136,7 +136,8 @@ def fitted(text: str, file: TextIO) -> str:
 def show(output: Output, file: TextIO) -> None:
     """Prints a result, with tables and code set apart from the sentences around them."""
     lines: list[str] = []
-    for block in output.blocks:
+    leading = [b.content for b in output.blocks if isinstance(b, Details) and b.leads_on_terminal]
+    for block in (*leading, *output.blocks):
         if isinstance(block, Table):
             lines += ["", *table_lines(block, width_of(file) or _LOG_WIDTH), ""]
         elif isinstance(block, Code):

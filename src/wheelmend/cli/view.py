@@ -56,6 +56,8 @@ class Details:
 
     caption: str
     content: Table | Code
+    leads_on_terminal: bool = False
+    """Whether a terminal shows it all the same: first, so that the result stays on the screen."""
 
 
 @dataclass(frozen=True)
