@@ -64,7 +64,8 @@ def members(results, inputs, scratch, options):
     for count in (13_000, 65_000, 130_000):
         files = {f"torch/include/ATen/ops/header_{n}.h": File(b"x") for n in range(count)}
         wheel = build_wheel(scratch, torch_name(), files | {"torch/lib/libnuma.so.1": "x"})
-        usage = measure(wheelmend("repackage", "--wheel", wheel, "--output-dir", scratch / "many"))
+        out = scratch / f"out-{count}"
+        usage = measure(wheelmend("repackage", "--wheel", wheel, "--output-dir", out))
         figures.append(f"{count:,}: {usage.peak_mb:.0f} MB, {usage.seconds:.1f} s")
     results.note("by number of members", "; ".join(figures), "linear")
 

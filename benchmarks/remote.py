@@ -25,6 +25,7 @@ class Published:
         self.release, self.wire, self.size = release, wire, wheel.stat().st_size
         self.key = f"whl/test/{wheel.name}"
         release.put_wheel(self.key, wheel)
+        release.write_index()
         self.flags = ["--bucket", release.buckets["s3"], "--wheel", wheel.name]
 
     def run(self, command, *, proxied):
