@@ -8,15 +8,18 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from wheelmend.disk import require_room, whole_file
 from wheelmend.operations.output import Occupant, OutputDir, Splicer, in_the_way
 from wheelmend.progress import Reporter
-from wheelmend.wheel.source import LocalFile, Source, sha256_of
+from wheelmend.wheel.source import LocalFile, Piece, Source, sha256_of
 from wheelmend.wheel.splice import Spliced
 
 _ATTRIBUTE = "user.wheelmend.input-sha256"
+_SLICE = 256 * 1024
 
 
 class OutputFolder(OutputDir):
@@ -49,12 +52,18 @@ class OutputFolder(OutputDir):
         require_room(self._path, expected_size, filename, "--output-dir")
         with ExitStack() as lock:
             with whole_file(path, expected_size) as file:
-                new = splice([file.write])
+                new = splice([partial(_write_in_slices, file)])
                 lock.enter_context(_locked(self._path))
                 if (occupant := self.occupant(filename)) and not occupant.gives_way_to(new):
                     raise in_the_way([occupant])
             _note_input(path, new.old_sha256)
         return new
+
+
+def _write_in_slices(file: BinaryIO, piece: Piece) -> None:
+    """Larger writes take huge pages for the cache, which a virtual machine is slow to supply."""
+    view = memoryview(piece)
+    file.writelines(view[start : start + _SLICE] for start in range(0, len(view), _SLICE))
 
 
 @contextmanager
