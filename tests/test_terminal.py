@@ -57,3 +57,17 @@ def test_the_manual_has_every_command_flag_and_exit_status():
         assert not {flag for flag in flags if flag not in manual}
     for status in ExitStatus:
         assert f"| {status.value} |" in reference
+
+
+def test_a_character_that_the_locale_lacks_is_escaped(tmp_path):
+    wheel = build_wheel(tmp_path, torch_name(), broken_torch_files())
+    command = ("repackage", "--wheel", wheel, "--output-dir", tmp_path / "out", "--dry-run")
+    recipe = tmp_path / "fix.toml"
+    fix = '[[fix]]\nkind = "edit-metadata"\nfield = "Summary"\nset = "2×"\n'
+    recipe.write_text(f'name = "x"\n{fix}', "utf-8")
+    process = start_wheelmend(
+        *command, "--recipe", recipe, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    stdout, stderr = process.communicate()
+    assert process.returncode == 0, stderr
+    assert r"2\xd7" in stdout

@@ -1,5 +1,6 @@
 """Standard output and standard error, made so that no failure to write can reach the work."""
 
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ class ForgivingStream:
     """Notes the first failure of a stream, and drops all that is written after it."""
 
     def __init__(self, stream: TextIO) -> None:
+        if isinstance(stream, io.TextIOWrapper):  # A locale may lack a character of a message.
+            stream.reconfigure(errors="backslashreplace")
         self._stream = stream
         self.failure: OSError | None = None
 
