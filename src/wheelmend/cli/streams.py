@@ -1,6 +1,5 @@
 """Standard output and standard error, made so that no failure to write can reach the work."""
 
-import io
 import os
 import sys
 from collections.abc import Iterator
@@ -12,8 +11,6 @@ class ForgivingStream:
     """Notes the first failure of a stream, and drops all that is written after it."""
 
     def __init__(self, stream: TextIO) -> None:
-        if isinstance(stream, io.TextIOWrapper):  # A locale may lack a character of a message.
-            stream.reconfigure(errors="backslashreplace")
         self._stream = stream
         self.failure: OSError | None = None
 
@@ -31,8 +28,9 @@ class ForgivingStream:
                 os.dup2(nowhere.fileno(), self._stream.fileno())
 
     def write(self, text: str) -> int:
+        encoding = self._stream.encoding or "utf-8"  # It may lack a character of the text.
         with self._forgiven():
-            self._stream.write(text)
+            self._stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
         return len(text)
 
     def flush(self) -> None:
