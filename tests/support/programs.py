@@ -1,19 +1,27 @@
 """Runs wheelmend, pip, uv and Python as a user would."""
 
+import atexit
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
+from uv import find_uv_bin
+
+from tests.support import forks
 from tests.support.web import serve_folder
 from wheelmend.cli.main import main
 
 INSTALLERS = ("pip", "uv")
+_UV = find_uv_bin()
 # Nothing listens on the discard port. With an endpoint set, there is no default public URL either.
 LOOPBACK_ONLY = {
     "AWS_ACCESS_KEY_ID": "dummy-key",
@@ -76,16 +84,32 @@ def repackage(wheel, out, *args, expect=0):
     return result if expect else result.json["wheels"][0]
 
 
+@cache
+def _uv_cache_without_packages():
+    """It holds what uv has found out about this Python, which takes longer than an install."""
+    folder = tempfile.TemporaryDirectory(prefix="uv-")
+    atexit.register(folder.cleanup)
+    command = [_UV, "python", "find", "--no-project", "--cache-dir", folder.name, sys.executable]
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return folder.name
+
+
+def _uv_install(*args):
+    with tempfile.TemporaryDirectory(prefix="uv-") as fresh:
+        shutil.copytree(_uv_cache_without_packages(), fresh, dirs_exist_ok=True)
+        command = [_UV, "pip", "install", "--cache-dir", fresh, "--python", sys.executable, *args]
+        return subprocess.run(command, capture_output=True, text=True)
+
+
+def _pip_install(*args):
+    flags = ("--no-cache-dir", "--no-compile", "--root-user-action=ignore")
+    return forks.run("pip", "install", *flags, *args)
+
+
 def install(installer, target, *args, check=True, deps=False):
-    command = {
-        "pip": ["pip", "install", "--no-cache-dir", "--no-compile", "--root-user-action=ignore"],
-        "uv": ["uv", "pip", "install", "--no-cache", "--python", sys.executable],
-    }[installer]
     sources = [] if "--index-url" in args else ["--no-index"]
-    command += ["--target", target, *sources, *([] if deps else ["--no-deps"]), *args]
-    done = subprocess.run(
-        [sys.executable, "-m", *map(str, command)], capture_output=True, text=True
-    )
+    flags = ["--target", target, *sources, *([] if deps else ["--no-deps"]), *args]
+    done = {"pip": _pip_install, "uv": _uv_install}[installer](*map(str, flags))
     assert not (check and done.returncode), done.stdout + done.stderr
     return done
 
