@@ -144,7 +144,8 @@ class Project:
             for n in names
             if n.variant == TOP_LEVEL or scope.has_variant(n.variant) or not self._has_folders
         )
-        self._held = view.held(name, self.links)
+        self.held = view.held(name, self.links)
+        """The keys of its wheels in the stores, and of those that only a sidecar is left of."""
         if any(pattern.has("folder") for pattern in self._channel.pages):
             self._read({each for key in self._keys() for each in self._folder_pages(key)})
 
@@ -184,7 +185,7 @@ class Project:
 
     def _keys(self) -> list[str]:
         return sorted(
-            {*self.links, *(k for k in self._held if is_plain_key(k) and self._is_ours(k))}
+            {*self.links, *(k for k in self.held if is_plain_key(k) and self._is_ours(k))}
         )
 
     def _variants(self, key: str, name: WheelName) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from packaging.version import Version
@@ -11,6 +11,7 @@ from wheelmend.audit.findings import Severity
 from wheelmend.errors import AccessError, NoMatchError
 from wheelmend.index.selection import Selection
 from wheelmend.operations.check import releases, requirements
+from wheelmend.operations.check.dead_links import DeadLinks
 from wheelmend.operations.check.examine import Examination, Options
 from wheelmend.operations.check.findings import Finding
 from wheelmend.operations.check.mending import Mend, mend_for
@@ -78,6 +79,7 @@ class _Surveyor:
         self._matched: set[Selection] = set()
         self._variants: set[str] = set()
         self._tagged: list[Location] = []
+        self._dead_links = DeadLinks(scope)
 
     def run(self, may_be_empty: bool) -> Survey:
         scope, view = self._scope, self._view
@@ -85,6 +87,8 @@ class _Surveyor:
         tally = sum(in_parallel(self._project, projects, _PROJECTS_AT_ONCE), Counter[str]())
         if not (may_be_empty or any(each.check == "page-unreadable" for each in self._findings)):
             self._require_matches()
+        if isinstance(view, StoreView):
+            self._spare_doubtful_links()
         self._findings += requirements.unsatisfied(scope, view, self._flat, self._needs)
         result = Survey(wheels=tally["wheels"], projects=tally["projects"])
         result.unseen, result.mends = (
@@ -106,6 +110,15 @@ class _Surveyor:
                 finding
             )
         return result
+
+    def _spare_doubtful_links(self) -> None:
+        self._findings = list(map(self._dead_links.judged, self._findings))
+        spared = {f.about[0] for f in self._findings if f.check == "link-dead" and not f.fixable}
+        self._findings = [
+            replace(each, fixable=False) if spared.intersection(each.about[:1]) else each
+            for each in self._findings
+        ]
+        self._mends = [each for each in self._mends if each.change.key not in spared]
 
     def _require_matches(self) -> None:
         scope, site = self._scope, self._scope.site
@@ -180,6 +193,7 @@ class _Surveyor:
                         variant, name, line, wheel.interpreter, wheel.platform, current
                     )
                     self._needs[need] = wheel, subject.location.key
+        self._dead_links.note(project, findings)
         self._findings.extend(findings)
         return tally
 

@@ -1,0 +1,91 @@
+"""Tells a link whose file is gone from one that wheelmend may have followed to the wrong place."""
+
+import posixpath
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+
+from wheelmend.operations.check.findings import Finding
+from wheelmend.operations.check.project import Project
+from wheelmend.operations.check.scope import Scope
+
+_NAME_THE_URL = (
+    'If installers can follow the link, set "public-url" in the site file, or --public-url, to '
+    "the URL at which the store is served, with its path."
+)
+
+
+class DeadLinks:
+    """Keeps `--fix` from dropping a link that may work. Any thread may call `note`."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope, self._site = scope, scope.site
+        self._gone: set[str] = set()
+        self._there: set[str] = set()
+        """Like `_gone`, the file names of the wheels that links lead to."""
+        self._nearby: dict[str, set[str]] = {}
+        """By the key that a dead link leads to: the files of its name that were listed."""
+        self._beside: dict[str, set[str]] = {}
+        """The same, for the files that its own pages link to."""
+
+    def note(self, project: Project, findings: Iterable[Finding]) -> None:
+        """Counts all the project's links, since a selection may hold just the dead ones."""
+        for key in (key for key in project.links if key.endswith(".whl")):
+            (self._there if key in project.held else self._gone).add(posixpath.basename(key))
+        dead = {each.about[0] for each in findings if each.check == "link-dead"}
+        held = _by_name(project.held - dead) if dead else {}
+        for key in dead:
+            self._nearby[key] = held.get(posixpath.basename(key), set())
+            pages = {page.key for page, _ in project.links[key]}
+            self._beside[key] = {
+                other
+                for other in self._nearby[key]
+                if pages <= {page.key for page, _ in project.links.get(other, ())}
+            }
+
+    def judged(self, finding: Finding) -> Finding:
+        """The finding, with the reason if its link must stay. It needs every project noted."""
+        if finding.check != "link-dead":
+            return finding
+        key = finding.about[0]
+        if namesake := min(self._namesakes(key), default=None):
+            doubt = f"but the store holds {namesake}"
+            way_out = "If it is really dead, correct it or remove it from the page."
+        elif self._most_are_gone and not all(each.wheel for each in self._scope.selections):
+            count = len(self._gone) + len(self._there)
+            doubt = f"like {len(self._gone):,} of the {count:,} wheels that links lead to"
+            way_out = "If a wheel is really gone, `wheelmend check --fix --wheel NAME` drops it."
+        else:
+            return finding
+        return replace(
+            finding,
+            message=f"links to {key}, which is not in the store, {doubt}",
+            fixable=False,
+            own_remedy=f"{_NAME_THE_URL} {way_out}",
+        )
+
+    @property
+    def _most_are_gone(self) -> bool:
+        return len(self._gone) > max(1, len(self._there))
+
+    def _namesakes(self, key: str) -> set[str]:
+        """The files that the link may mean. One that its pages also list can't be lost."""
+        if not self._site.channel_at(key):
+            return self._whole_store.get(posixpath.basename(key), set()) - self._beside[key]
+        # Each channel and variant has a copy of its own, which says nothing about this one.
+        return {
+            other
+            for other in self._nearby[key] - self._beside[key]
+            if key.endswith(f"/{other}") or not self._site.channel_at(other)
+        }
+
+    @cached_property
+    def _whole_store(self) -> dict[str, set[str]]:
+        return _by_name(self._site.primary.listing("", "").files)
+
+
+def _by_name(keys: Iterable[str]) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for key in keys:
+        found.setdefault(posixpath.basename(key), set()).add(key)
+    return found
