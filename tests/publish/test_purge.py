@@ -7,9 +7,9 @@ import pytest
 import requests
 
 from tests.support.cdns import DISTRIBUTION, TOKEN, ZONE, MirrorHost, PurgeApis
-from tests.support.programs import INSTALLERS, install, run_python, wheelmend
+from tests.support.programs import INSTALLERS, install, run_python, start_wheelmend, wheelmend
 from tests.support.proxy import error
-from tests.support.publishing import KEY, PAGE, is_swap
+from tests.support.publishing import KEY, NAME, PAGE, VARIANTS, is_swap
 from tests.support.s3 import s3_server
 from wheelmend.index.cdn import cdns_of
 from wheelmend.index.purge import purge
@@ -126,6 +126,56 @@ def test_giving_up_a_half_done_commit_purges_what_went_live(release, wire, apis,
     assert release.get(KEY) not in served(apis)
     mend("abort", run)
     assert release.get(KEY) in served(apis)
+
+
+@pytest.mark.parametrize("in_steps", [False, True])
+def test_a_removal_purges_the_pages_that_listed_the_wheel(release, apis, mend, in_steps):
+    release.publish_broken(VARIANTS)
+    release.put(TOP_PAGE, release.get(TOP_PAGE), ContentType="text/html")  # So it is cached.
+    url = release.public_url + PAGE_PATHS[-1]
+    assert NAME in requests.get(url).text
+    command = ("withdraw", "--channel=test", "--wheel", NAME, "--reason=broken", "--remove")
+
+    if in_steps:
+        run = mend(*command, "--save").json["run"]
+        mend("stage", "--run", run)
+        report = mend("commit", "--run", run).json
+    else:
+        report = mend(*command, "--cdn-wait=0").json
+
+    assert NAME not in requests.get(url).text
+    assert apis.purged("cloudfront") == sorted(WHEEL_PATHS + SIDECAR_PATHS + PAGE_PATHS)
+    assert {release.url(PAGE), release.url(TOP_PAGE)} < set(report["refreshed"])
+
+
+@pytest.mark.parametrize("trouble", ["a stale cache", "a failed purge", "a stop"])
+def test_rollback_last_is_repeated_until_it_succeeds_and_only_then_undone(
+    release, apis, config, mend, trouble
+):
+    old = release.publish_broken()[KEY]
+    fix = mend("repackage").json["run"]
+    [fixed] = served(apis)
+    command = ("rollback", "last", "--cdn-wait=0")
+
+    if trouble == "a failed purge":
+        apis.refusals["cloudfront"].append((403, "AccessDenied"))
+        mend(*command, expect=8)
+    else:
+        apis.site_file(config, ["cloudflare"])  # The primary's cache is left to its owner.
+        if trouble == "a stop":
+            with start_wheelmend("rollback", "last", "--config", config) as process:
+                next(line for line in process.stderr if "is stale; waiting" in line)
+                process.terminate()
+                assert process.wait() == 130
+        release.purge(*mend(*command, expect=6).json["verification"]["purge"])
+    assert release.get(KEY) == old
+
+    assert "redoes" not in mend(*command).stderr
+    assert release.get(KEY) == requests.get(release.public_url + WHEEL_PATHS[0]).content == old
+
+    apis.site_file(config)
+    assert f"undoing it redoes run {fix}" in mend(*command).stderr
+    assert served(apis) == {fixed}
 
 
 def test_refresh_purges_what_it_writes_also_at_the_second_try(release, apis, mend):

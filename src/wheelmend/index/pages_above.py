@@ -1,7 +1,7 @@
 """Keeps the lists of projects and of variants in step with the pages below them."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from wheelmend.errors import ConflictError
@@ -41,10 +41,8 @@ def mentions_of(channel: Channel, page_keys: Sequence[str]) -> tuple[Mention, ..
     return tuple(found)
 
 
-def update_pages_above(
-    site: Site, expected: Sequence[Expectation], snapshot: Snapshot
-) -> Iterator[tuple[Store, str]]:
-    """Yields each list that it writes. One is begun only below another list."""
+def update_pages_above(site: Site, expected: Sequence[Expectation], snapshot: Snapshot) -> None:
+    """Adds and removes names. A list is begun only below another list."""
     mentions = {each: None for wheel in expected for each in wheel.pages.above}
     parents = {each.below: each.page for each in mentions}
     for store in (each for each in site.stores if each.name in snapshot.stores):
@@ -57,8 +55,7 @@ def update_pages_above(
                 if each.page == page
             }
             try:
-                if _update(site, store, page, wanted, parents.get(page)):
-                    yield store, page
+                _update(site, store, page, wanted, parents.get(page))
             except PageError as error:
                 site.reporter.warn(f"{error.cause} It stays as it is.")
 
@@ -69,26 +66,24 @@ def _exists(site: Site, store: Store, key: str) -> bool:
 
 def _update(
     site: Site, store: Store, key: str, wanted: dict[str, bool], parent_key: str | None
-) -> bool:
-    was_written = False
+) -> None:
     for _ in range(_TRIES):
         old, parent = store.get(key), store.get(parent_key) if parent_key else None
         if not (old or parent):
-            return was_written
+            return
         start = old or site.primary.get(key)
         data = start.data if start else EMPTY_JSON if key.endswith("json") else EMPTY_HTML
         for name, is_listed in sorted(wanted.items()):
             data = with_listing(key, data, name, is_listed)
         is_empty = parent is not None and not names_on(key, data)
         if data == old.data if old else is_empty:
-            return was_written
-        was_written = True
+            return
         with suppress(ConflictError, MissingError):
             if is_empty and old:
                 store.delete(old.revision)
             else:
                 _put(site, store, key, data, old, parent)
-            return True
+            return
     raise ConflictError(
         f"{store.url(key)} keeps being rewritten by someone else.",
         "Wait for the indexer, or whatever else writes there, to finish, then run the same "

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from wheelmend import stopping
@@ -23,24 +23,8 @@ from wheelmend.threads import in_parallel
 _ROUNDS = 10
 
 
-@dataclass(frozen=True)
-class Reconciled:
-    """What `reconcile` did."""
-
-    written: tuple[tuple[Store, str], ...]
-    """The store and key of each sidecar and page that it wrote or deleted."""
-    snapshot: Snapshot
-    """Taken after the last write."""
-
-    @property
-    def urls(self) -> tuple[str, ...]:
-        return tuple(sorted(store.url(key) for store, key in self.written))
-
-
-def reconcile(
-    site: Site, expected: Sequence[Expectation], pages: Pages | None = None
-) -> Reconciled:
-    """Rewrites sidecars and links until they match the live wheels.
+def reconcile(site: Site, expected: Sequence[Expectation], pages: Pages | None = None) -> Snapshot:
+    """Rewrites sidecars and links until they match the live wheels, and returns its last look.
 
     A failure is raised only after everything else is done. `pages` may hold pages that were read
     earlier.
@@ -61,13 +45,13 @@ def salvage_for(site: Site, expected: Sequence[Expectation]) -> Salvage:
         reconciler = _Reconciler(site, expected)
         snapshot = reconciler.until_settled(stores, None)
         if not reconciler.failures:
-            list(update_pages_above(site, expected, snapshot))
+            update_pages_above(site, expected, snapshot)
         return not reconciler.failures
 
     return Salvage(site, expected, mend)
 
 
-def _reconcile(site: Site, expected: Sequence[Expectation], pages: Pages | None) -> Reconciled:
+def _reconcile(site: Site, expected: Sequence[Expectation], pages: Pages | None) -> Snapshot:
     reconciler = _Reconciler(site, expected)
     try:
         snapshot = reconciler.until_settled(site.stores, pages)
@@ -77,15 +61,14 @@ def _reconcile(site: Site, expected: Sequence[Expectation], pages: Pages | None)
         raise
     if reconciler.failures:
         raise next(iter(reconciler.failures.values()))
-    reconciler.written |= dict.fromkeys(update_pages_above(site, expected, snapshot))
-    return Reconciled(tuple(reconciler.written), snapshot)
+    update_pages_above(site, expected, snapshot)
+    return snapshot
 
 
 class _Reconciler:
     def __init__(self, site: Site, expected: Sequence[Expectation]) -> None:
         self._site, self._expected, self._observer = site, expected, Observer(site, expected)
         self._stores = {store.name: store for store in site.stores}
-        self.written: dict[tuple[Store, str], None] = {}
         self.failures: dict[tuple[str, str], WheelmendError] = {}
 
     def until_settled(self, stores: Sequence[Store], pages: Pages | None) -> Snapshot:
@@ -147,16 +130,13 @@ class _Reconciler:
         """False if someone else got to one of the files first."""
 
         def attempt(difference: Difference, write: Callable[[], None]) -> bool:
-            uncontested = True
             try:
                 write()
             except (ConflictError, MissingError):
-                uncontested = False  # It may be our own write, whose reply was lost.
+                return False  # It may be our own write, whose reply was lost.
             except StoreError as error:
                 self.failures[difference.store, difference.key] = error
-                return True
-            self.written[self._stores[difference.store], difference.key] = None
-            return uncontested
+            return True
 
         return all(in_parallel(lambda each: attempt(*each), writes))
 

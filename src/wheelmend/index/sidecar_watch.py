@@ -7,9 +7,10 @@ from typing import Self
 
 from wheelmend.errors import WheelmendError
 from wheelmend.index.expectation import Expectation
-from wheelmend.index.reconcile import Reconciled, reconcile
+from wheelmend.index.reconcile import reconcile
 from wheelmend.index.snapshot import Snapshot
 from wheelmend.site.site import Site
+from wheelmend.store.base import Store
 from wheelmend.threads import in_parallel
 
 POLL_SECONDS = 0.5
@@ -34,10 +35,10 @@ def disturbed(site: Site, expected: Sequence[Expectation], snapshot: Snapshot) -
 class SidecarWatch:
     """Looks after the sidecars from a thread, for as long as its `with` block lasts."""
 
-    def __init__(self, site: Site, expected: Sequence[Expectation], index: Reconciled) -> None:
+    def __init__(self, site: Site, expected: Sequence[Expectation], snapshot: Snapshot) -> None:
         self._site, self._expected = site, expected
-        self.index = index
-        """All that was written so far, and the latest snapshot. A repair replaces it."""
+        self.snapshot = snapshot
+        """The latest one. A repair replaces it."""
         self._changed: set[str] = set()
         self._lock, self._ended = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._poll, daemon=True)
@@ -60,19 +61,21 @@ class SidecarWatch:
     def look(self) -> None:
         """Looks once, and brings the index in line again if a sidecar was disturbed."""
         with self._lock:
-            if not (keys := disturbed(self._site, self._expected, self.index.snapshot)):
+            if not (keys := disturbed(self._site, self._expected, self.snapshot)):
                 return
             # Not simply the old bytes again: another run may have replaced the wheel.
-            again = reconcile(self._site, self._expected, self.index.snapshot.pages)
-            written = tuple(dict.fromkeys(self.index.written + again.written))
-            self._changed |= {*keys, *(key for _, key in again.written)}
-            self.index = Reconciled(written, again.snapshot)
-        for store, key in again.written:
-            if key in keys:
-                self._site.reporter.note(f"{store.url(key)} was deleted or changed; put it back.")
+            self.snapshot = reconcile(self._site, self._expected, self.snapshot.pages)
+            self._changed.update(keys)
+            primary = self._site.primary
+            put_back = [primary.url(key) for key in keys if key in primary.journal]
+        for url in put_back:
+            self._site.reporter.note(f"{url} was deleted or changed; put it back.")
 
-    def take_changed_keys(self) -> set[str]:
-        """The sidecars that changed since the last call. A cache may have kept a 404 for one."""
-        with self._lock:
+    def take_changes(self) -> tuple[set[str], list[tuple[Store, str]]]:
+        """The sidecars that others changed since the last call, and the stores' journals.
+
+        A cache may have kept a 404 even for a sidecar that came back by itself.
+        """
+        with self._lock:  # A repair is taken whole.
             keys, self._changed = self._changed, set()
-        return keys
+            return keys, [(each, key) for each in self._site.stores for key in each.take_journal()]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from wheelmend.index.expectation import Expectation
 from wheelmend.index.purge import Purge, purge
-from wheelmend.index.reconcile import Reconciled
 from wheelmend.index.sidecar_watch import POLL_SECONDS, SidecarWatch
+from wheelmend.index.snapshot import Snapshot
 from wheelmend.index.verify import Verification, verify
 from wheelmend.operations.results import Report
 from wheelmend.site.site import Site
@@ -33,10 +33,10 @@ class Written:
 
     report: Report
     expected: Sequence[Expectation]
-    index: Reconciled
+    snapshot: Snapshot
     unpurged: Unpurged
     stale_keys: frozenset[str] = frozenset()
-    """What caches may hold an old form of, besides the keys in `index`."""
+    """What caches may hold an old form of, besides the keys in the stores' journals."""
 
 
 def look_after(
@@ -54,20 +54,21 @@ def look_after(
     deadline = time.monotonic() + checks.sidecar_watch
     if not written.expected:
         return written.report
-    with SidecarWatch(site, written.expected, written.index) as watch:
+    with SidecarWatch(site, written.expected, written.snapshot) as watch:
         carer = _Carer(site, written, watch)
-        carer.purge({*written.stale_keys, *(key for _, key in written.index.written)})
+        carer.purge(written.stale_keys)
         if (left := deadline - time.monotonic()) > 0:
             site.reporter.note(f"Watching the sidecars for {left:.0f} s.")
         while time.monotonic() < deadline or is_busy():
             time.sleep(POLL_SECONDS)
-            carer.purge(watch.take_changed_keys())
+            carer.purge()
         verification = carer.verify(checks) if verifying else None
         if not verifying:
             watch.look()
-    carer.purge(watch.take_changed_keys())
+    carer.purge()
+    refreshed = tuple(sorted(carer.refreshed))
     return replace(
-        written.report, refreshed=watch.index.urls, purge=carer.result, verification=verification
+        written.report, refreshed=refreshed, purge=carer.result, verification=verification
     )
 
 
@@ -76,11 +77,16 @@ class _Carer:
         self._site, self._expected, self._watch = site, written.expected, watch
         self._unpurged, self._failed = written.unpurged, set[str]()
         self.result = Purge(manual=written.report.purge.manual if written.report.purge else ())
+        self.refreshed: set[str] = set()
+        """The URLs of the sidecars and pages that the command wrote or deleted."""
 
-    def purge(self, keys: set[str]) -> None:
-        """Also tries again what failed earlier in this command."""
-        if keys:
-            keys = keys | self._failed
+    def purge(self, also: frozenset[str] = frozenset()) -> None:
+        """Purges every key that changed since the last call, and what failed then."""
+        disturbed, written = self._watch.take_changes()
+        wheels = {each.location.key for each in self._expected}
+        self.refreshed.update(store.url(key) for store, key in written if key not in wheels)
+        if keys := {*also, *disturbed, *(key for _, key in written)}:
+            keys |= self._failed
             self._unpurged.become(self._unpurged.keys | keys)
             self.result = self.result.followed_by(purge(self._site, keys))
             self._failed = keys if self.result.failures else set()
@@ -89,20 +95,20 @@ class _Carer:
     def verify(self, checks: Checks) -> Verification:
         """A check during which a sidecar was disturbed says nothing, and is repeated."""
         for _ in range(_MOST_CHECKS):
-            index = self._watch.index
-            self.purge(self._watch.take_changed_keys())
-            found = self._verify_once(index, checks)
+            snapshot = self._watch.snapshot
+            self.purge()
+            found = self._verify_once(snapshot, checks)
             self._watch.look()
-            if self._watch.index is index:
+            if self._watch.snapshot is snapshot:
                 break
         return found
 
-    def _verify_once(self, index: Reconciled, checks: Checks) -> Verification:
+    def _verify_once(self, snapshot: Snapshot, checks: Checks) -> Verification:
         return verify(
             self._site,
             self._expected,
-            index.snapshot,
+            snapshot,
             rehash=checks.rehash,
             cdn_wait=0 if self.result.failures else checks.cdn_wait,
-            is_outdated=lambda: self._watch.index is not index,
+            is_outdated=lambda: self._watch.snapshot is not snapshot,
         )

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wheelmend.index.reconcile import Reconciled
 from wheelmend.index.snapshot import Snapshot
 from wheelmend.operations.results import Report, WheelResult
 from wheelmend.site.channel import Location
@@ -85,22 +84,12 @@ def _in_run(run: Run, change: Change, receipt: Receipt | None, now: Snapshot | N
     )
 
 
-def report_of(run: Run, staged: Sequence[Staged], index: Reconciled | None = None) -> Report:
-    """The report of a run.
-
-    With `index`, it also says what is live now, and what was written to the index.
-    """
-    wheels = tuple(_in_run(run, *each, index.snapshot if index else None) for each in staged)
+def report_of(run: Run, staged: Sequence[Staged], now: Snapshot | None = None) -> Report:
+    """The report of a run. With a snapshot, it also says what is live now."""
+    wheels = tuple(_in_run(run, *each, now) for each in staged)
     can_undo = any(change.needs_run for change in run.changes) and not run.pruned
     can_undo = can_undo and (run.state.is_open or run.began_commit)
-    return Report(
-        wheels,
-        run.id,
-        run.state,
-        index.urls if index else (),
-        can_undo=can_undo,
-        operation=run.operation,
-    )
+    return Report(wheels, run.id, run.state, can_undo=can_undo, operation=run.operation)
 
 
 def observed(location: Location, snapshot: Snapshot) -> WheelResult:

@@ -129,6 +129,7 @@ def begin(
         build_tag=operation.build_tag,
         accepted_sha256=operation.accepted_sha256,
         undoes=operation.undoes,
+        unconfirmed=operation.undoes is not None,
     )
     if earlier and _gist(earlier) != _gist(run):
         earlier = ledger.close(earlier, State.ABORTED, only_from=State.PLANNED)

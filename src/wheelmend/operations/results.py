@@ -48,3 +48,9 @@ class Report:
     operation: str = ""
     """The name of the run's operation."""
     purge: "Purge | None" = None
+
+    @property
+    def has_failures(self) -> bool:
+        """Whether a purge or the verification failed, so that the command will be run again."""
+        purge, verification = self.purge, self.verification
+        return bool((purge and purge.failures) or (verification and verification.mismatches))

@@ -34,11 +34,7 @@ def rollback(
 ) -> Report:
     """Undoes a whole run, or these wheels of it. A run with nothing live is given up."""
     ledger = Ledger(site)
-    undone = ledger.load(run_id)
-    if run_id.strip().lower() == LAST and undone.undoes and undone.state.is_open:
-        # `rollback last` was interrupted, and the same command again must finish it.
-        site.reporter.note(f"That rollback is not finished, so this one undoes {undone.undoes}.")
-        undone = ledger.load(undone.undoes)
+    undone = _run_to_undo(ledger, run_id)
     chosen = steps.chosen_changes(undone, wheels)
     if not dry_run:
         if undone.state == State.COMMITTING:  # A refusal must leave it able to finish.
@@ -47,13 +43,33 @@ def rollback(
     if not undone.began_commit:
         site.reporter.note(f"Nothing of run {undone.id} went live.")
         return describe.report_of(undone, ledger.staged(undone))
+    if undone.undoes:
+        site.reporter.warn(
+            f"Run {undone.id} is itself a rollback, so undoing it redoes run {undone.undoes}."
+        )
     operation = Rollback(ledger, undone, chosen)
     if dry_run:
         return steps.plan_report(site, preview(site, operation))
     report = steps.carry_out(site, operation, checks)
     if report.run_id is None:  # The originals were live already.
         mark_undone(ledger, undone.id, {wheel.location.key for wheel in report.wheels})
+    own = None if report.has_failures else ledger.newest_run(operation.fingerprints(site))
+    if own and own.unconfirmed:
+        ledger.update(own, lambda run: replace(run, unconfirmed=False))
     return report
+
+
+def _run_to_undo(ledger: Ledger, name: str) -> Run:
+    """After `rollback last` has failed, the same command must finish it, and not undo it."""
+    run = ledger.load(name)
+    has_failed = run.state.is_open or run.unconfirmed or run.unpurged
+    if name.strip().lower() == LAST and run.undoes and has_failed and run.state != State.ABORTED:
+        ledger.site.reporter.note(
+            f"That rollback is not finished, so this one undoes {run.undoes}. To undo the "
+            "rollback instead, give its id."
+        )
+        return ledger.load(run.undoes)
+    return run
 
 
 class Rollback(Operation):

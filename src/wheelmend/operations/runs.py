@@ -61,9 +61,9 @@ def abort(site: Site, run_id: str, *, dry_run: bool = False) -> Report:
     if dry_run or not run.began_commit:
         return describe.report_of(run, staged)
     expected = expectations(staged)
-    index, unpurged = reconcile(site, expected), Unpurged(ledger, [run], ())
-    report, stale = describe.report_of(run, staged, index), keys_to_write(run.changes)
-    written = Written(report, expected, index, unpurged, stale)
+    snapshot, unpurged = reconcile(site, expected), Unpurged(ledger, [run], ())
+    report, stale = describe.report_of(run, staged, snapshot), keys_to_write(run.changes)
+    written = Written(report, expected, snapshot, unpurged, stale)
     return look_after(site, written, Checks(), verifying=False)
 
 

@@ -139,7 +139,7 @@ def _commit(ledger: Ledger, before: Run) -> Written:
     _require_purge_secrets(site, before.undoes is None and not before.began_commit, before.changes)
     if site.left_out and not before.began_commit:  # The links may have moved since the plan.
         require_mirrors(StoreCatalog(site), [each for each in before.changes if each.needs_run])
-    run, index = committing.commit(ledger, before, patcher(ledger, before))
+    run, snapshot = committing.commit(ledger, before, patcher(ledger, before))
     staged, earlier = ledger.staged(run), ledger.ended_unpurged([run.id.rpartition("-")[2]])
     earlier = [each for each in earlier if each.id != run.id]
     unpurged = Unpurged(ledger, [run, *earlier], [change.key for change in run.changes])
@@ -151,8 +151,8 @@ def _commit(ledger: Ledger, before: Run) -> Written:
         stale |= {change.key for change in swapped}
     else:
         stale |= set(run.unpurged)
-    report = describe.report_of(run, staged, index)
-    return Written(report, expectations(staged), index, unpurged, frozenset(stale))
+    report = describe.report_of(run, staged, snapshot)
+    return Written(report, expectations(staged), snapshot, unpurged, frozenset(stale))
 
 
 def _require_purge_secrets(site: Site, may_refuse: bool, changes: Sequence[Change]) -> None:
@@ -163,6 +163,8 @@ def _require_purge_secrets(site: Site, may_refuse: bool, changes: Sequence[Chang
 
 def _refresh_only(ledger: Ledger, operation: Operation, changes: Sequence[Change]) -> Written:
     site, expected = ledger.site, expectations([(change, None) for change in changes])
-    index, earlier = reconcile(site, expected), ledger.ended_unpurged(operation.fingerprints(site))
+    snapshot = reconcile(site, expected)
+    earlier = ledger.ended_unpurged(operation.fingerprints(site))
     unpurged = Unpurged(ledger, earlier, [change.key for change in changes])
-    return Written(plan_report(site, changes), expected, index, unpurged, frozenset(unpurged.keys))
+    report = plan_report(site, changes)
+    return Written(report, expected, snapshot, unpurged, frozenset(unpurged.keys))

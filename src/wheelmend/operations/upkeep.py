@@ -9,10 +9,10 @@ from wheelmend.index.expectation import Expectation
 from wheelmend.index.find import match
 from wheelmend.index.placing import pages_for
 from wheelmend.index.purge import Purge, foresee
-from wheelmend.index.reconcile import Reconciled, reconcile
+from wheelmend.index.reconcile import reconcile
 from wheelmend.index.selection import Selections
 from wheelmend.index.sidecar_watch import disturbed
-from wheelmend.index.snapshot import Observer
+from wheelmend.index.snapshot import Observer, Snapshot
 from wheelmend.operations import describe
 from wheelmend.operations.aftercare import Checks, Written, look_after
 from wheelmend.operations.results import Report
@@ -40,14 +40,14 @@ class _Subject:
             lambda each: Expectation(each, pages_for(catalog, each)), locations + matches.dead
         )
 
-    def report(self, index: Reconciled) -> Report:
+    def report(self, snapshot: Snapshot) -> Report:
         if self.run:
             # A workflow's last summary comes from here, and has to list these too.
             keys = keys_to_write(self.run.changes if self.run.began_commit else ())
             by_hand = Purge(manual=foresee(self._site, keys).manual)
-            return replace(describe.report_of(self.run, self._staged, index), purge=by_hand)
-        wheels = (describe.observed(each.location, index.snapshot) for each in self.expected)
-        return Report(tuple(wheels), refreshed=index.urls)
+            return replace(describe.report_of(self.run, self._staged, snapshot), purge=by_hand)
+        wheels = (describe.observed(each.location, snapshot) for each in self.expected)
+        return Report(tuple(wheels))
 
 
 def refresh(
@@ -63,9 +63,9 @@ def refresh(
     # A run that is going live right now clears its own keys, once it has written them.
     runs = [subject.run] if subject.run and not subject.run.state.is_open else []
     unpurged = Unpurged(Ledger(site), runs, [each.location.key for each in subject.expected])
-    index = reconcile(site, subject.expected)
-    report, stale = subject.report(index), frozenset(unpurged.keys)
-    written = Written(report, subject.expected, index, unpurged, stale)
+    snapshot = reconcile(site, subject.expected)
+    report, stale = subject.report(snapshot), frozenset(unpurged.keys)
+    written = Written(report, subject.expected, snapshot, unpurged, stale)
     return look_after(site, written, checks, verifying=verifying, is_busy=is_busy)
 
 
@@ -85,4 +85,4 @@ def verify(site: Site, run_or_selection: str | Selections, checks: Checks) -> Re
             f"The CDN purge of run {subject.run.id} is not done, so some of the CDN's servers may "
             f"still serve old files. `wheelmend refresh --run {subject.run.id}` does it."
         )
-    return replace(subject.report(Reconciled((), snapshot)), verification=found)
+    return replace(subject.report(snapshot), verification=found)

@@ -1,7 +1,8 @@
 """The store interface. A site has one primary store, and any number of mirrors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -106,6 +107,20 @@ class Store(ABC):
 
     def __init__(self) -> None:
         self._hashes: dict[tuple[str, str], str] = {}
+        self.journal: set[str] = set()
+        """The keys that were written or deleted, or may have been, since `take_journal`."""
+
+    @contextmanager
+    def _journaled(self, key: str) -> Iterator[None]:
+        """Wraps a write. One that fails counts too, since only its reply may be lost."""
+        try:
+            yield
+        finally:
+            self.journal.add(key)
+
+    def take_journal(self) -> list[str]:
+        """Empties the journal. Other threads may go on adding to it."""
+        return [self.journal.pop() for _ in range(len(self.journal))]
 
     @property
     @abstractmethod

@@ -199,7 +199,8 @@ class Folder(Store):
             try:
                 if etag_of(self.head(key)) != etag_of(replacing):
                     raise changed_by_someone_else(self.url(key))
-                yield self._root / key
+                with self._journaled(key):
+                    yield self._root / key
                 _log.debug("Changed %s", self.url(key))
             finally:
                 lock.release()
@@ -207,11 +208,13 @@ class Folder(Store):
     def put(self, key: str, data: bytes, traits: Traits, replacing: Revision | None) -> None:
         path = self._root / key
         target = Path(os.path.realpath(path))
-        if path.is_symlink() and target.parent == Path(os.path.realpath(path.parent)):
-            key = key.removesuffix(path.name) + target.name  # One page under two names stays one.
-        pending = self.prepare(key, traits)
+        # One page under two names stays one.
+        is_second_name = path.is_symlink() and target.parent == Path(os.path.realpath(path.parent))
+        real_key = key.removesuffix(path.name) + target.name if is_second_name else key
+        pending = self.prepare(real_key, traits)
         try:
-            self.publish(self._fill(pending, [data], len(data)), replacing)
+            with self._journaled(key):
+                self.publish(self._fill(pending, [data], len(data)), replacing)
         finally:
             self.discard(pending)
 

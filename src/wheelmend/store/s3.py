@@ -192,7 +192,8 @@ class Bucket(Store):
         else:
             md5 = hashlib.md5(data, usedforsecurity=False)
             arguments["ContentMD5"] = base64.b64encode(md5.digest()).decode()
-        self._create(self.client.put_object, key, arguments)
+        with self._journaled(key):
+            self._create(self.client.put_object, key, arguments)
 
     def _create(self, call: Callable[..., Any], key: str, arguments: Traits) -> Any:
         """A bucket with ACLs turned off refuses even the default one, and is public by policy."""
@@ -205,7 +206,11 @@ class Bucket(Store):
     def delete(self, revision: Revision) -> None:
         holder = self.holding(revision)
         conditions = _condition(revision) if self.features.conditional_copy_and_delete else {}
-        with suppress(MissingError), holder.explained(revision.key):
+        with (
+            holder._journaled(revision.key),
+            suppress(MissingError),
+            holder.explained(revision.key),
+        ):
             self.client.delete_object(**holder.object(revision.key), **conditions)
 
     def prepare(self, key: str, traits: Traits) -> Pending:
@@ -244,7 +249,7 @@ class Bucket(Store):
             {"PartNumber": n, "ETag": etag} for n, etag in enumerate(pending.part_etags, 1)
         ]
         try:
-            with self.explained(pending.key):
+            with self.holding(pending)._journaled(pending.key), self.explained(pending.key):
                 self.client.complete_multipart_upload(
                     **self.upload(pending),
                     MultipartUpload={"Parts": parts},

@@ -11,8 +11,8 @@ from wheelmend import stopping
 from wheelmend.errors import ConflictError, StoreError, WheelmendError
 from wheelmend.index.expectation import Expectation
 from wheelmend.index.purge import purge
-from wheelmend.index.reconcile import Reconciled, reconcile, salvage_for, unlist
-from wheelmend.index.snapshot import Observer
+from wheelmend.index.reconcile import reconcile, salvage_for, unlist
+from wheelmend.index.snapshot import Observer, Snapshot
 from wheelmend.site.site import Site
 from wheelmend.spelling import counted
 from wheelmend.threads import in_background, in_parallel
@@ -27,7 +27,7 @@ _ATTEMPTS = 4
 _SECONDS_TO_REPORT = 2
 
 
-def commit(ledger: Ledger, run: Run, patch: Patcher) -> tuple[Run, Reconciled]:
+def commit(ledger: Ledger, run: Run, patch: Patcher) -> tuple[Run, Snapshot]:
     """Swaps the wheels, then brings the index in line. `patch` is needed only to stage again."""
     site, staged = ledger.site, ledger.staged(require_not_given_up(run))
     if unstaged := [change for change, receipt in staged if change.needs_staging and not receipt]:
@@ -66,9 +66,9 @@ def commit(ledger: Ledger, run: Run, patch: Patcher) -> tuple[Run, Reconciled]:
                     pages = None
                 in_parallel(go_live, wheels)
                 if not any(wheel.waiting for wheel in wheels):
-                    reconciled = reconcile(site, expected, pages)
+                    snapshot = reconcile(site, expected, pages)
                     for wheel in wheels:
-                        wheel.notice_copies(reconciled.snapshot)
+                        wheel.notice_copies(snapshot)
                 if not (waiting := [wheel for wheel in wheels if wheel.waiting]):
                     break
             else:
@@ -81,7 +81,7 @@ def commit(ledger: Ledger, run: Run, patch: Patcher) -> tuple[Run, Reconciled]:
             stopped = isinstance(error, ConflictError) and any(wheel.waiting for wheel in wheels)
             _after_failure(ledger, run, expected, conflict=stopped)
             raise
-    return _finish(ledger, run), reconciled
+    return _finish(ledger, run), snapshot
 
 
 def _committing(has_cdns: bool, run: Run) -> Run:

@@ -68,6 +68,8 @@ class Run(Struct, frozen=True):
     pruned: bool = False
     unpurged: tuple[str, ...] = ()
     """The keys that it wrote, or may have, and that the site's CDNs have yet to drop."""
+    unconfirmed: bool = False
+    """For a rollback: whether its command has yet to succeed, purge and verification included."""
 
     def __post_init__(self) -> None:
         if not datetime.fromisoformat(self.created).tzinfo:
