@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from urllib.parse import quote, urlsplit
 
-from wheelmend.index.links import page_url
 from wheelmend.site.site import Site
 from wheelmend.site.tables import CdnTable, as_url, host_of
 from wheelmend.store.cdn import Cdn
@@ -19,17 +18,19 @@ def urls_of(site: Site, keys: Iterable[str]) -> list[str]:
     """Every URL under which a cache may hold these keys.
 
     Each key counts on every host, since a mirror that reads through serves the primary's files too.
-    To a cache, `+` and `%2B` are two files, and so are `torch/` and `torch/index.html`.
     """
-    roots = public_roots(site)
-    urls = (
-        spelling
-        for key in keys
-        for root in roots
-        for url in (page_url(root, key), f"{root}/{quote(key)}")
-        for spelling in (url, url.replace("%2B", "+"))
-    )
-    return sorted(set(urls))
+    paths = {path for key in keys for path in _paths_of(key)}
+    return sorted(f"{root}/{path}" for root in public_roots(site) for path in paths)
+
+
+def _paths_of(key: str) -> set[str]:
+    """To a cache, `+` and `%2B` are two files, and so are `torch/` and `torch/index.html`.
+
+    A server may answer `torch/` from `index.json` or `index.v1_json` just as well.
+    """
+    folder, slash, name = key.rpartition("/")
+    paths = [key, folder + slash] if name.startswith("index.") else [key]
+    return {quote(path, safe) for path in paths for safe in ("/", "/+")}
 
 
 def cdns_of(site: Site) -> list[Cdn]:
