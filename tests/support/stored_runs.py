@@ -35,7 +35,7 @@ def restore(path, release, folder, uploads_expired=False):
     for name, text in saved["files"].items():
         Path(folder, name).write_text(text)
     for each in saved["uploads"]:
-        upload, _ = _upload_one_part(release, each, blobs[each["blob"]])
+        upload, _ = upload_one_part(release, each, blobs[each["blob"]])
         renamed[each["id"]] = upload["UploadId"]
         if uploads_expired:
             release.client.abort_multipart_upload(**upload)
@@ -47,23 +47,23 @@ def restore(path, release, folder, uploads_expired=False):
             headers = {"ContentType": "application/json", "ChecksumAlgorithm": "SHA256"}
             release.put(each["key"], text.encode(), [each["store"]], **headers)
         else:
-            _put_with_its_etag(release, each, blobs[each["blob"]])
+            put_with_its_etag(release, each, blobs[each["blob"]])
     return StoredRun(
         *(saved[name] for name in ("command", "runs", "before", "after")),
         upload_keys={each["key"] for each in saved["uploads"]},
     )
 
 
-def _upload_one_part(release, saved, data):
+def upload_one_part(release, saved, data):
     where = {"Bucket": release.buckets[saved["store"]], "Key": saved["key"]}
     opened = release.client.create_multipart_upload(**where, **saved["headers"])
     upload = where | {"UploadId": opened["UploadId"]}
     return upload, release.client.upload_part(**upload, PartNumber=1, Body=data)["ETag"]
 
 
-def _put_with_its_etag(release, saved, data):
+def put_with_its_etag(release, saved, data):
     if saved["etag"].endswith('-1"'):
-        upload, etag = _upload_one_part(release, saved, data)
+        upload, etag = upload_one_part(release, saved, data)
         parts = {"Parts": [{"PartNumber": 1, "ETag": etag}]}
         release.client.complete_multipart_upload(**upload, MultipartUpload=parts)
     else:
