@@ -62,9 +62,12 @@ class FolderRelease(Release):
     def get(self, key, store="s3"):
         return self._path(key, store).read_bytes()
 
-    def head(self, key, store="s3"):
+    def claimed_hash(self, key, store="s3"):
         """An indexer of a folder hashes the files."""
-        metadata = {"checksum-sha256": sha256(self._path(key, store))}
+        return sha256(self._path(key, store))
+
+    def head(self, key, store="s3"):
+        metadata = {"checksum-sha256": self.claimed_hash(key, store)}
         return {"Metadata": metadata, "ETag": self._path(key, store).stat().st_ino}
 
     def put(self, key, data, stores=STORES, **arguments):

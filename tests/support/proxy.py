@@ -1,11 +1,9 @@
 """A proxy between wheelmend and the S3 server. It counts, delays, injects faults, and plays R2."""
 
-import http.client
 import re
 import threading
 import time
-from collections import defaultdict
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -14,6 +12,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from botocore.exceptions import ClientError
 
+from tests.support.direct import connection_to
 from tests.support.s3 import KEY_ID, SECRET
 from tests.support.web import QuietHandler, serving
 
@@ -35,22 +34,6 @@ HANG_UP = Answer(0)
 def error(status, code):
     body = f"<Error><Code>{code}</Code><Message>injected</Message></Error>"
     return Answer(status, body.encode(), {"Content-Type": "application/xml"})
-
-
-_idle_connections = defaultdict(list)
-
-
-@contextmanager
-def _connection_to(url):
-    """An idle one if there is any, since a new connection costs as much as a small request."""
-    try:
-        connection, idle_since = _idle_connections[url].pop()
-        if time.monotonic() - idle_since > 5:  # The server may be about to close it.
-            connection.close()
-    except IndexError:
-        connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=600)
-    yield connection
-    _idle_connections[url].append((connection, time.monotonic()))
 
 
 @dataclass
@@ -99,7 +82,7 @@ class Request:
             again = AWSRequest(method or self.method, self.upstream + self.target, kept, body)
             S3SigV4Auth(Credentials(KEY_ID, SECRET), "s3", "us-east-1").add_auth(again)
             headers = dict(again.headers)
-        with _connection_to(self.upstream) as connection:
+        with connection_to(self.upstream) as connection:
             connection.request(method or self.method, self.target, body or None, headers)
             response = connection.getresponse()
             answer = Answer(response.status, response.read(), dict(response.getheaders()))

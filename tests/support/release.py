@@ -10,10 +10,12 @@ from contextlib import ExitStack, suppress
 from io import BytesIO
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
+from xml.etree import ElementTree
 
 from boto3.s3.transfer import TransferConfig
 from botocore.exceptions import ClientError
 
+from tests.support.direct import ask
 from tests.support.libraries import broken_torch_files
 from tests.support.s3 import KEY_ID, SECRET
 from tests.support.web import QuietHandler, serving
@@ -48,11 +50,15 @@ class Release(ExitStack):
         self.callback(self._empty)
         self.public_url = self.enter_context(serving(self._cdn()))
 
+    def _ask(self, method, key, store="s3", **options):
+        return ask(self.server.url, method, self.buckets[store], key, **options)
+
     def _empty(self):
         for store, bucket in self.buckets.items():
-            for upload in self.open_uploads(store):
+            keys = self.keys(store)
+            for upload in self._uploads_on([key for key in keys if key.endswith(".whl")], store):
                 self.client.abort_multipart_upload(Bucket=bucket, **upload)
-            for key in self.keys(store):
+            for key in keys:
                 self.delete(key, [store])
 
     def environment(self, urls=None):
@@ -74,23 +80,36 @@ class Release(ExitStack):
         return f"{store}://{self.buckets[store]}/{key}"
 
     def keys(self, store="s3", prefix=""):
-        pages = self.client.get_paginator("list_objects_v2")
-        listing = pages.paginate(Bucket=self.buckets[store], Prefix=prefix)
-        return [entry["Key"] for page in listing for entry in page.get("Contents", [])]
+        keys, query = [], {"list-type": "2", "prefix": prefix}
+        while True:
+            with self._ask("GET", "", store, query=query) as answer:
+                page = ElementTree.fromstring(answer.read())
+            keys += [key.text for key in page.iterfind("{*}Contents/{*}Key")]
+            if not (token := page.findtext("{*}NextContinuationToken")):
+                return keys
+            query["continuation-token"] = token
 
     def wheel_keys(self, store="s3"):
         return [key for key in self.keys(store) if key.endswith(".whl")]
 
     def open_uploads(self, store="s3", also=()):
         """On the wheels' keys, and on the keys in `also`."""
+        return self._uploads_on(sorted({*self.wheel_keys(store), *also}), store)
+
+    def _uploads_on(self, keys, store):
         uploads = []
-        for key in sorted({*self.wheel_keys(store), *also}):  # MinIO lists only by a whole key.
-            listing = self.client.list_multipart_uploads(Bucket=self.buckets[store], Prefix=key)
-            uploads += listing.get("Uploads", [])
-        return [{"Key": each["Key"], "UploadId": each["UploadId"]} for each in uploads]
+        for key in keys:  # MinIO lists only by a whole key.
+            with self._ask("GET", "", store, query={"uploads": "", "prefix": key}) as answer:
+                uploads += ElementTree.fromstring(answer.read()).iterfind("{*}Upload")
+        return [{n: each.findtext(f"{{*}}{n}") for n in ("Key", "UploadId")} for each in uploads]
 
     def get(self, key, store="s3"):
-        return self.client.get_object(Bucket=self.buckets[store], Key=key)["Body"].read()
+        with self._ask("GET", key, store) as answer:
+            return answer.read()
+
+    def claimed_hash(self, key, store="s3"):
+        with self._ask("HEAD", key, store) as answer:
+            return answer.headers["x-amz-meta-checksum-sha256"]
 
     def head(self, key, store="s3"):
         return self.client.head_object(Bucket=self.buckets[store], Key=key, ChecksumMode="ENABLED")
@@ -104,7 +123,8 @@ class Release(ExitStack):
 
     def delete(self, key, stores=STORES):
         for store in stores:
-            self.client.delete_object(Bucket=self.buckets[store], Key=key)
+            with self._ask("DELETE", key, store):
+                pass
 
     def put_wheel(self, key, wheel, stores=STORES, checksum=True, sidecar=True, **arguments):
         """`wheel` is bytes or a path; `checksum` is true, false, or the hash to claim."""
@@ -150,7 +170,7 @@ class Release(ExitStack):
         folders = {key.rpartition("/")[0] for key in wheels}
         for key in wheels:
             folder, _, filename = key.rpartition("/")
-            claimed = self.head(key, store)["Metadata"].get("checksum-sha256")
+            claimed = self.claimed_hash(key, store)
             fragment = f"#sha256={claimed}" if claimed and "nightly" not in self.channel else ""
             attributes = ""
             if f"{key}.metadata" in keys:
@@ -174,22 +194,27 @@ class Release(ExitStack):
     def snapshot(self):
         """All that users can see: each key's hash and headers, in both stores."""
         seen = {}
-        for store, bucket in self.buckets.items():
+        for store in self.buckets:
             for key in self.keys(store, "whl/"):
-                answer = self.client.get_object(Bucket=bucket, Key=key)
-                digest = hashlib.file_digest(answer["Body"], "sha256").hexdigest()
-                headers = [answer.get(name) for name in ("ContentType", "CacheControl", "Metadata")]
-                seen[store, key] = (digest, *headers)
+                with self._ask("GET", key, store) as answer:
+                    digest = hashlib.file_digest(answer, "sha256").hexdigest()
+                metadata = {
+                    name.lower().removeprefix("x-amz-meta-"): value
+                    for name, value in answer.getheaders()
+                    if name.lower().startswith("x-amz-meta-")
+                }
+                headers = map(answer.getheader, ("Content-Type", "Cache-Control"))
+                seen[store, key] = (digest, *headers, metadata)
         return seen
 
     def assert_agreement(self):
-        assert self.wheel_keys("s3") == self.wheel_keys("r2")
+        wheels = {key: self.get(key) for key in self.wheel_keys()}
+        assert list(wheels) == self.wheel_keys("r2")
+        for key, data in wheels.items():
+            assert self.get(key, "r2") == data, f"{key} differs between the stores"
+            assert {self.claimed_hash(key, store) for store in STORES} == {sha256(data)}
+            assert {self.get(f"{key}.metadata", store) for store in STORES} == {metadata_of(data)}
         for store in STORES:
-            for key in self.wheel_keys():
-                data = self.get(key, store)
-                assert data == self.get(key), f"{key} differs between the stores"
-                assert self.head(key, store)["Metadata"]["checksum-sha256"] == sha256(data)
-                assert self.get(f"{key}.metadata", store) == metadata_of(data)
             for key, page in self.pages(store).items():
                 assert self.get(key, store).decode() == page.decode()
 
@@ -222,24 +247,23 @@ class Release(ExitStack):
                     release._keep_at_edge(self.path, key)  # All of it, even for a range.
                 if kept := release.edge.get(self.path):
                     return self.from_cache(wanted, *kept)
+                if not key:
+                    return self.answer(403)
+                ranged = {"Range": wanted[0]} if wanted else {}
                 try:
-                    answer = release.client.get_object(
-                        Bucket=release.buckets["s3"],
-                        Key=key,
-                        **({"Range": wanted[0]} if wanted else {}),
-                    )
+                    with release._ask(self.command, key, headers=ranged) as answer:
+                        return self.relay(answer)
                 except ClientError:
                     return self.answer(403)
-                self.send_response(206 if wanted else 200)
-                headers = answer["ResponseMetadata"]["HTTPHeaders"]
+
+            def relay(self, answer):
+                self.send_response(answer.status)
                 for name in ("content-type", "content-length", "content-range", "etag"):
-                    if name in headers:
-                        self.send_header(name, headers[name])
+                    if name in answer.headers:
+                        self.send_header(name, answer.headers[name])
                 self.end_headers()
-                with answer["Body"] as body:
-                    if self.command == "GET":
-                        shutil.copyfileobj(body, self.wfile, 1 << 20)
-                return None
+                if self.command == "GET":
+                    shutil.copyfileobj(answer, self.wfile, 1 << 20)
 
             def from_cache(self, wanted, data, headers):
                 if not wanted:

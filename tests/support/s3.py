@@ -56,6 +56,7 @@ class S3Server:
                 response_checksum_validation="when_required",
                 max_pool_connections=32,
                 read_timeout=600,
+                s3={"payload_signing_enabled": False},
             ),
         )
 
