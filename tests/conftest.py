@@ -1,9 +1,11 @@
+import gc
 import os
 import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import forks, thrift
 from tests.support.confine import MARKER
 from tests.support.folders import FolderRelease, FolderWatch
 from tests.support.programs import isolate_environment, wheelmend
@@ -11,7 +13,13 @@ from tests.support.proxy import Wire
 from tests.support.release import Release
 from tests.support.s3 import HAS_MINIO, s3_server
 
+IS_LARGE = "WHEELMEND_LARGE" in os.environ
+
 isolate_environment()
+thrift.share_botocores_tables()
+if not IS_LARGE:
+    thrift.switch_threads_seldom()
+    thrift.keep_scratch_files_in_memory()
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -36,6 +44,9 @@ def pytest_configure(config):
         config.addinivalue_line("markers", f"{marker}: {reason}")
     config.addinivalue_line("markers", "storage: uses the S3 server; set by the `server` fixture")
     config.addinivalue_line("markers", "any_store: `release` is in buckets, then in folders")
+    if config.getoption("numprocesses", None):  # The workers inherit the addresses.
+        for module in forks.MODULES:
+            forks.address_of(module)
 
 
 def pytest_generate_tests(metafunc):
@@ -46,8 +57,13 @@ def pytest_generate_tests(metafunc):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "server" in item.fixturenames:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if "server" in item.fixturenames and parameters.get("store_kind") != "folders":
             item.add_marker("storage")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The modules and the tests stay to the end.
 
 
 def pytest_runtest_setup(item):
@@ -58,7 +74,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session")
 def server():
-    with s3_server(frugal="WHEELMEND_LARGE" not in os.environ) as running:
+    with s3_server(frugal=not IS_LARGE) as running:
         yield running
 
 

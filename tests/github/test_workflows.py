@@ -71,7 +71,10 @@ def for_real(release, site):
 @pytest.fixture
 def pytorch():
     """Under PyTorch's own bucket names, and so on a server of its own."""
-    with s3_server() as server, Release(server, ("pytorch", "pytorch-downloads")) as release:
+    with (
+        s3_server(frugal=True) as server,
+        Release(server, ("pytorch", "pytorch-downloads")) as release,
+    ):
         yield release
 
 
@@ -373,6 +376,7 @@ def test_the_self_test_of_ci(act):
     shutil.copytree(ROOT / "tests", act.caller / "tests")
     shutil.copy(act.wheelmend / "action.yml", act.caller)
     act.variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    act.variables["STAND_IN_STARTS_PYTHON"] = "1"  # The other tests fork the entry point.
 
     run = act.dispatch(yaml.safe_dump({"on": "workflow_dispatch", "jobs": {"it": job}}), {})
 

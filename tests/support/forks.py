@@ -20,6 +20,7 @@ from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from pkgutil import walk_packages
 from select import select
 
 _LONGEST_ORDER = 1 << 18
@@ -38,7 +39,14 @@ def _load_pip():
         sys.modules["_manylinux"] = None
 
 
-_LOADERS = {"pip": _load_pip}
+def _load_wheelmend():
+    for module in walk_packages(import_module("wheelmend").__path__, "wheelmend."):
+        if not module.name.endswith("__main__"):
+            import_module(module.name)
+    import_module("wheelmend.store.s3_client").is_aws()  # It parses boto3's model of S3.
+
+
+MODULES = {"pip": _load_pip, "wheelmend.github": _load_wheelmend}
 
 
 def address_of(module):
@@ -105,7 +113,7 @@ def _become(module, order, streams):
 
 def _serve(module, door):
     gc.disable()
-    _LOADERS[module]()
+    MODULES[module]()
     gc.freeze()
     gc.enable()
     children = {}

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import yaml
 
+from tests.support import forks
 from tests.support.github_api import JOB_TOKEN
 from tests.support.github_step import ACTION, ROOT
 
@@ -47,7 +48,7 @@ def _write_stand_in(folder, name, inputs, outputs=()):
     step = {
         "id": "it",
         "shell": "bash",
-        "run": f"exec '{sys.executable}' -I '{script}'",
+        "run": f"exec '{sys.executable}' -E -S '{script}'",
         "env": {"STAND_IN": name, "STAND_IN_INPUTS": f"{{ {pairs} }}"},
     }
     action = {
@@ -64,6 +65,7 @@ def _write_stand_in(folder, name, inputs, outputs=()):
 class Act:
     def __init__(self, folder, variables):
         """`variables` reach every step, except for credentials and secrets."""
+        forks.address_of("wheelmend.github")
         self.folder, self.variables = folder, os.environ | variables
         self.caller, self.test_infra = folder / "caller", folder / "test-infra"
         self.wheelmend = folder / "wheelmend"

@@ -1,6 +1,6 @@
 """What runs under act in place of a third-party action, or of the container's launch.
 
-Each notes its use in a journal. It is a script, and needs only the standard library.
+Each notes its use in a journal. It is a script, and needs only the standard library and forks.py.
 """
 
 import json
@@ -9,6 +9,8 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import forks
 
 
 def append(variable, text):
@@ -33,8 +35,11 @@ def assume_role(inputs):
 def wheelmend(inputs):
     environment = {k: v for k, v in os.environ.items() if not k.startswith("INPUT_")}
     environment |= {f"INPUT_{name.upper()}": value for name, value in inputs.items()}
-    command = [sys.executable, *json.loads(os.environ["STAND_IN_ENTRYPOINT"])[1:]]
-    status = subprocess.run(command, env=environment).returncode
+    _, *flags, module = json.loads(os.environ["STAND_IN_ENTRYPOINT"])
+    if os.environ.get("STAND_IN_STARTS_PYTHON"):
+        status = subprocess.call([sys.executable, *flags, module], env=environment)
+    else:
+        status = forks.call(module, environment=environment)
     return {"status": status, "summary": Path(os.environ["GITHUB_STEP_SUMMARY"]).read_text()}
 
 
