@@ -79,7 +79,7 @@ def main():
         kind = "MinIO" if server.is_minio else "moto"
         say(f"Publishing torch {LAST}, and six broken test wheels of {NEW}, on {kind}")
         publish_last_release(release)
-        filler = {"torch/lib/kernels.dat": File(os.urandom(20 << 20), stored=True)}
+        filler = {"torch/lib/kernels.dat": File(os.urandom(9 << 20), stored=True)}
         print("\n".join(release.publish_broken(("rocm7.1", "rocm7.2"), pythons, filler)))
 
         say("First, doctor rehearses on the stores")

@@ -141,10 +141,16 @@ def test_selections_as_people_type_them(release, mend, typed):
     assert found == {(variant, python) for variant in VARIANTS for python in ("3.10", "3.14t")}
 
 
+@pytest.fixture(scope="module")
+def moto():
+    with s3_server(minio=False) as running:
+        yield running
+
+
 @pytest.mark.parametrize("rolled_back", [False, True])
-def test_headers_metadata_tags_and_acl_are_kept(monkeypatch, rolled_back):
+def test_headers_metadata_tags_and_acl_are_kept(moto, monkeypatch, rolled_back):
     """On moto, which has real ACLs."""
-    with s3_server(minio=False) as moto, Release(moto) as release:
+    with Release(moto) as release:
         for name, value in release.environment().items():
             monkeypatch.setenv(name, value)
         headers = {"ContentType": "application/zip", "CacheControl": "max-age=9"}
