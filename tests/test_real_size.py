@@ -5,6 +5,7 @@ import shutil
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -36,7 +37,24 @@ def base(scratch):
     return build_wheel(scratch / "base", NAME, files)
 
 
-def test_members_on_both_sides_of_2_and_4_gib(base, scratch):
+class NoHash:
+    def update(self, data):
+        pass
+
+    def copy(self):
+        return self
+
+    def digest(self):
+        return bytes(32)
+
+    def hexdigest(self):
+        return self.digest().hex()
+
+
+def test_members_on_both_sides_of_2_and_4_gib(base, scratch, monkeypatch):
+    """This is about offsets and sizes. It reads no SHA-256, so the holes are not hashed."""
+    for module in ("tests.support.large", "wheelmend.wheel.tape"):
+        monkeypatch.setattr(f"{module}.hashlib", SimpleNamespace(sha256=NoHash))
     sizes = (1 << 31, 10, (1 << 32) + 1)
     grown = grow(base, scratch / "in" / NAME, sizes, faulty=True, sparse=True)
     with pytest.raises(AssertionError, match="leftover ZIP64"):

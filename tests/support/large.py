@@ -11,6 +11,7 @@ from pathlib import Path
 # No member is larger than the largest real library.
 SIX_GB_FILLERS = (1_500_000_000, 1_200_000_000, 900_000_000, *[200_000_000] * 10)
 _BLOCK = 16_000_057
+_ZEROS = bytes(_BLOCK)
 
 
 def require_free_gigabytes(folder, gigabytes):
@@ -26,7 +27,7 @@ class Sparse:
         self.file, self.tell, self.seek, self.flush = file, file.tell, file.seek, file.flush
 
     def write(self, data):
-        if len(data) > 1 << 16 and bytes(data) == bytes(len(data)):
+        if len(data) > 1 << 16 and _ZEROS.startswith(data):
             self.file.seek(len(data), 1)
             return len(data)
         return self.file.write(data)
@@ -37,7 +38,7 @@ def grow(base, grown, fillers=SIX_GB_FILLERS, *, faulty=False, sparse=False):
 
     With `faulty`, each member past 2 GiB has the leftover ZIP64 extra that `wheel pack` wrote.
     """
-    block = bytes(_BLOCK) if sparse else random.Random(0).randbytes(_BLOCK)
+    block = _ZEROS if sparse else random.Random(0).randbytes(_BLOCK)
     Path(grown).parent.mkdir(parents=True, exist_ok=True)
     with (
         zipfile.ZipFile(base) as old,
