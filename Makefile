@@ -2,20 +2,27 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PYTEST := $(BIN)/python -m tests.support.confine $(BIN)/pytest
 READY := .venv/ready
+# More than the cores of a small machine, since many tests wait for a retry or a deadline.
+WORKERS ?= 4
 export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
+# Else each worker and each child compiles all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-moto test-floors lint lock bench sweep test-large image image-offline
+.PHONY: demo test test-only test-moto test-floors lint lock bench sweep test-large image image-offline
 
 demo: $(READY)
 	$(BIN)/python -m examples.demo
 
-test: lint
-	$(PYTEST) -n 4 --dist worksteal $(ARGS)
+test: $(READY)
+	$(MAKE) --no-print-directory --jobs=2 lint test-only
+
+test-only: .venv/compiled
+	$(PYTEST) -n $(WORKERS) --dist worksteal $(ARGS)
 
 # What someone without MinIO gets: the demo and the storage tests, on moto.
 test-moto: export WHEELMEND_TEST_SERVER = moto
 test-moto: demo
-	$(PYTEST) -n 4 --dist worksteal -m 'storage and not minio' $(ARGS)
+	$(PYTEST) -n $(WORKERS) --dist worksteal -m 'storage and not minio' $(ARGS)
 
 # The tests, with each direct dependency at the lowest version that pyproject.toml allows.
 FLOORS := build/floors
@@ -25,7 +32,7 @@ test-floors: $(READY)
 	  --python $(FLOORS) --output-file $(FLOORS)/floors.txt
 	$(BIN)/uv pip install --quiet --python $(FLOORS) --constraint $(FLOORS)/floors.txt --group dev --editable .
 	PATH="$(CURDIR)/$(FLOORS)/bin:$$PATH" $(FLOORS)/bin/python -m tests.support.confine \
-	  $(CURDIR)/$(FLOORS)/bin/pytest -n 4 --dist worksteal $(ARGS)
+	  $(CURDIR)/$(FLOORS)/bin/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -66,9 +73,12 @@ lock: $(READY)
 	$(LOCK) --output-file requirements.lock
 	$(LOCK) --output-file requirements-dev.lock --group dev --constraint requirements.lock
 
-# The lock is complete. Without --no-deps, an old pip takes a dependency with extras for unpinned.
 $(READY): pyproject.toml requirements-dev.lock
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-deps --require-hashes -r requirements-dev.lock
-	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	.ci/install
+	touch $@
+
+# Compiles what the tests import, once and not in each worker. The run itself reports any error.
+.venv/compiled: $(READY)
+	-$(BIN)/pytest --collect-only > /dev/null
 	touch $@
