@@ -103,6 +103,7 @@ def _uv_install(*args):
 
 def _pip_install(*args):
     flags = ("--no-cache-dir", "--no-compile", "--root-user-action=ignore")
+    flags += ("--no-warn-conflicts",)  # Else it spends seconds on checking the tests' own packages.
     return forks.run("pip", "install", *flags, *args)
 
 
