@@ -45,8 +45,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "storage: uses the S3 server; set by the `server` fixture")
     config.addinivalue_line("markers", "any_store: `release` is in buckets, then in folders")
     if config.getoption("numprocesses", None):  # The workers inherit the addresses.
-        for module in forks.MODULES:
-            forks.address_of(module)
+        for program in forks.PROGRAMS:
+            forks.address_of(program)
 
 
 def pytest_generate_tests(metafunc):

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from tests.doctor.clinic import MIRROR, PRIMARY
-from tests.support.programs import start_wheelmend
+from tests.support.programs import fork_wheelmend
 from tests.support.proxy import HANG_UP, error
 from wheelmend.operations.doctor import run
 
@@ -26,7 +26,7 @@ def signalled_with_an_upload_open(clinic, number):
     clinic.wire.once(
         lambda r: r.operation == "CreateMultipartUpload" and "complete" in r.key, send_signal
     )
-    process = start_wheelmend(*clinic.command)
+    process = fork_wheelmend(*clinic.command)
     _, stderr = process.communicate(timeout=60)
     clinic.wire.wait_until_idle()
     return process.returncode, stderr

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.support.libraries import broken_torch_files
-from tests.support.programs import start_wheelmend
+from tests.support.programs import fork_wheelmend
 from tests.support.proxy import error
 from tests.support.publishing import KEY, NAME, PAGE, VARIANTS, assert_fixed, is_swap, rebuilt
 from tests.support.wheels import build_wheel, sha256
@@ -43,7 +43,7 @@ def test_a_signal_during_the_refresh(release, wire):
         lambda request: request.key == PAGE and request.is_write,
         lambda *_: process.send_signal(signal.SIGINT),
     )
-    process = start_wheelmend("repackage", *release.flags)
+    process = fork_wheelmend("repackage", *release.flags)
     process.communicate()
     assert process.returncode == 130
     assert_fixed(release)

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.support.programs import start_wheelmend
+from tests.support.programs import fork_wheelmend
 from tests.support.proxy import error
 from tests.support.publishing import KEY, PAGE, VARIANTS, assert_fixed, rebuilt, statuses
 from tests.support.wheels import sha256
@@ -30,7 +30,7 @@ def meanwhile(wire, matches, command, other):
             done.wait(120)
 
     wire.intercept = hold
-    process = start_wheelmend(*command)
+    process = fork_wheelmend(*command)
     try:
         assert arrived.wait(120)
         with pytest.MonkeyPatch.context() as patch:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.programs import start_wheelmend
+from tests.support.programs import fork_wheelmend
 from tests.support.proxy import Answer, error
 from tests.support.publishing import (
     KEY,
@@ -85,11 +85,11 @@ def test_two_runs_at_once(release, mend, wire, tmp_path, second):
         return None
 
     wire.intercept = hold_until_both_swap
-    first = start_wheelmend("repackage", *release.flags)
+    first = fork_wheelmend("repackage", *release.flags)
     while not wire.writes():
         assert first.poll() is None
         time.sleep(0.01)
-    other = start_wheelmend("repackage", *release.flags, *flags)
+    other = fork_wheelmend("repackage", *release.flags, *flags)
     logs = [process.communicate()[1] for process in (first, other)]
 
     exits = sorted([first.returncode, other.returncode])
@@ -236,7 +236,7 @@ def test_a_read_that_breaks_resumes_where_it_broke(release, mend, wire):
 def test_a_signal_during_commit_leaves_the_index_in_line(release, mend, wire, stop):
     release.publish_broken()
     wire.once(is_swap, lambda *_: process.send_signal(stop))
-    process = start_wheelmend("repackage", *release.flags)
+    process = fork_wheelmend("repackage", *release.flags)
     _, stderr = process.communicate()
     assert (process.returncode, "Traceback" in stderr) == (130, False)
     assert_fixed(release)
@@ -256,6 +256,6 @@ def test_a_signal_during_staging_stops_the_parts_that_have_not_begun(release, wi
             signalled.wait(60)
 
     wire.intercept = hold_copies
-    process = start_wheelmend("stage", *release.flags)
+    process = fork_wheelmend("stage", *release.flags)
     process.communicate()
     assert (process.returncode, copies.count("s3")) == (130, 16)

@@ -16,7 +16,7 @@ import pytest
 
 from tests.support.github_step import finished_step, run_step, step_environment
 from tests.support.libraries import broken_torch_files
-from tests.support.programs import start_wheelmend, wheelmend
+from tests.support.programs import fork_wheelmend, start_wheelmend, wheelmend
 from tests.support.proxy import error
 from tests.support.publishing import KEY, NAME, PAGE, assert_fixed, is_swap
 from tests.support.web import QuietHandler, serving
@@ -106,7 +106,7 @@ def test_more_signals_do_not_cut_the_step_short(release, wire, tmp_path):
 
 def test_a_stalled_mirror_holds_neither_the_primarys_index_nor_the_end(release, wire, over):
     old = release.publish_broken()[KEY]
-    start = partial(start_wheelmend, "repackage", *release.flags, "--json")
+    start = partial(fork_wheelmend, "repackage", *release.flags, "--json")
     process = signalled_at(wire, is_swap, start, lambda request: request.store == "r2", over)
     stdout, stderr = ends_in_time(process)
     assert release.get(KEY) != old == release.get(KEY, "r2")
@@ -124,7 +124,7 @@ def test_a_page_that_stalls_is_named_and_the_others_are_written(release, wire, o
     def is_stuck(request):
         return (request.store, request.key, request.is_write) == ("s3", PAGE, True)
 
-    start = partial(start_wheelmend, "repackage", *release.flags)
+    start = partial(fork_wheelmend, "repackage", *release.flags)
     _, stderr = ends_in_time(signalled_at(wire, is_swap, start, is_stuck, over))
     assert f"Still stale: s3://{release.buckets['s3']}/{PAGE}.\n" in stderr, stderr
     for store in ("s3", "r2"):
@@ -145,7 +145,7 @@ def test_a_stopped_refresh_gets_past_one_stuck_connection(release, wire, over):
     def is_page_read(request):
         return (request.store, request.operation, request.key) == ("r2", "GetObject", PAGE)
 
-    start = partial(start_wheelmend, "refresh", *release.flags)
+    start = partial(fork_wheelmend, "refresh", *release.flags)
     process = signalled_at(wire, is_page_read, start, is_one_of_the_first_two, over)
     assert IN_LINE in ends_in_time(process)[1]
     release.assert_agreement()

@@ -9,6 +9,7 @@ import gc
 import json
 import os
 import runpy
+import signal
 import socket
 import subprocess
 import sys
@@ -46,12 +47,12 @@ def _load_wheelmend():
     import_module("wheelmend.store.s3_client").is_aws()  # It parses boto3's model of S3.
 
 
-MODULES = {"pip": _load_pip, "wheelmend.github": _load_wheelmend}
+PROGRAMS = {"pip": _load_pip, "wheelmend": _load_wheelmend}
 
 
-def address_of(module):
+def address_of(program):
     """Starts the process to fork from, unless this process or an ancestor has. It ends with us."""
-    variable = f"FORKS_OF_{module.replace('.', '_').upper()}"
+    variable = f"FORKS_OF_{program.upper()}"
     with _starting:
         if variable not in os.environ:
             folder = tempfile.TemporaryDirectory(prefix="forks-")
@@ -59,7 +60,7 @@ def address_of(module):
             with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as door:
                 door.bind(address := f"{folder.name}/socket")
                 door.listen()
-                command = [sys.executable, "-P", __file__, module, str(door.fileno())]
+                command = [sys.executable, "-P", __file__, program, str(door.fileno())]
                 pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
                 process = subprocess.Popen(command, pass_fds=[door.fileno()], **pipes)
             atexit.register(process.communicate)
@@ -67,36 +68,64 @@ def address_of(module):
     return os.environ[variable]
 
 
-def call(module, args=(), environment=os.environ, streams=(0, 1, 2)):
-    """Like subprocess.call. `streams` are the three standard file descriptors."""
-    order = {"args": list(map(str, args)), "environment": dict(environment), "cwd": str(Path.cwd())}
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as line:
-        line.connect(address_of(module))
-        socket.send_fds(line, [json.dumps(order).encode()], streams)
-        return int(line.recv(32))
+class Fork:
+    """As much of subprocess.Popen as the tests need. It captures the output, unless told not to."""
+
+    def __init__(self, module, args=(), environment=os.environ, *, captures=True):
+        self.args, self.returncode = [module, *map(str, args)], None
+        self._outputs = [tempfile.TemporaryFile("w+") for _ in range(2 * captures)]  # noqa: SIM115
+        order = {"args": self.args, "environment": dict(environment), "cwd": str(Path.cwd())}
+        self._line = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._line.connect(address_of(module.partition(".")[0]))
+        streams = [file.fileno() for file in self._outputs] or [1, 2]
+        socket.send_fds(self._line, [json.dumps(order).encode()], streams)
+        self.pid = int(self._line.recv(32))
+
+    def wait(self, timeout=None):
+        if self.returncode is None:
+            if not select([self._line], [], [], timeout)[0]:
+                raise subprocess.TimeoutExpired(self.args, timeout)
+            with self._line:
+                self.returncode = int(self._line.recv(32))
+        return self.returncode
+
+    def poll(self):
+        with suppress(subprocess.TimeoutExpired):
+            return self.wait(0)
+
+    def communicate(self, timeout=None):
+        self.wait(timeout)
+        texts = []
+        for file in self._outputs:
+            with file:
+                file.seek(0)
+                texts.append(file.read())
+        return texts
+
+    def send_signal(self, number):
+        if self.returncode is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
 
 
 def run(module, *args):
     """Like subprocess.run, with the output captured as text."""
-    with (
-        Path(os.devnull).open() as nothing,
-        tempfile.TemporaryFile("w+") as stdout,
-        tempfile.TemporaryFile("w+") as stderr,
-    ):
-        status = call(module, args, streams=[each.fileno() for each in (nothing, stdout, stderr)])
-        stdout.seek(0), stderr.seek(0)
-        return subprocess.CompletedProcess([module, *args], status, stdout.read(), stderr.read())
+    fork = Fork(module, args)
+    return subprocess.CompletedProcess(fork.args, fork.wait(), *fork.communicate())
 
 
-def _become(module, order, streams):
+def _become(order, streams):
     """Ends as Python does, except that it does not take the modules apart."""
-    for number, stream in enumerate(streams):
+    for number, stream in enumerate([os.open(os.devnull, os.O_RDONLY), *streams]):
         os.dup2(stream, number)
         os.close(stream)
     os.chdir(order["cwd"])
     os.environ.clear()
     os.environ.update(order["environment"])
-    sys.argv[1:], status = order["args"], 0
+    (module, *sys.argv[1:]), status = order["args"], 0
     try:
         runpy.run_module(module, run_name="__main__", alter_sys=True)
     except SystemExit as end:
@@ -111,9 +140,9 @@ def _become(module, order, streams):
     os._exit(status)
 
 
-def _serve(module, door):
+def _serve(program, door):
     gc.disable()
-    MODULES[module]()
+    PROGRAMS[program]()
     gc.freeze()
     gc.enable()
     children = {}
@@ -121,11 +150,13 @@ def _serve(module, door):
         for each in ready:
             if each is door:
                 line = door.accept()[0]
-                order, streams, *_ = socket.recv_fds(line, _LONGEST_ORDER, 3)
+                order, streams, *_ = socket.recv_fds(line, _LONGEST_ORDER, 2)
                 ended, alive = os.pipe()  # It becomes readable when the child is gone.
                 if not (child := os.fork()):
-                    _become(module, json.loads(order), streams)
+                    _become(json.loads(order), streams)
                 children[ended] = child, line
+                with suppress(OSError):
+                    line.send(b"%d" % child)
                 for descriptor in (alive, *streams):
                     os.close(descriptor)
             else:

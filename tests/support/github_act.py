@@ -65,7 +65,7 @@ def _write_stand_in(folder, name, inputs, outputs=()):
 class Act:
     def __init__(self, folder, variables):
         """`variables` reach every step, except for credentials and secrets."""
-        forks.address_of("wheelmend.github")
+        forks.address_of("wheelmend")
         self.folder, self.variables = folder, os.environ | variables
         self.caller, self.test_infra = folder / "caller", folder / "test-infra"
         self.wheelmend = folder / "wheelmend"

@@ -39,7 +39,7 @@ def wheelmend(inputs):
     if os.environ.get("STAND_IN_STARTS_PYTHON"):
         status = subprocess.call([sys.executable, *flags, module], env=environment)
     else:
-        status = forks.call(module, environment=environment)
+        status = forks.Fork(module, (), environment, captures=False).wait()
     return {"status": status, "summary": Path(os.environ["GITHUB_STEP_SUMMARY"]).read_text()}
 
 

@@ -77,6 +77,11 @@ def start_wheelmend(*args, **options):
     return subprocess.Popen(command, **pipes | options)
 
 
+def fork_wheelmend(*args):
+    """A process of its own, for a test that is not about Python's start, end or streams."""
+    return forks.Fork("wheelmend", args)
+
+
 def repackage(wheel, out, *args, expect=0):
     """The JSON of the one wheel, or the whole result when a failure is expected."""
     command = ("repackage", "--wheel", wheel, "--output-dir", out, "--json", *args)
