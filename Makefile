@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 PYTEST := $(BIN)/python -m tests.support.confine $(BIN)/pytest
 READY := .venv/ready
 # More than the cores of a small machine, since many tests wait for a retry or a deadline.
-WORKERS ?= 4
+WORKERS ?= 6
 export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
 # Else each worker and each child compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
