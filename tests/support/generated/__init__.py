@@ -1,0 +1,1 @@
+"""Generated sites, and sequences of commands on them. docs/development.md has the method."""

@@ -1,0 +1,142 @@
+"""A step that damages the site, and has `check` find and mend that."""
+
+from dataclasses import replace
+
+from tests.support.generated.layout import CHANNELS
+from tests.support.generated.owner import built
+from tests.support.generated.pages import TYPES, Link
+from tests.support.generated.play import expect, expect_none
+from tests.support.generated.values import Value, one_of
+from tests.support.wheels import sha256
+
+
+def _on_one_page(play, file, change):
+    """The last store's, in the last encoding. `change` gives the links in place of the file's."""
+
+    def edited(links):
+        return [
+            new
+            for each in links
+            for new in (change(each) if each.filename == file.name else [each])
+        ]
+
+    encodings = list(play.layout.page_names)[-1:]
+    play.owner.edit(file.index, edited, stores=play.site.stores[-1:], encodings=encodings)
+
+
+def _wrong_hash(play, file):
+    _on_one_page(play, file, lambda link: [replace(link, sha256="0" * 64 if link.sha256 else None)])
+
+
+def _second_link(play, file):
+    """To another file of the same name."""
+    folder, data = file.key.rpartition("/")[0], built(file.name, "build = -1\n")
+    for store in play.site.stores:
+        store.put(f"{folder}/old/{file.name}", data)
+
+    def with_second(link):
+        url = "/old/".join(link.url.rsplit("/", 1))
+        return [link, Link(link.filename, url, sha256(data), size=len(data))]
+
+    _on_one_page(play, file, with_second)
+
+
+def _lost_link(play, file):
+    _on_one_page(play, file, lambda link: [])
+
+
+def _half_yank(play, file):
+    _on_one_page(play, file, lambda link: [replace(link, yanked=link.yanked or "broken")])
+
+
+def _lost_file(play, file):
+    for store in play.site.stores:
+        store.delete(file.key)
+
+
+def _lost_sidecar(play, file):
+    play.site.stores[0].delete(f"{file.key}.metadata")
+
+
+def _stale_mirror(play, file):
+    for store in play.site.stores[1:]:
+        store.put(file.key, built(file.name, "build = -1\n"))
+
+
+def _new_mirror(play, file):
+    for store in play.site.stores[1:]:
+        for key in store.files():
+            store.delete(key)
+
+
+DAMAGE = {
+    each.__name__.strip("_").replace("_", " "): each
+    for each in (
+        _wrong_hash,
+        _second_link,
+        _lost_link,
+        _half_yank,
+        _lost_file,
+        _lost_sidecar,
+        _stale_mirror,
+        _new_mirror,
+    )
+}
+
+
+class Mend(Value):
+    """Damage that the crawler can't see, as a lost link that no other page has, is put back."""
+
+    damage: str = one_of(*DAMAGE, odds=0.9)
+    to_sdist: bool = one_of(False, True)
+
+    def play(self, play):
+        sound, site = play.seen, play.site
+        on_test = (f for f in sound.files if f.index in play.layout.indexes("test"))
+        fitting = [f for f in on_test if f.version.public == "1.1" and f.is_wheel != self.to_sdist]
+        has_symlinks = play.layout.alias or play.layout.released == "symlink"
+        if not (fitting and play.layout.is_described) or (
+            has_symlinks and self.damage == "new mirror"
+        ):
+            return
+        file = min(fitting, key=str)
+        DAMAGE[self.damage](play, file)
+        site.cache.kept.clear()
+        if (damaged := site.crawl()).faults:
+            play.seen = damaged
+            if self._is_mended(play, sound, file):
+                return
+        self._put_back(play, sound)
+
+    def _is_mended(self, play, sound, file):
+        channels = sorted(
+            {each.channel for each in sound.files if each.is_wheel}, key=CHANNELS.index
+        )
+        checks = [("check", "--channel", each, "--waive", "reissue-stale") for each in channels]
+        expect(play.once(*checks[0]).status == 4, "check saw nothing", sorted(play.seen.faults))
+        if self.damage == "second link":
+            return False  # Only the owner knows which file is meant.
+        results = [play.as_advised(*check, "--fix")[-1] for check in checks]
+        play.seen = play.site.crawl()
+        if self.damage == "lost file" and '\\"public-url\\"' in results[0].stdout:
+            return False  # The manual lets it keep a link that it may have misread.
+        for result in results:
+            expect(not result.status, "not mended", result.stdout)
+        for way, where in sorted(play.seen.faults):
+            expect(False, "left unmended with exit status 0", f"{way}: {where}")
+        may_differ = self.damage in ("lost file", "half yank")
+        changed = [
+            f for f in sound.files ^ play.seen.files if not (may_differ and f.name == file.name)
+        ]
+        expect_none(changed, "mended into another site")
+        return True
+
+    def _put_back(self, play, sound):
+        for store, files in zip(play.site.stores, sound.stored, strict=True):
+            now = store.files()
+            for key in now.keys() - files.keys():
+                store.delete(key)
+            for key in (key for key, data in files.items() if now.get(key) != data):
+                store.put(key, files[key], TYPES.get(key[-4:]))
+        play.site.cache.kept.clear()
+        play.look_again()

@@ -1,0 +1,313 @@
+"""What happens to a release. Each step knows when it is sound, and what it promises.
+
+Both are worked out from what the crawler saw before it, and from the manual.
+"""
+
+from dataclasses import dataclass, replace
+
+from tests.support.generated.crawler import RECENTLY
+from tests.support.generated.layout import CHANNELS
+from tests.support.generated.owner import MODULE, built
+from tests.support.generated.play import Done, expect, expect_none
+from tests.support.generated.site import NEWCOMER, PROJECT
+from tests.support.generated.values import Value, one_of
+
+REASON = 'It says "<b>no</b>" & stops'
+_TRAVELLING = {"python": "requires-python", "provenance": "provenance", "uploaded": "upload time"}
+_MANNERS = ("in steps", "twice", "after a dry run", "with a failed purge")
+
+
+@dataclass
+class PastRun:
+    step: Value
+    done: Done
+    version: str
+    is_undone: bool = False
+
+
+def remember(play, step, done, version):
+    if done.run and done.run not in (each.done.run for each in play.runs):
+        play.runs.append(PastRun(step, done, version))
+
+
+def _recipe(play, fix):
+    (path := play.site.folder / "recipe.toml").write_text(f'name = "x"\n[[fix]]\n{fix}\n')
+    return path
+
+
+def _build_tag(file):
+    tag = file.name.split("-")[2]
+    return int(tag) if tag.isdigit() else 0
+
+
+def _is_behind_a_symlink(play, files):
+    """The manual says that such a wheel is not overwritten."""
+    return play.layout.released == "symlink" and len({f.key for f in play.sharing(files)}) > len(
+        {file.key for file in files}
+    )
+
+
+class Upload(Value):
+    """The owner builds a version, or rebuilds it under the same names."""
+
+    version: str = one_of("1.1", "1.0", "1.2", odds=0.5)
+
+    def play(self, play):
+        layout = play.layout
+        names = {
+            n for v in layout.variant_names for n in play.owner.filenames(PROJECT, self.version, v)
+        }
+        released = [f for f in play.seen.files if f.channel == "stable" and f.name in names]
+        own_folders = tuple(f"{layout.folder('test', each)}/" for each in layout.variant_names)
+        if not any(key.startswith(own_folders) for key in play.real_keys(released)):
+            play.owner.upload(self.version)
+            play.look_again()
+
+
+class Reindex(Value):
+    """The owner's generator writes a channel's pages anew, and keeps no yank."""
+
+    channel: str = one_of(*CHANNELS)
+
+    def play(self, play):
+        for index in play.layout.all_indexes(self.channel):
+            play.owner.edit(index, lambda links: [replace(each, yanked=None) for each in links])
+        play.look_again()
+
+
+class OnARelease(Value):
+    channel: str = one_of(*CHANNELS, odds=0.3)
+    version: str = one_of("1.1", "1.0", "1.0", "1.0", "1.2", odds=0.5)
+    variant: str = one_of("", "cpu", "cu130")
+    manner: str = one_of("", *_MANNERS, odds=0.5)
+
+    def selected(self, play):
+        return play.seen.wheels(self.indexes(play), self.version)
+
+    def indexes(self, play):
+        return play.layout.indexes(self.channel, self.variant)
+
+    def run(self, play, command, *flags, is_sound):
+        variant = ["--variant", self.variant] if self.variant and play.layout.variants else []
+        channel = "--from" if command == "promote" else "--channel"
+        selection = (channel, self.channel, "--package", f"{PROJECT}=={self.version}", *variant)
+        touched = self.selected(play)
+        is_sound = is_sound and bool(touched)
+        done = play.command(command, *selection, *flags, is_sound=is_sound, manner=self.manner)
+        if done:
+            remember(play, self, done, self.version)
+            play.expect_rest_unchanged(done, self.version, touched)
+            if "--overwrite-release" not in flags:
+                play.expect_release_kept(done)
+        return done
+
+
+class _Patch(OnARelease):
+    line: str = one_of("a", "b", odds=0.5)
+
+    def patch(self, play, *flags, is_sound):
+        fix = f'kind = "patch-text"\npath = "{MODULE}"\n'
+        fix += f'find = "{self.line} = 0"\nreplace = "{self.line} = 1"'
+        if done := self.run(
+            play, "repackage", "--recipe", _recipe(play, fix), *flags, is_sound=is_sound
+        ):
+            got = play.expect_installs(done, self.indexes(play))
+            if "in place of" not in done.log:
+                self._expect_the_fix(play, got)
+        return done
+
+    def _expect_the_fix(self, play, installed):
+        """Beyond its own report: what wins has the fix, and is of the newest build."""
+        families = {}
+        for file in sorted(self.selected(play), key=_build_tag):
+            families.setdefault((file.index, file.version, "-win_" in file.name), []).append(file)
+        for family in families.values():
+            offered = [file for file in family if file.link.yanked is None] or family
+            got = [f for f in installed if f in family] or offered[-1:]
+            fixed = f"{self.line} = 1".encode()
+            expect_none([f for f in got if fixed not in f.member(MODULE)], "the fix is missing")
+            if not _build_tag(family[0]):
+                newest = family[0].member(MODULE).splitlines()[0]
+                older = [f for f in got if f.member(MODULE).splitlines()[0] != newest]
+                expect_none(older, "a rebuild is hidden")
+
+
+class Fix(_Patch):
+    """In place."""
+
+    consent: bool = one_of(False, True, odds=0.4)
+
+    def play(self, play):
+        wheels = self.selected(play)
+        is_allowed = self.consent or not play.is_frozen(wheels)
+        is_sound = is_allowed and not _is_behind_a_symlink(play, wheels)
+        if done := self.patch(play, *["--overwrite-release"] * self.consent, is_sound=is_sound):
+            changed = done.after.files - done.before.files
+            backdated = [file for file in changed if file.link.uploaded not in (None, RECENTLY)]
+            expect_none(backdated, "new bytes have the old upload time")
+
+
+class Reissue(_Patch):
+    """Under the next build tag, or again under the first."""
+
+    first_tag: bool = one_of(False, True)
+
+    def play(self, play):
+        on_site = [f for f in play.seen.files if f.is_wheel and f.version.public == self.version]
+        highest = max(map(_build_tag, on_site), default=0)
+        tag = 1 if self.first_tag else highest + 1
+        if done := self.patch(play, "--build-tag", tag, is_sound=tag > highest):
+            expect_none(done.before.files - done.after.files, "an original changed")
+
+
+class Relabel(OnARelease):
+    def play(self, play):
+        if play.layout.variants == "labelled":  # There a label is the name of a variant.
+            return
+        recipe = _recipe(play, 'kind = "relabel"\nlocal = "x"')
+        is_first = not any(
+            f.version.local for f in play.seen.files if f.version.public == self.version
+        )
+        if done := self.run(play, "repackage", "--recipe", recipe, is_sound=is_first):
+            play.expect_installs(done, self.indexes(play))
+            expect_none(done.before.files - done.after.files, "an original changed")
+            bare = [i for i in self.indexes(play) if done.before.wheels([i], self.version)]
+            bare = [
+                i
+                for i in bare
+                if not any(f.version.local for f in play.seen.wheels([i], self.version))
+            ]
+            expect_none(bare, "an index lacks the new wheel")
+
+
+class Add(Value):
+    """`repackage --wheel` of a wheel of a new project."""
+
+    channel: str = one_of(*CHANNELS)
+
+    def play(self, play):
+        name, variant = f"{NEWCOMER}-1.0-py3-none-any.whl", play.layout.variant_names[0]
+        (path := play.site.folder / name).write_bytes(built(name, "build = 0\n"))
+        fix = f'kind = "patch-text"\npath = "{MODULE}"\nfind = "a = 0"\nreplace = "a = 1"'
+        flags = ("--wheel", path, "--channel", self.channel, "--recipe", _recipe(play, fix))
+        is_new = not any(key.endswith(name) for key in play.seen.stored[0])
+        flags += ("--variant", variant) if variant else ()
+        if done := play.command("repackage", *flags, is_sound=is_new and play.layout.names_wheels):
+            remember(play, self, done, "1.0")
+            play.expect_rest_unchanged(done, "1.0", [], NEWCOMER)
+            indexes = play.layout.indexes(self.channel, variant)
+            is_got = play.expect_installs(done, indexes) or not play.installers
+            expect(is_got, "an index lacks the new wheel", indexes)
+
+
+class Promote(OnARelease):
+    @property
+    def is_possible(self):
+        return self.channel == "test"
+
+    def play(self, play):
+        layout, wheels = play.layout, self.selected(play)
+        targets = layout.indexes("stable", self.variant)
+        there = {(f.index, f.name): f for f in play.seen.wheels(targets, self.version)}
+
+        def counterpart(file):
+            return file.index.replace("test", "stable"), file.name
+
+        is_free = all(there.get(counterpart(f), f).data == f.data for f in wheels)
+        has_place = layout.names_wheels or {f.index for f in play.seen.files} >= set(targets)
+        if not (
+            done := self.run(play, "promote", "--to", "stable", is_sound=is_free and has_place)
+        ):
+            return
+        expect_none(done.before.files - done.after.files, "an original changed")
+        play.expect_installs(done, targets)
+        now = {(f.index, f.name): f for f in play.seen.wheels(targets, self.version)}
+        for file in (f for f in wheels if f.link.yanked is None or not _build_tag(f)):
+            copy = now.get(counterpart(file))
+            expect(copy and copy.data == file.data, "a wheel stayed behind", file)
+            for said, name in () if counterpart(file) in there else _TRAVELLING.items():
+                is_kept = getattr(file.link, said) in (None, getattr(copy.link, said))
+                expect(is_kept, f"a link lost its {name}", copy)
+
+
+class Yank(OnARelease):
+    def play(self, play):
+        keys = {file.key for file in self.selected(play)}
+        if not (done := self.run(play, "withdraw", "--reason", REASON, is_sound=True)):
+            return
+        links = [file for file in done.after.files if file.key in keys]
+        expect_none([file for file in links if file.link.yanked != REASON], "a link is not yanked")
+        expect(len(done.before.files) == len(done.after.files), "a link is gone", done.log)
+        for file in play.installed(self.indexes(play)[-1], PROJECT, play.installers):
+            expect(not file or file.key not in keys, "a yanked file is installed", file)
+
+
+class Remove(OnARelease):
+    consent: bool = one_of(False, True, odds=0.4)
+
+    def play(self, play):
+        wheels = self.selected(play)
+        is_allowed = self.consent or not play.is_frozen(wheels)
+        flags = ("--reason", REASON, "--remove", *["--overwrite-release"] * self.consent)
+        is_sound = is_allowed and not _is_behind_a_symlink(play, wheels)
+        if self.run(play, "withdraw", *flags, is_sound=is_sound):
+            expect_none(self.selected(play), "a removed wheel is still listed")
+            held = [f for f in wheels if any(f.key in files for files in play.seen.stored)]
+            expect_none(held, "a removed wheel is still there")
+            installers = [each for each in play.installers if each == "uv"]
+            got = play.installed(self.indexes(play)[-1], f"{PROJECT}=={self.version}", installers)
+            expect_none(list(filter(None, got)), "a removed wheel is installed")
+
+
+class Rollback(Value):
+    """Of the newest run, or of the one that many runs before it."""
+
+    back: int = one_of(0, 1, 1, 2, odds=0.35)
+    by_id: bool = one_of(False, True, odds=0.5)
+    manner: str = one_of("", "after a dry run", "with a failed purge", odds=0.4)
+
+    def play(self, play):
+        if self.back >= len(play.runs):
+            return
+        past = play.runs[-1 - self.back]
+
+        def release(seen):
+            return {file for file in seen.files if file.version.public == past.version}
+
+        is_in_force = not past.is_undone and release(play.seen) == release(past.done.after)
+        is_untouched = is_in_force and play.seen.stored == past.done.after.stored
+        is_last = play.once("runs").json["runs"][0]["id"] == past.done.run
+        name = "last" if is_last and not self.by_id else past.done.run
+        if not (done := play.command("rollback", name, is_sound=is_in_force, manner=self.manner)):
+            return
+        past.is_undone = True
+        remember(play, self, done, past.version)
+        others = [
+            f for f in done.before.files ^ done.after.files if f.version.public != past.version
+        ]
+        expect_none(others, "another link changed")
+        play.expect_installs(done, {file.index for file in done.after.files - done.before.files})
+        if is_in_force:
+            expect_none(release(play.seen) ^ release(past.done.before), "not rolled back")
+        for now, then in zip(play.seen.stored, past.done.before.stored, strict=True):
+            differing = [key for key in now.keys() | then.keys() if now.get(key) != then.get(key)]
+            expect_none(differing if is_untouched else [], "not back byte for byte")
+
+
+class Look(Value):
+    """On a sound site, these commands find nothing, and change no link."""
+
+    command: str = one_of("check", "check --fix", "check --fix", "verify", "refresh", odds=0.8)
+    channel: str = one_of(*CHANNELS, odds=0.3)
+
+    def play(self, play):
+        wheels = [f for f in play.seen.files if f.channel == self.channel and f.is_wheel]
+        if not (versions := [f.version.public for f in wheels if f.project == PROJECT]):
+            return
+        flags = ["--package", f"{PROJECT}=={min(versions)}"]
+        flags = ["--waive", "reissue-stale"] if self.command.startswith("check") else flags
+        result = play.once(*self.command.split(), "--channel", self.channel, *flags)
+        before, play.seen = play.seen, play.site.crawl()
+        expect_none(before.files ^ play.seen.files, "a sound site changed")
+        expect_none(play.seen.faults, "a sound site changed")
+        expect(not (result.status and play.layout.is_described), "a false alarm", result.stdout)
