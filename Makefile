@@ -8,7 +8,8 @@ export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
 # Else each worker and each child compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-only test-moto test-floors lint lock bench sweep test-large image image-offline
+.PHONY: demo test test-only test-moto test-floors lint lock bench
+.PHONY: sweep sequences faults test-large image image-offline
 
 demo: $(READY)
 	$(BIN)/python -m examples.demo
@@ -55,8 +56,14 @@ image-offline:
 	buildah inspect --type image wheelmend-base > /dev/null 2>&1 || .ci/base-image wheelmend-base
 	$(MAKE) image BASE_IMAGE=localhost/wheelmend-base
 
-# Every fault at every request, where `make test` takes a sample.
-sweep: $(READY)
+# These two run all of what `make test` takes a sample of.
+sweep: sequences faults
+
+SEEDS ?= 100
+sequences: $(READY)
+	WHEELMEND_SEQUENCES=$(SEEDS) $(PYTEST) -n $$(($$(nproc) + 1)) --dist worksteal tests/test_sequences.py $(ARGS)
+
+faults: $(READY)
 	rm -f sweep.log
 	WHEELMEND_SWEEP=all WHEELMEND_SWEEP_LOG=sweep.log \
 	  $(PYTEST) -n $$(($$(nproc) + 1)) --maxschedchunk 1 -v tests/test_sweep.py $(ARGS)
