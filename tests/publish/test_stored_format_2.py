@@ -107,9 +107,6 @@ def test_the_same_command_finishes_a_stored_run_which_is_then_pruned(site):
     finished = site.run(*site.saved["command"])["run"]
     prune(site)
     assert_outcome(site, "finished")
-
-    if finished != site.id and site.name == "folders-check-rollback-half-committed":
-        pytest.xfail("as in 6ae4e8a, the rollback is finished, and then made again by a new run")
     assert finished == site.id or not is_open
 
 

@@ -101,10 +101,12 @@ class Rollback(Operation):
 
         mended = [Expectation(c.location, c.pages) for c, _ in staged if c.index_before and c.pages]
         now = Observer(self._site, mended).snapshot(self._site.stores) if mended else None
+        # This very command may just have finished an earlier attempt.
+        restored = (self._ledger.find(run.id) or run).restored if now else ()
 
         def undo(change: Change, receipt: Receipt | None) -> Change | None:
             if now and change.index_before:
-                return self._undo_mending(change, change.index_before, now)
+                return self._undo_mending(change, change.index_before, now, change.key in restored)
             return self._undo(change, receipt) if receipt else self._undo_yank(catalog, change)
 
         changes = list(filter(None, in_parallel(lambda each: undo(*each), staged)))
@@ -115,7 +117,9 @@ class Rollback(Operation):
             )
         return changes
 
-    def _undo_mending(self, done: Change, before: IndexState, now: Snapshot) -> Change | None:
+    def _undo_mending(
+        self, done: Change, before: IndexState, now: Snapshot, was_undone: bool
+    ) -> Change | None:
         """The bytes never changed, so a stored checksum and a mirror's copy stay."""
         copies = now.copies[done.key]
         live = copies[now.stores[0]]
@@ -133,7 +137,7 @@ class Rollback(Operation):
         held = {store: copies[store].sidecar for store in before.sidecars if store in copies}
         sidecars = {store: each.data if each else None for store, each in held.items()}
         etag, stays = etag_of(live.wheel), "its checksum and the mirrors' copies stay"
-        return Change(
+        change = Change(
             done.location,
             Status.WOULD_FIX,
             notes=("put back its links and sidecars", *[stays] * done.needs_staging),
@@ -143,6 +147,10 @@ class Rollback(Operation):
             index_before=IndexState(etag, entries, sidecars),
             index_after=IndexState(etag, before.entries, before.sidecars),
         )
+        if was_undone and change.index_before == change.index_after:
+            reason = "its links and sidecars are as they were"
+            return replace(change, status=Status.ALREADY_FIXED, notes=(), reason=reason)
+        return change
 
     def _original(self, receipt: Receipt) -> Backup | Absent:
         if receipt.replaced_sha256 is None:
