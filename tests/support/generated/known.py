@@ -62,6 +62,10 @@ KNOWN = [
     ),
     # Only a plain wheel is a file.
     Known(
+        "left unmended with exit status 0",
+        Story(Layout(mirror=True, sdists=True), Mend(damage="new mirror")),
+    ),
+    Known(
         "a removed wheel is still listed",
         Story(Layout(twin="variant label"), Remove()),
         spoils="twin",
@@ -84,6 +88,10 @@ KNOWN = [
     Known("void attestation", Story(Layout(attested=True), Fix())),
     Known("a link lost its provenance", Story(Layout(attested=True), Promote())),
     Known("new bytes have the old upload time", Story(Layout(dated=True), Fix())),
+    Known(
+        "left unmended with exit status 0",
+        Story(Layout(mirror=True, dated=True), Mend(damage="lost link")),
+    ),
     Known("a link lost its upload time", Story(Layout(dated=True), Promote())),
     Known(
         "a link lost its requires-python",

@@ -162,7 +162,7 @@ class Play(ExitStack):
         listed = (file for file in self.seen.files if file.index == index and file.is_wheel)
         return next(file for file in listed if list(map(file.member, _TELLING)) == got)
 
-    def expect_installs(self, done, indexes):
+    def expect_installs(self, done, indexes, or_else=()):
         """Installers get the wheels of the report, or what it warned of. Returns what they got."""
         reported, got, pins = {each["key"]: each["sha256"] for each in done.wheels}, [], {}
         for file in sorted((f for f in self.seen.files if f.key in reported), key=str):
@@ -173,7 +173,7 @@ class Play(ExitStack):
             # pip is slow, and one index is enough to show where it differs from uv.
             installers = [each for each in self.installers if each == "uv" or index == min(pins)[0]]
             for file in self.installed(index, f"{project}==={version}", installers):
-                is_right = file and file.name in (*names, *done.winners)
+                is_right = file and file.name in (*names, *done.winners, *or_else)
                 expect(is_right, "another file is installed", f"{file}, and not {names}")
                 got.append(file)
         return got

@@ -36,8 +36,12 @@ def _recipe(play, fix):
 
 
 def _build_tag(file):
-    tag = file.name.split("-")[2]
+    tag = file.name.split("-")[2] if file.is_wheel else ""
     return int(tag) if tag.isdigit() else 0
+
+
+def _bytes_of(files):
+    return {(file.index, file.data) for file in files}
 
 
 def _is_behind_a_symlink(play, files):
@@ -286,7 +290,11 @@ class Rollback(Value):
             f for f in done.before.files ^ done.after.files if f.version.public != past.version
         ]
         expect_none(others, "another link changed")
-        play.expect_installs(done, {file.index for file in done.after.files - done.before.files})
+        changed = done.after.files - done.before.files
+        # Where only a yank has changed, a reissue may go on winning.
+        is_yank = _bytes_of(changed) <= _bytes_of(done.before.files)
+        reissues = [file.name for file in done.after.files if is_yank and _build_tag(file)]
+        play.expect_installs(done, {file.index for file in changed}, or_else=reissues)
         if is_in_force:
             expect_none(release(play.seen) ^ release(past.done.before), "not rolled back")
         for now, then in zip(play.seen.stored, past.done.before.stored, strict=True):
