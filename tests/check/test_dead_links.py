@@ -55,7 +55,11 @@ def test_where_most_links_look_dead_only_a_named_one_is_dropped(tmp_path):
         assert "2 of the 3 wheels" in assert_spared(site)
         assert "2 of the 3 wheels" in assert_spared(site, "--package", "demo-pkg==1")
 
-        site.run("check", "--fix", "--wheel", NAMES[0])
+        assert (
+            "`wheelmend check --fix --channel stable --wheel NAME`"
+            in site.run("check", expect=4).stdout
+        )
+        site.run("check", "--fix", "--channel", "stable", "--wheel", NAMES[0])
         assert [name for name in NAMES if name.encode() in site.get(PAGE)] == NAMES[1:]
 
 

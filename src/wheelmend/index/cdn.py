@@ -1,25 +1,31 @@
 """A site's CDNs, and the URLs under which they may have cached a key."""
 
-from collections.abc import Iterable
-from urllib.parse import quote, urlsplit
+from collections.abc import Collection, Iterable, Iterator
+from urllib.parse import quote, urljoin, urlsplit
 
+from wheelmend.index.snapshot import Snapshot
 from wheelmend.site.site import Site
 from wheelmend.site.tables import CdnTable, as_url, host_of
 from wheelmend.store.cdn import Cdn
 
 
+def _public_urls(site: Site) -> list[str]:
+    """A flag may name another URL to verify at, but users still come through the file's CDN."""
+    return list(filter(None, (site.public_url, site.file.public_url if site.file.cdns else "")))
+
+
 def public_roots(site: Site) -> list[str]:
     """Every URL that serves a store which this command reaches, with no slash at its end."""
     hosts = (host for store in site.settings if store not in site.left_out for host in store.hosts)
-    return list(dict.fromkeys(map(as_url, filter(None, (site.public_url, *hosts)))))
+    return list(dict.fromkeys(map(as_url, filter(None, (*_public_urls(site), *hosts)))))
 
 
-def urls_of(site: Site, keys: Iterable[str]) -> list[str]:
-    """Every URL under which a cache may hold these keys.
+def urls_of(site: Site, keys: Iterable[str], as_linked: Iterable[str] = ()) -> list[str]:
+    """Every URL under which a cache may hold these keys. `as_linked` are from `linked_paths`.
 
     Each key counts on every host, since a mirror that reads through serves the primary's files too.
     """
-    paths = {path for key in keys for path in _paths_of(key)}
+    paths = {path for key in keys for path in _paths_of(key)}.union(as_linked)
     return sorted(f"{root}/{path}" for root in public_roots(site) for path in paths)
 
 
@@ -33,11 +39,22 @@ def _paths_of(key: str) -> set[str]:
     return {quote(path, safe) for path in paths for safe in ("/", "/+")}
 
 
+def linked_paths(snapshot: Snapshot, keys: Collection[str]) -> Iterator[str]:
+    """The wheels and sidecars among the keys, as their links spell them, such as with `%2b`."""
+    pages = [each.page for held in snapshot.pages.values() for each in held.values()]
+    for key in snapshot.copies:
+        endings = [end for end in ("", ".metadata") if key + end in keys]
+        for page, link in ((p, link) for p in pages if endings for link in p.links_to(key)):
+            url = urljoin(urljoin(f"http://host/{quote(page.key)}", page.base), link.entry.url)
+            path = "/".join(urlsplit(url).path.split("/")[-1 - key.count("/") :])
+            yield from (path + end for end in endings)
+
+
 def cdns_of(site: Site) -> list[Cdn]:
     """The site file's CDNs that serve one of this command's stores. None is connected yet."""
     roots, found = public_roots(site), []
     for table in site.file.cdns:
-        hosts = set(map(host_of, table.hosts or filter(None, [site.public_url])))
+        hosts = set(map(host_of, table.hosts or _public_urls(site)))
         served = (urlsplit(root) for root in roots if host_of(root) in hosts)
         if origins := list(dict.fromkeys(f"{url.scheme}://{url.netloc}" for url in served)):
             found.append(_client(table, origins))

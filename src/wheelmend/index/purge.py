@@ -36,17 +36,19 @@ class Purge:
         )
 
 
-def foresee(site: Site, keys: Iterable[str]) -> Purge:
+def foresee(site: Site, keys: Iterable[str], as_linked: Iterable[str] = ()) -> Purge:
     """What `purge` would be asked to do. It sends no request."""
-    cdns, urls = cdns_of(site), urls_of(site, keys)
+    cdns, urls = cdns_of(site), urls_of(site, keys, as_linked)
     covered = {url for url in urls for cdn in cdns if cdn.serves(url)}
     manual = tuple(url for url in urls if url not in covered)
     return Purge(pending=tuple(sorted(covered)), manual=manual)
 
 
-def purge(site: Site, keys: Iterable[str], *, wait: bool = True) -> Purge:
+def purge(
+    site: Site, keys: Iterable[str], *, as_linked: Iterable[str] = (), wait: bool = True
+) -> Purge:
     """Drives all CDNs side by side. One that fails is in the result, and stops no other."""
-    foreseen = foresee(site, keys)
+    foreseen = foresee(site, keys, as_linked)
     urls = {cdn: list(filter(cdn.serves, foreseen.pending)) for cdn in cdns_of(site)}
     under_way = {cdn: cdn.purge(its) for cdn, its in urls.items() if its}
     for cdn in under_way:

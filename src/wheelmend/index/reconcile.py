@@ -21,16 +21,22 @@ from wheelmend.store.traits import CHECKSUM_KEY, with_checksum
 from wheelmend.threads import in_parallel
 
 _ROUNDS = 10
+Announce = Callable[[set[str]], None]
 
 
-def reconcile(site: Site, expected: Sequence[Expectation], pages: Pages | None = None) -> Snapshot:
+def reconcile(
+    site: Site,
+    expected: Sequence[Expectation],
+    pages: Pages | None = None,
+    announce: Announce | None = None,
+) -> Snapshot:
     """Rewrites sidecars and links until they match the live wheels, and returns its last look.
 
     A failure is raised only after everything else is done. `pages` may hold pages that were read
-    earlier.
+    earlier. `announce` is told of the keys before they are written.
     """
     with stopping.last_duty(salvage_for(site, expected).run):
-        return _reconcile(site, expected, pages)
+        return _reconcile(site, expected, pages, announce)
 
 
 def unlist(site: Site, leaving: Sequence[Expectation]) -> None:
@@ -51,8 +57,13 @@ def salvage_for(site: Site, expected: Sequence[Expectation]) -> Salvage:
     return Salvage(site, expected, mend)
 
 
-def _reconcile(site: Site, expected: Sequence[Expectation], pages: Pages | None) -> Snapshot:
-    reconciler = _Reconciler(site, expected)
+def _reconcile(
+    site: Site,
+    expected: Sequence[Expectation],
+    pages: Pages | None,
+    announce: Announce | None = None,
+) -> Snapshot:
+    reconciler = _Reconciler(site, expected, announce)
     try:
         snapshot = reconciler.until_settled(site.stores, pages)
     except StoreError:
@@ -66,7 +77,10 @@ def _reconcile(site: Site, expected: Sequence[Expectation], pages: Pages | None)
 
 
 class _Reconciler:
-    def __init__(self, site: Site, expected: Sequence[Expectation]) -> None:
+    def __init__(
+        self, site: Site, expected: Sequence[Expectation], announce: Announce | None = None
+    ) -> None:
+        self._announce = announce
         self._site, self._expected, self._observer = site, expected, Observer(site, expected)
         self._stores = {store.name: store for store in site.stores}
         self.failures: dict[tuple[str, str], WheelmendError] = {}
@@ -138,6 +152,8 @@ class _Reconciler:
                 self.failures[difference.store, difference.key] = error
             return True
 
+        if self._announce:
+            self._announce({difference.key for difference, _ in writes})
         return all(in_parallel(lambda each: attempt(*each), writes))
 
     def _write_sidecar(self, snapshot: Snapshot, difference: Difference) -> None:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from wheelmend.index.cdn import linked_paths
 from wheelmend.index.expectation import Expectation
 from wheelmend.index.purge import Purge, purge
 from wheelmend.index.sidecar_watch import POLL_SECONDS, SidecarWatch
@@ -52,7 +53,7 @@ def look_after(
     Deleted sidecars are put back throughout, and the watch lasts at least while `is_busy` says so.
     """
     deadline = time.monotonic() + checks.sidecar_watch
-    if not written.expected:
+    if not (written.expected or written.stale_keys):
         return written.report
     with SidecarWatch(site, written.expected, written.snapshot) as watch:
         carer = _Carer(site, written, watch)
@@ -87,8 +88,9 @@ class _Carer:
         self.refreshed.update(store.url(key) for store, key in written if key not in wheels)
         if keys := {*also, *disturbed, *(key for _, key in written)}:
             keys |= self._failed
-            self._unpurged.become(self._unpurged.keys | keys)
-            self.result = self.result.followed_by(purge(self._site, keys))
+            as_linked = linked_paths(self._watch.snapshot, keys)
+            self._unpurged.add(keys)
+            self.result = self.result.followed_by(purge(self._site, keys, as_linked=as_linked))
             self._failed = keys if self.result.failures else set()
             self._unpurged.become(self._failed)
 

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from wheelmend.index.purge import Purge, foresee
 from wheelmend.index.snapshot import Snapshot
 from wheelmend.operations.results import Report, WheelResult
 from wheelmend.site.channel import Location
-from wheelmend.transaction.changes import Absent, Change, MirrorState
+from wheelmend.site.site import Site
+from wheelmend.transaction.changes import Absent, Change, MirrorState, keys_to_write
 from wheelmend.transaction.records import Receipt, Run, Staged, State
 from wheelmend.wheel.status import Status
 
@@ -90,6 +92,12 @@ def report_of(run: Run, staged: Sequence[Staged], now: Snapshot | None = None) -
     can_undo = any(change.needs_run for change in run.changes) and not run.pruned
     can_undo = can_undo and (run.state.is_open or run.began_commit)
     return Report(wheels, run.id, run.state, can_undo=can_undo, operation=run.operation)
+
+
+def with_manual_purge(report: Report, site: Site, run: Run) -> Report:
+    """Lists the run's URLs that no CDN covers, since an earlier command may not have come to it."""
+    keys = keys_to_write(run.changes if run.began_commit else ())
+    return replace(report, purge=Purge(manual=foresee(site, keys).manual))
 
 
 def observed(location: Location, snapshot: Snapshot) -> WheelResult:

@@ -53,22 +53,29 @@ def rollback(
     report = steps.carry_out(site, operation, checks)
     if report.run_id is None:  # The originals were live already.
         mark_undone(ledger, undone.id, {wheel.location.key for wheel in report.wheels})
-    own = None if report.has_failures else ledger.newest_run(operation.fingerprints(site))
-    if own and own.unconfirmed:
-        ledger.update(own, lambda run: replace(run, unconfirmed=False))
+    for run in () if report.has_failures else ledger.recent(operation.fingerprints(site)):
+        if run.undoes == undone.id and run.unconfirmed and not run.state.is_open:
+            ledger.update(run, lambda run: replace(run, unconfirmed=False))
     return report
 
 
 def _run_to_undo(ledger: Ledger, name: str) -> Run:
     """After `rollback last` has failed, the same command must finish it, and not undo it."""
-    run = ledger.load(name)
-    has_failed = run.state.is_open or run.unconfirmed or run.unpurged
-    if name.strip().lower() == LAST and run.undoes and has_failed and run.state != State.ABORTED:
-        ledger.site.reporter.note(
+    run, reporter = ledger.load(name), ledger.site.reporter
+    if name.strip().lower() != LAST:
+        return run
+    if run.undoes and (run.state != State.COMMITTED or run.unconfirmed or run.unpurged):
+        reporter.note(
             f"That rollback is not finished, so this one undoes {run.undoes}. To undo the "
             "rollback instead, give its id."
         )
         return ledger.load(run.undoes)
+    for other in ledger.recent():
+        if other.unconfirmed and other.state not in (State.ABORTED, State.ROLLED_BACK):
+            reporter.warn(
+                f"The rollback of run {other.undoes} is not finished, and is not the last run. "
+                f"`wheelmend rollback {other.undoes}` finishes it."
+            )
     return run
 
 

@@ -56,7 +56,7 @@ def abort(site: Site, run_id: str, *, dry_run: bool = False) -> Report:
         site.reporter.warn(
             f"Run {run.id} had begun to commit: what went live stays live, and the stores may "
             f"differ. Repeat its `wheelmend {run.operation}` command to do the rest, or undo it "
-            "with `wheelmend rollback`."
+            f"with `wheelmend rollback {run.id}`."
         )
     if dry_run or not run.began_commit:
         return describe.report_of(run, staged)

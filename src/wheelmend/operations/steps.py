@@ -144,6 +144,7 @@ def _commit(ledger: Ledger, before: Run) -> Written:
     earlier = [each for each in earlier if each.id != run.id]
     unpurged = Unpurged(ledger, [run, *earlier], [change.key for change in run.changes])
     stale = unpurged.keys - set(run.unpurged) | {key for each in earlier for key in each.unpurged}
+    report = describe.report_of(run, staged, snapshot)
     if before.state == State.COMMITTING:  # Nobody knows how far the earlier attempt came.
         stale |= keys_to_write(run.changes)
     elif before.state == State.PLANNED:
@@ -151,7 +152,7 @@ def _commit(ledger: Ledger, before: Run) -> Written:
         stale |= {change.key for change in swapped}
     else:
         stale |= set(run.unpurged)
-    report = describe.report_of(run, staged, snapshot)
+        report = describe.with_manual_purge(report, site, run)
     return Written(report, expectations(staged), snapshot, unpurged, frozenset(stale))
 
 
@@ -163,8 +164,7 @@ def _require_purge_secrets(site: Site, may_refuse: bool, changes: Sequence[Chang
 
 def _refresh_only(ledger: Ledger, operation: Operation, changes: Sequence[Change]) -> Written:
     site, expected = ledger.site, expectations([(change, None) for change in changes])
-    snapshot = reconcile(site, expected)
     earlier = ledger.ended_unpurged(operation.fingerprints(site))
     unpurged = Unpurged(ledger, earlier, [change.key for change in changes])
-    report = plan_report(site, changes)
+    snapshot, report = reconcile(site, expected, announce=unpurged.add), plan_report(site, changes)
     return Written(report, expected, snapshot, unpurged, frozenset(unpurged.keys))

@@ -8,7 +8,6 @@ from wheelmend.index.catalog import StoreCatalog
 from wheelmend.index.expectation import Expectation
 from wheelmend.index.find import match
 from wheelmend.index.placing import pages_for
-from wheelmend.index.purge import Purge, foresee
 from wheelmend.index.reconcile import reconcile
 from wheelmend.index.selection import Selections
 from wheelmend.index.sidecar_watch import disturbed
@@ -18,7 +17,6 @@ from wheelmend.operations.aftercare import Checks, Written, look_after
 from wheelmend.operations.results import Report
 from wheelmend.site.site import Site
 from wheelmend.threads import in_parallel
-from wheelmend.transaction.changes import keys_to_write
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import expectations
 from wheelmend.transaction.unpurged import Unpurged
@@ -43,9 +41,8 @@ class _Subject:
     def report(self, snapshot: Snapshot) -> Report:
         if self.run:
             # A workflow's last summary comes from here, and has to list these too.
-            keys = keys_to_write(self.run.changes if self.run.began_commit else ())
-            by_hand = Purge(manual=foresee(self._site, keys).manual)
-            return replace(describe.report_of(self.run, self._staged, snapshot), purge=by_hand)
+            report = describe.report_of(self.run, self._staged, snapshot)
+            return describe.with_manual_purge(report, self._site, self.run)
         wheels = (describe.observed(each.location, snapshot) for each in self.expected)
         return Report(tuple(wheels))
 
@@ -63,7 +60,7 @@ def refresh(
     # A run that is going live right now clears its own keys, once it has written them.
     runs = [subject.run] if subject.run and not subject.run.state.is_open else []
     unpurged = Unpurged(Ledger(site), runs, [each.location.key for each in subject.expected])
-    snapshot = reconcile(site, subject.expected)
+    snapshot = reconcile(site, subject.expected, announce=unpurged.add)
     report, stale = subject.report(snapshot), frozenset(unpurged.keys)
     written = Written(report, subject.expected, snapshot, unpurged, stale)
     return look_after(site, written, checks, verifying=verifying, is_busy=is_busy)

@@ -25,6 +25,7 @@ LAST = "last"
 _RUN_ID = re.compile(r"\d{8}T\d{6}\.\d{3}Z-[0-9a-f]{8}")
 _JSON: Traits = {"ContentType": "application/json"}
 _UPDATE_TRIES = 5
+_RECENT = 20
 
 
 class Ledger:
@@ -144,11 +145,26 @@ class Ledger:
             self.require_reach(newest, to_publish=True) if newest and newest.state.is_open else None
         )
 
+    def recent(self, fingerprints: Sequence[str] = ()) -> list[Run]:
+        """The newest runs on these very stores, and any older ones of this command.
+
+        A record that can't be read is left out, since it must not hold up another run.
+        """
+
+        def readable(run_id: str) -> Run | None:
+            with suppress(codec.RecordError):
+                return self.find(run_id)
+            return None
+
+        ids = self.ids()
+        older = (each for each in ids[_RECENT:] if each.endswith(tuple(fingerprints)))
+        runs, here = in_parallel(readable, [*ids[:_RECENT], *older]), self.stores_here()
+        return [run for run in runs if run and run.stores == here]
+
     def ended_unpurged(self, fingerprints: Sequence[str]) -> list[Run]:
-        """The ended runs of the same command whose purge is not done."""
-        ids = self.ids() if self.site.file.cdns else ()
-        runs = in_parallel(self.find, [each for each in ids if each.endswith(tuple(fingerprints))])
-        return [r for r in runs if r and r.unpurged and not r.state.is_open and self.owns(r)]
+        """Those of the recent runs that have ended, and whose purge is not done."""
+        runs = self.recent(fingerprints) if self.site.file.cdns else ()
+        return [run for run in runs if run.unpurged and not run.state.is_open]
 
     def owns(self, run: Run) -> bool:
         """Whether the run is this site's. Several sites can share one vault, and so a ledger."""

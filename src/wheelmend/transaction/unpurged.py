@@ -34,6 +34,10 @@ class Unpurged:
         self._note = self._vault.get(self._note_key)
         return set(self._note.data.decode(errors="replace").splitlines() if self._note else ())
 
+    def add(self, keys: set[str]) -> None:
+        """Call it before the keys are written, so that no stop can come between."""
+        self.become(self.keys | keys)
+
     def become(self, keys: set[str]) -> None:
         """Replaces the keys that this command knows of, and keeps any that others have added."""
         if not self._is_kept or keys == self.keys:

@@ -6,6 +6,7 @@ from tests.support.generated.layout import CHANNELS
 from tests.support.generated.owner import built
 from tests.support.generated.pages import TYPES, Link
 from tests.support.generated.play import expect, expect_none
+from tests.support.generated.steps import MISHAPS
 from tests.support.generated.values import Value, one_of
 from tests.support.wheels import sha256
 
@@ -84,11 +85,28 @@ DAMAGE = {
 }
 
 
+def _put_back(play, sound):
+    for store, files in zip(play.site.stores, sound.stored, strict=True):
+        now = store.files()
+        for key in now.keys() - files.keys():
+            store.delete(key)
+        for key in (key for key, data in files.items() if now.get(key) != data):
+            store.put(key, files[key], TYPES.get(key[-4:]))
+    play.site.cache.kept.clear()
+    play.look_again()
+
+
 class Mend(Value):
     """Damage that the crawler can't see, as a lost link that no other page has, is put back."""
 
     damage: str = one_of(*DAMAGE, odds=0.9)
     to_sdist: bool = one_of(False, True)
+    by_refresh: bool = one_of(False, True, odds=0.5)
+    manner: str = one_of("", *MISHAPS[:2], odds=0.5)
+
+    @property
+    def is_possible(self):
+        return not self.by_refresh or self.damage in ("wrong hash", "lost sidecar")
 
     def play(self, play):
         sound, site = play.seen, play.site
@@ -106,20 +124,24 @@ class Mend(Value):
             play.seen = damaged
             if self._is_mended(play, sound, file):
                 return
-        self._put_back(play, sound)
+        _put_back(play, sound)
 
     def _is_mended(self, play, sound, file):
-        channels = sorted(
-            {each.channel for each in sound.files if each.is_wheel}, key=CHANNELS.index
-        )
+        channels = [
+            each for each in CHANNELS if any(f.channel == each and f.is_wheel for f in sound.files)
+        ]
         checks = [("check", "--channel", each, "--waive", "reissue-stale") for each in channels]
         expect(play.once(*checks[0]).status == 4, "check saw nothing", sorted(play.seen.faults))
         if self.damage == "second link":
             return False  # Only the owner knows which file is meant.
-        results = [play.as_advised(*check, "--fix")[-1] for check in checks]
+        commands = [(*check, "--fix") for check in checks]
+        if self.by_refresh and file.is_wheel:
+            commands = [("refresh", "--channel", "test", "--package", f"{file.project}==1.1")]
+        results = [play.attempts(command, self.manner)[-1] for command in commands]
         play.seen = play.site.crawl()
-        if self.damage == "lost file" and '\\"public-url\\"' in results[0].stdout:
-            return False  # The manual lets it keep a link that it may have misread.
+        may_be_misread = self.damage == "lost file" and not play.layout.names_wheels
+        if may_be_misread and "but the store holds" in results[0].stdout:
+            return False
         for result in results:
             expect(not result.status, "not mended", result.stdout)
         for way, where in sorted(play.seen.faults):
@@ -131,12 +153,23 @@ class Mend(Value):
         expect_none(changed, "mended into another site")
         return True
 
-    def _put_back(self, play, sound):
-        for store, files in zip(play.site.stores, sound.stored, strict=True):
-            now = store.files()
-            for key in now.keys() - files.keys():
-                store.delete(key)
-            for key in (key for key, data in files.items() if now.get(key) != data):
-                store.put(key, files[key], TYPES.get(key[-4:]))
-        play.site.cache.kept.clear()
-        play.look_again()
+
+class Unmount(Value):
+    """A wheel is served from a disk that wheelmend does not see, and `check --fix` is run."""
+
+    def play(self, play):
+        sound, site = play.seen, play.site
+        wheels = sound.wheels(play.layout.indexes("test"), "1.1")
+        if not (wheels and play.layout.names_public_url):
+            return
+        for store, origin in zip(site.stores, site.origins, strict=True):
+            origin.elsewhere = {wheels[0].key: wheels[0].data}
+            store.delete(wheels[0].key)
+        play.as_advised("check", "--channel", "test", "--fix")
+        lost = {(f.index, f.name) for f in sound.files} - {
+            (f.index, f.name) for f in site.crawl().files
+        }
+        expect_none(lost, "a working link is gone")
+        for origin in site.origins:
+            origin.elsewhere = {}
+        _put_back(play, sound)

@@ -13,6 +13,8 @@ class Origin:
 
     def __init__(self, store, prefix, page_names):
         self._store, self._prefix, self._page_names = store, prefix, page_names
+        self.elsewhere = {}
+        """Files that it serves from a disk which wheelmend does not see."""
 
     def __call__(self, path, wants_json):
         """The bytes, or None, and their type."""
@@ -25,7 +27,7 @@ class Origin:
         else:
             keys = [key]
         for key in keys:
-            if (data := self._store.get(key)) is not None:
+            if (data := self._store.get(key) or self.elsewhere.get(key)) is not None:
                 return data, TYPES.get(key[-4:], "application/octet-stream")
         return None, ""
 
@@ -34,7 +36,7 @@ class Cache:
     """Keeps every answer, a 404 too, until its URL is purged in just that spelling."""
 
     def __init__(self, origin):
-        self._origin, self.kept, self.refusals = origin, {}, 0
+        self._origin, self.url, self.kept, self.refusals = origin, "", {}, 0
 
     def __call__(self, path, wants_json):
         request = (path, wants_json and path.endswith("/"))
@@ -43,7 +45,7 @@ class Cache:
         return answer
 
     def purge(self, urls):
-        for url in urls:
+        for url in (url for url in urls if url.startswith(f"{self.url}/")):
             for wants_json in (False, True):
                 self.kept.pop((urlsplit(url).path, wants_json), None)
 

@@ -3,7 +3,7 @@
 Each is a test that must fail. Once it passes, move its story to MENDED.
 """
 
-from tests.support.generated.damage import Mend
+from tests.support.generated.damage import Mend, Unmount
 from tests.support.generated.layout import Layout
 from tests.support.generated.steps import (
     Add,
@@ -28,6 +28,14 @@ MENDED = [
     Story(
         Layout(links="from root", prefix=True, names_public_url=False), Look(command="check --fix")
     ),
+    Story(Layout(), Unmount()),
+    Story(Layout(cache="named"), Mend(manner="with a failed purge")),
+    Story(Layout(cache="named"), Mend(by_refresh=True, manner="killed")),
+    Story(Layout(cache="unnamed"), Remove(version="1.0"), Mend(damage="lost file")),
+    Story(Layout(cache="named", url_flag=True), Fix()),
+    Story(Layout(cache="named", variants="labelled", lower_escapes=True), Fix(manner="in steps")),
+    Story(Layout(), Fix(), Rollback(manner="killed and aborted")),
+    Story(Layout(), Fix(), Rollback(), Rollback()),
 ]
 
 _CROSS_LINKED = Layout(variants="cross-linked")
@@ -98,6 +106,10 @@ KNOWN = [
         Story(Layout(python="narrower"), Promote()),
         spoils="python",
     ),
+    Known(
+        "a link lost its requires-python",
+        Story(Layout(links="absolute", python="stated", names_public_url=False), Promote()),
+    ),
     Known("a sound site changed", Story(Layout(python="narrower"), Look(command="check --fix"))),
     Known(
         "no size",
@@ -121,9 +133,4 @@ KNOWN = [
     ),
     # A run knows nothing of what came before or after it.
     Known("wrong report", Story(Layout(), Yank(), Upload(), Rollback())),
-    Known(
-        "not mended",
-        Story(Layout(cache="unnamed"), Remove(version="1.0"), Mend(damage="lost file")),
-        says="matches the selection",
-    ),
 ]

@@ -13,7 +13,7 @@ class Layout(Value):
     links: str = one_of("relative", "from root", "absolute", "to the mirror", odds=0.4)
     prefix: bool = one_of(False, True)
     """Whether the stores are served at /pypi."""
-    cache: str = one_of("", "named", "unnamed", odds=0.4)
+    cache: str = one_of("", "named", "named", "unnamed", odds=0.5)
     """Only a purge empties it. The owner purges one that the site file does not name."""
 
     variants: str = one_of("", "labelled", "unlabelled", "cross-linked", odds=0.5)
@@ -31,6 +31,8 @@ class Layout(Value):
     encoding: str = one_of("html", "both", "both", "json", odds=0.4)
     odd_markup: bool = one_of(False, True)
     """CRLF, capitals, single quotes and a raw + in HTML; no white space in JSON."""
+    lower_escapes: bool = one_of(False, True)
+    """Whether a link spells + as %2b."""
     lists: bool = one_of(False, True, odds=0.4)
     """Whether each index has a list of its projects."""
     hashes: bool = one_of(True, False, odds=0.15)
@@ -53,6 +55,8 @@ class Layout(Value):
     """Whether there is a second project, which no step names."""
 
     names_public_url: bool = one_of(True, False, odds=0.2)
+    url_flag: bool = one_of(False, True, odds=0.15)
+    """Whether commands are given --public-url, with the URL that is behind the cache."""
     names_wheels: bool = one_of(True, False, odds=0.15)
 
     @property
@@ -64,6 +68,7 @@ class Layout(Value):
             or (self.top_page and self.variants in ("", "unlabelled"))
             or (self.alias and not self.variants)
             or (self.shared_folder and self.released in ("link", "symlink"))
+            or (self.url_flag and self.cache != "named")
             or (self.cache and not self.names_public_url)
         )
 

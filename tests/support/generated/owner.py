@@ -107,7 +107,8 @@ class Owner:
         )
         for index in (*layout.indexes(channel, variant), *[channel] * layout.top_page):
             for position, store in enumerate(self._site.stores):
-                new = replace(link, url=self._url(position, f"{index}/{project}", key))
+                url = self._url(position, f"{index}/{project}", key)
+                new = replace(link, url=url.replace("%2B", "%2b") if layout.lower_escapes else url)
 
                 def with_it(links, new=new):
                     return [*(each for each in links if each.filename != filename), new]

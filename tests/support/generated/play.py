@@ -3,10 +3,11 @@
 import re
 import tempfile
 import traceback
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.generated.killing import Killed, killed_after_a_write_in
 from tests.support.generated.owner import MODULE, Owner
 from tests.support.generated.site import PROJECT, Seen, Site
 from tests.support.programs import INSTALLERS, install, wheelmend
@@ -83,20 +84,22 @@ class Play(ExitStack):
         return self.layout.immutable and any(f.channel == "stable" for f in self.sharing(files))
 
     def once(self, command, *args):
+        """With a cache that the site file does not name, the owner purges what is listed."""
         is_verifying = command in _VERIFYING or "--fix" in args
         flags = ["--config", self.site.config, "--json", *["--cdn-wait=0"] * is_verifying]
+        flags += ["--public-url", self.site.roots[0]] * self.layout.url_flag
         try:
             result = wheelmend(command, *args, *flags, expect=None)
         except Exception:
             raise Broken("traceback", traceback.format_exc()) from None
         print(f"wheelmend {command}", *args, f"-> {result.status}\n{result.stderr}")
-        if self.layout.cache == "unnamed" and result.json.get("state") != "planned":
-            for part, name in (("purge", "manual"), ("verification", "purge")):
-                is_plan = "--dry-run" in args
-                self.site.cache.purge(
-                    () if is_plan else (result.json.get(part) or {}).get(name, ())
-                )
+        is_plan = "--dry-run" in args or result.json.get("state") == "planned"
+        if self.layout.cache == "unnamed" and not is_plan:
+            self.site.cache.purge((result.json.get("purge") or {}).get("manual", ()))
         return result
+
+    def newest_run(self):
+        return next((run["id"] for run in self.once("runs").json["runs"]), None)
 
     def as_advised(self, *args):
         """Runs a command, and again if it was the cache that failed it. Returns each result."""
@@ -106,14 +109,12 @@ class Play(ExitStack):
             results.append(self.once(*args))
         return results
 
-    def _attempts(self, args, manner):
+    def attempts(self, args, manner):
+        """The result of each command that it takes to do this, in that manner."""
         if manner == "in steps":
-            first = ["stage", *args[1:]] if args[0] == "repackage" else [*args, "--save"]
-            results = [self.once(*first)]
-            for step in ("stage", "commit"):
-                if not results[-1].status:
-                    results += self.as_advised(step, "--run", results[0].json["run"])
-            return results
+            return self._in_steps(args)
+        if manner.startswith("killed") and not self.layout.bucket:
+            return self._killed_and_repeated(args, is_aborted=manner.endswith("aborted"))
         if manner == "after a dry run":
             self.once(*args, "--dry-run")
             expect(self.site.stored() == self.seen.stored, "a dry run wrote", args)
@@ -126,9 +127,28 @@ class Play(ExitStack):
             expect(not again.status, "a rerun failed", again.stderr)
         return results
 
+    def _in_steps(self, args):
+        results = [
+            self.once(*(["stage", *args[1:]] if args[0] == "repackage" else [*args, "--save"]))
+        ]
+        for step in ("stage", "commit"):
+            if not results[-1].status:
+                results += self.as_advised(step, "--run", results[0].json["run"])
+        return results
+
+    def _killed_and_repeated(self, args, is_aborted):
+        with suppress(Killed), killed_after_a_write_in(self.site.stores[0].root):
+            return self.as_advised(*args)
+        print("wheelmend", *args, "was killed")
+        if self.layout.cache == "unnamed":  # It has listed nothing, so the owner purges all.
+            self.site.cache.kept.clear()
+        if is_aborted:
+            self.once("abort", "last")
+        return self.as_advised(*args)
+
     def command(self, *args, is_sound, manner=""):
         """Returns a Done, or None after a refusal, which a sound command must not meet."""
-        results, before = self._attempts(args, manner), self.seen
+        results, before = self.attempts(args, manner), self.seen
         last = results[-1]
         if last.status:
             expect(last.status in REFUSALS, f"exit status {last.status}", last.stderr)
@@ -139,7 +159,10 @@ class Play(ExitStack):
         for way, where in sorted(self.seen.faults - before.faults, key=_cause_first):
             raise Broken(way, where)
         run = next((each.json["run"] for each in results if each.json.get("undo")), None)
-        expect(run or self.seen.files == before.files, "a change with no run", last.stdout)
+        is_changed = self.seen.files != before.files
+        if is_changed and not run and manner.startswith("killed"):  # It could not report its run.
+            run = self.newest_run()
+        expect(run or not is_changed, "a change with no run", last.stdout)
         return Done(last.json, "".join(each.stderr for each in results), run, before, self.seen)
 
     def installed(self, index, requirement, installers):

@@ -59,10 +59,10 @@ class Site(ExitStack):
             stores = [FolderStore(self.folder / "www" / name) for name in ("main", "mirror")]
         self.enter_context(patch.dict(os.environ, variables))
         self.stores = stores[: 1 + layout.mirror]
-        origins = [Origin(store, self.prefix, layout.page_names) for store in self.stores]
-        self.roots = list(map(self._serve, origins))
-        self.cache = Cache(origins[0])
-        self.url = self._serve(self.cache) if layout.cache else self.roots[0]
+        self.origins = [Origin(store, self.prefix, layout.page_names) for store in self.stores]
+        self.roots = list(map(self._serve, self.origins))
+        self.cache = Cache(self.origins[0])
+        self.url = self.cache.url = self._serve(self.cache) if layout.cache else self.roots[0]
         self.config = self.folder / "www" / "site.toml"
         self.config.parent.mkdir(exist_ok=True)
         self.config.write_text(tomli_w.dumps(self._site_file()))

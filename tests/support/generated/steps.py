@@ -14,7 +14,8 @@ from tests.support.generated.values import Value, one_of
 
 REASON = 'It says "<b>no</b>" & stops'
 _TRAVELLING = {"python": "requires-python", "provenance": "provenance", "uploaded": "upload time"}
-_MANNERS = ("in steps", "twice", "after a dry run", "with a failed purge")
+MISHAPS = ("with a failed purge", "killed", "killed and aborted")
+_MANNERS = ("in steps", "in steps", "twice", "after a dry run", *MISHAPS[:2])
 
 
 @dataclass
@@ -268,7 +269,7 @@ class Rollback(Value):
 
     back: int = one_of(0, 1, 1, 2, odds=0.35)
     by_id: bool = one_of(False, True, odds=0.5)
-    manner: str = one_of("", "after a dry run", "with a failed purge", odds=0.4)
+    manner: str = one_of("", "after a dry run", *MISHAPS, odds=0.6)
 
     def play(self, play):
         if self.back >= len(play.runs):
@@ -280,12 +281,15 @@ class Rollback(Value):
 
         is_in_force = not past.is_undone and release(play.seen) == release(past.done.after)
         is_untouched = is_in_force and play.seen.stored == past.done.after.stored
-        is_last = play.once("runs").json["runs"][0]["id"] == past.done.run
+        is_last = play.newest_run() == past.done.run
         name = "last" if is_last and not self.by_id else past.done.run
         if not (done := play.command("rollback", name, is_sound=is_in_force, manner=self.manner)):
             return
         past.is_undone = True
-        remember(play, self, done, past.version)
+        if isinstance(past.step, Rollback):
+            expect("redoes" in done.log, "a run is redone in silence", done.log)
+        if self.manner != "killed and aborted":  # That splits it between two runs.
+            remember(play, self, done, past.version)
         others = [
             f for f in done.before.files ^ done.after.files if f.version.public != past.version
         ]

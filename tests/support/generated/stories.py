@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass, replace
 
 from tests.support.generated import steps
-from tests.support.generated.damage import Mend
+from tests.support.generated.damage import Mend, Unmount
 from tests.support.generated.layout import Layout
 from tests.support.generated.play import Broken, Play
 
@@ -12,7 +12,8 @@ from tests.support.generated.play import Broken, Play
 DECK = (
     *(steps.Upload, steps.Reindex, steps.Fix, steps.Fix, steps.Reissue, steps.Reissue),
     *(steps.Relabel, steps.Add, steps.Promote, steps.Promote, steps.Yank, steps.Remove),
-    *(steps.Rollback, steps.Rollback, steps.Rollback, steps.Rollback, steps.Look, Mend),
+    *(steps.Rollback, steps.Rollback, steps.Rollback, steps.Rollback, steps.Look),
+    *(Mend, Unmount),
 )
 
 

@@ -2,17 +2,21 @@
 
 import posixpath
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from urllib.parse import quote
 
+from wheelmend.errors import WheelmendError
 from wheelmend.operations.check.findings import Finding
 from wheelmend.operations.check.project import Project
 from wheelmend.operations.check.scope import Scope
 
-_NAME_THE_URL = (
-    'If installers can follow the link, set "public-url" in the site file, or --public-url, to '
-    "the URL at which the store is served, with its path."
+_IF_IT_WORKS = (
+    'If installers can follow the link, see that its folder is mounted, and that "public-url" in '
+    "the site file is the URL at which the store is served, with its path."
 )
+_BY_HAND = "If it is really dead, correct it or remove it from the page."
 
 
 class DeadLinks:
@@ -27,6 +31,7 @@ class DeadLinks:
         """By the key that a dead link leads to: the files of its name that were listed."""
         self._beside: dict[str, set[str]] = {}
         """The same, for the files that its own pages link to."""
+        self._served: dict[str, bool] = {}
 
     def note(self, project: Project, findings: Iterable[Finding]) -> None:
         """Counts all the project's links, since a selection may hold just the dead ones."""
@@ -49,20 +54,34 @@ class DeadLinks:
             return finding
         key = finding.about[0]
         if namesake := min(self._namesakes(key), default=None):
-            doubt = f"but the store holds {namesake}"
-            way_out = "If it is really dead, correct it or remove it from the page."
+            doubt, way_out = f"but the store holds {namesake}", _BY_HAND
         elif self._most_are_gone and not all(each.wheel for each in self._scope.selections):
             count = len(self._gone) + len(self._there)
             doubt = f"like {len(self._gone):,} of the {count:,} wheels that links lead to"
-            way_out = "If a wheel is really gone, `wheelmend check --fix --wheel NAME` drops it."
+            command = f"wheelmend check --fix --channel {self._scope.channel.name} --wheel NAME"
+            way_out = f"If a wheel is really gone, `{command}` drops its link."
+        elif self._is_served(key):
+            doubt = "but the public URL serves it"
+            way_out = "If that is only a cache's old copy, purge it and check again."
         else:
             return finding
         return replace(
             finding,
             message=f"links to {key}, which is not in the store, {doubt}",
             fixable=False,
-            own_remedy=f"{_NAME_THE_URL} {way_out}",
+            own_remedy=f"{_IF_IT_WORKS} {way_out}",
         )
+
+    def _is_served(self, key: str) -> bool:
+        """A server can have it from another disk, or by a rule that rewrites the URL."""
+        from wheelmend.store.http import open_url
+
+        if key not in self._served and (url := self._site.public_url):
+            self._served[key] = False
+            with suppress(WheelmendError):
+                open_url(f"{url}/{quote(key)}", self._site.work_dir)
+                self._served[key] = True
+        return self._served.get(key, False)
 
     @property
     def _most_are_gone(self) -> bool:

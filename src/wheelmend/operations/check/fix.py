@@ -1,8 +1,10 @@
 """`check --fix`: one run that mends a channel's findings, and changes no wheel's bytes."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+from wheelmend.errors import NoMatchError
 from wheelmend.index.catalog import Catalog
 from wheelmend.index.selection import spelled
 from wheelmend.operations import steps
@@ -14,6 +16,8 @@ from wheelmend.operations.check.survey import Purpose, Survey, survey
 from wheelmend.operations.operation import Operation
 from wheelmend.operations.results import Report
 from wheelmend.transaction.changes import Change
+from wheelmend.transaction.ledger import Ledger
+from wheelmend.transaction.records import State
 
 
 @dataclass(frozen=True)
@@ -43,9 +47,14 @@ class CheckFix(Operation):
         return {"selection": spelled(self._scope.selections), "waive": waivers}
 
     def plan(self, catalog: Catalog) -> list[Change]:
-        # A run that was just finished may have dropped the selection's last link.
-        is_resumed = self._scope.site.reporter.run_id is not None
-        self.found = survey(self._scope, self._options, self._purpose, may_be_empty=is_resumed)
+        look = partial(survey, self._scope, self._options, self._purpose)
+        try:
+            self.found = look()
+        except NoMatchError:  # This command's earlier run may have dropped the last link.
+            earlier = Ledger(catalog.site).newest_run(self.fingerprints(catalog.site))
+            if not (earlier and earlier.state == State.COMMITTED):
+                raise
+            self.found = look(may_be_empty=True)
         self.found.mends = self._one_of_each_name(self.found.mends)
         corrected = (each.change.sha256 for each in self.found.mends if each.corrects_checksum)
         self.accepted_sha256 = tuple(filter(None, corrected))
