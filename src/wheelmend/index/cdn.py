@@ -1,8 +1,9 @@
 """A site's CDNs, and the URLs under which they may have cached a key."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Container, Iterable
 from urllib.parse import quote, urljoin, urlsplit
 
+from wheelmend.index.expectation import Expectation
 from wheelmend.index.snapshot import Snapshot
 from wheelmend.site.site import Site
 from wheelmend.site.tables import CdnTable, as_url, host_of
@@ -39,15 +40,17 @@ def _paths_of(key: str) -> set[str]:
     return {quote(path, safe) for path in paths for safe in ("/", "/+")}
 
 
-def linked_paths(snapshot: Snapshot, keys: Collection[str]) -> Iterator[str]:
-    """The wheels and sidecars among the keys, as their links spell them, such as with `%2b`."""
-    pages = [each.page for held in snapshot.pages.values() for each in held.values()]
-    for key in snapshot.copies:
-        endings = [end for end in ("", ".metadata") if key + end in keys]
-        for page, link in ((p, link) for p in pages if endings for link in p.links_to(key)):
-            url = urljoin(urljoin(f"http://host/{quote(page.key)}", page.base), link.entry.url)
-            path = "/".join(urlsplit(url).path.split("/")[-1 - key.count("/") :])
-            yield from (path + end for end in endings)
+def linked_paths(snapshot: Snapshot, wheel: Expectation, keys: Container[str]) -> set[str]:
+    """The wheel and its sidecar, if among the keys, as its links spell them, such as with `%2b`."""
+    key, paths = wheel.location.key, set()
+    endings = [end for end in ("", ".metadata") if key + end in keys]
+    for page_key in wheel.pages.keys if endings else ():
+        for page, _ in snapshot.pages[page_key].values():
+            base = urljoin(f"http://host/{quote(page_key)}", page.base)
+            for link in page.links_to(key):
+                segments = urlsplit(urljoin(base, link.entry.url)).path.split("/")
+                paths.add("/".join(segments[-1 - key.count("/") :]))
+    return {path + end for path in paths for end in endings}
 
 
 def cdns_of(site: Site) -> list[Cdn]:

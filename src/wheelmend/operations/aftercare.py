@@ -88,7 +88,8 @@ class _Carer:
         self.refreshed.update(store.url(key) for store, key in written if key not in wheels)
         if keys := {*also, *disturbed, *(key for _, key in written)}:
             keys |= self._failed
-            as_linked = linked_paths(self._watch.snapshot, keys)
+            snapshot = self._watch.snapshot
+            as_linked = [p for each in self._expected for p in linked_paths(snapshot, each, keys)]
             self._unpurged.add(keys)
             self.result = self.result.followed_by(purge(self._site, keys, as_linked=as_linked))
             self._failed = keys if self.result.failures else set()

@@ -1,4 +1,4 @@
-"""A step that damages the site, and has `check` find and mend that."""
+"""Steps that damage the site, for `check` to find and to mend."""
 
 from dataclasses import replace
 
@@ -113,9 +113,8 @@ class Mend(Value):
         on_test = (f for f in sound.files if f.index in play.layout.indexes("test"))
         fitting = [f for f in on_test if f.version.public == "1.1" and f.is_wheel != self.to_sdist]
         has_symlinks = play.layout.alias or play.layout.released == "symlink"
-        if not (fitting and play.layout.is_described) or (
-            has_symlinks and self.damage == "new mirror"
-        ):
+        is_beyond_repair = has_symlinks and self.damage == "new mirror"
+        if is_beyond_repair or not (fitting and play.layout.is_described):
             return
         file = min(fitting, key=str)
         DAMAGE[self.damage](play, file)
@@ -144,8 +143,7 @@ class Mend(Value):
             return False
         for result in results:
             expect(not result.status, "not mended", result.stdout)
-        for way, where in sorted(play.seen.faults):
-            expect(False, "left unmended with exit status 0", f"{way}: {where}")
+        expect_none(play.seen.faults, "left unmended with exit status 0")
         may_differ = self.damage in ("lost file", "half yank")
         changed = [
             f for f in sound.files ^ play.seen.files if not (may_differ and f.name == file.name)
@@ -166,10 +164,8 @@ class Unmount(Value):
             origin.elsewhere = {wheels[0].key: wheels[0].data}
             store.delete(wheels[0].key)
         play.as_advised("check", "--channel", "test", "--fix")
-        lost = {(f.index, f.name) for f in sound.files} - {
-            (f.index, f.name) for f in site.crawl().files
-        }
-        expect_none(lost, "a working link is gone")
+        left = {str(file) for file in site.crawl().files}
+        expect_none({str(file) for file in sound.files} - left, "a working link is gone")
         for origin in site.origins:
             origin.elsewhere = {}
         _put_back(play, sound)

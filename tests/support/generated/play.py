@@ -156,8 +156,8 @@ class Play(ExitStack):
             expect(not (is_sound and self.layout.is_described), "refused", last.stderr)
             return None
         self.seen = self.site.crawl()
-        for way, where in sorted(self.seen.faults - before.faults, key=_cause_first):
-            raise Broken(way, where)
+        if faults := self.seen.faults - before.faults:
+            raise Broken(*min(faults, key=_cause_first))
         run = next((each.json["run"] for each in results if each.json.get("undo")), None)
         is_changed = self.seen.files != before.files
         if is_changed and not run and manner.startswith("killed"):  # It could not report its run.

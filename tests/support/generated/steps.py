@@ -47,9 +47,8 @@ def _bytes_of(files):
 
 def _is_behind_a_symlink(play, files):
     """The manual says that such a wheel is not overwritten."""
-    return play.layout.released == "symlink" and len({f.key for f in play.sharing(files)}) > len(
-        {file.key for file in files}
-    )
+    other_names = {file.key for file in play.sharing(files)} - {file.key for file in files}
+    return play.layout.released == "symlink" and bool(other_names)
 
 
 class Upload(Value):
@@ -113,9 +112,8 @@ class _Patch(OnARelease):
     def patch(self, play, *flags, is_sound):
         fix = f'kind = "patch-text"\npath = "{MODULE}"\n'
         fix += f'find = "{self.line} = 0"\nreplace = "{self.line} = 1"'
-        if done := self.run(
-            play, "repackage", "--recipe", _recipe(play, fix), *flags, is_sound=is_sound
-        ):
+        flags = ("--recipe", _recipe(play, fix), *flags)
+        if done := self.run(play, "repackage", *flags, is_sound=is_sound):
             got = play.expect_installs(done, self.indexes(play))
             if "in place of" not in done.log:
                 self._expect_the_fix(play, got)
@@ -170,18 +168,13 @@ class Relabel(OnARelease):
         if play.layout.variants == "labelled":  # There a label is the name of a variant.
             return
         recipe = _recipe(play, 'kind = "relabel"\nlocal = "x"')
-        is_first = not any(
-            f.version.local for f in play.seen.files if f.version.public == self.version
-        )
+        on_site = (file for file in play.seen.files if file.version.public == self.version)
+        is_first = not any(file.version.local for file in on_site)
         if done := self.run(play, "repackage", "--recipe", recipe, is_sound=is_first):
             play.expect_installs(done, self.indexes(play))
             expect_none(done.before.files - done.after.files, "an original changed")
-            bare = [i for i in self.indexes(play) if done.before.wheels([i], self.version)]
-            bare = [
-                i
-                for i in bare
-                if not any(f.version.local for f in play.seen.wheels([i], self.version))
-            ]
+            wheels = self.selected(play)
+            bare = {f.index for f in wheels} - {f.index for f in wheels if f.version.local}
             expect_none(bare, "an index lacks the new wheel")
 
 
@@ -201,8 +194,9 @@ class Add(Value):
             remember(play, self, done, "1.0")
             play.expect_rest_unchanged(done, "1.0", [], NEWCOMER)
             indexes = play.layout.indexes(self.channel, variant)
-            is_got = play.expect_installs(done, indexes) or not play.installers
-            expect(is_got, "an index lacks the new wheel", indexes)
+            listing = {file.index for file in done.after.files if file.name == name}
+            expect_none(set(indexes) - listing, "an index lacks the new wheel")
+            play.expect_installs(done, indexes)
 
 
 class Promote(OnARelease):
@@ -220,9 +214,8 @@ class Promote(OnARelease):
 
         is_free = all(there.get(counterpart(f), f).data == f.data for f in wheels)
         has_place = layout.names_wheels or {f.index for f in play.seen.files} >= set(targets)
-        if not (
-            done := self.run(play, "promote", "--to", "stable", is_sound=is_free and has_place)
-        ):
+        is_sound = is_free and has_place
+        if not (done := self.run(play, "promote", "--to", "stable", is_sound=is_sound)):
             return
         expect_none(done.before.files - done.after.files, "an original changed")
         play.expect_installs(done, targets)
@@ -290,20 +283,21 @@ class Rollback(Value):
             expect("redoes" in done.log, "a run is redone in silence", done.log)
         if self.manner != "killed and aborted":  # That splits it between two runs.
             remember(play, self, done, past.version)
-        others = [
-            f for f in done.before.files ^ done.after.files if f.version.public != past.version
-        ]
+        others = (done.before.files ^ done.after.files) - release(done.before) - release(done.after)
         expect_none(others, "another link changed")
-        changed = done.after.files - done.before.files
-        # Where only a yank has changed, a reissue may go on winning.
-        is_yank = _bytes_of(changed) <= _bytes_of(done.before.files)
-        reissues = [file.name for file in done.after.files if is_yank and _build_tag(file)]
-        play.expect_installs(done, {file.index for file in changed}, or_else=reissues)
+        self._expect_installs(play, done)
         if is_in_force:
             expect_none(release(play.seen) ^ release(past.done.before), "not rolled back")
         for now, then in zip(play.seen.stored, past.done.before.stored, strict=True):
             differing = [key for key in now.keys() | then.keys() if now.get(key) != then.get(key)]
             expect_none(differing if is_untouched else [], "not back byte for byte")
+
+    def _expect_installs(self, play, done):
+        """Where only a yank has changed, a reissue may go on winning."""
+        changed = done.after.files - done.before.files
+        is_yank = _bytes_of(changed) <= _bytes_of(done.before.files)
+        reissues = [file.name for file in done.after.files if is_yank and _build_tag(file)]
+        play.expect_installs(done, {file.index for file in changed}, or_else=reissues)
 
 
 class Look(Value):
