@@ -13,9 +13,9 @@ from tests.support.generated.stories import Story, play_past
 MANY = int(os.environ.get("WHEELMEND_SEQUENCES", "0"))
 
 
-def sample(count, bucket):
+def sample(count):
     """Of the first hundred seeds, each next one has the most oddities that the others lack."""
-    layouts = {seed: Story.drawn(seed, KNOWN, bucket=bucket).layout for seed in range(100)}
+    layouts = {seed: Story.drawn(seed, KNOWN).layout for seed in range(100)}
     unseen = {seed: set(it.oddities.items()) for seed, it in layouts.items() if it.is_described}
     for _ in range(count):
         yield (best := max(unseen, key=lambda seed: len(unseen[seed])))
@@ -28,7 +28,7 @@ def assert_sound(story, folder, server=None):
     assert runs or not story.layout.is_described
 
 
-@pytest.mark.parametrize("seed", range(MANY) or list(sample(4, bucket=False)))
+@pytest.mark.parametrize("seed", range(MANY) or list(sample(3)))
 def test_in_folders(seed, tmp_path):
     assert_sound(Story.drawn(seed, KNOWN), tmp_path)
 

@@ -56,6 +56,14 @@ KNOWN = [
     Known(
         "a refusal wrote", Story(Layout(variants="unlabelled", alias=True), Fix()), spoils="alias"
     ),
+    Known(
+        "wrong sidecar",
+        Story(
+            Layout(released="symlink", sidecars=True),
+            Fix(channel="stable", version="1.0"),
+            Remove(version="1.0"),
+        ),
+    ),
     # A file in a folder that channels share is taken to be on each of them.
     Known("a change with no run", Story(_SHARED, Promote()), spoils="shared_folder"),
     Known("another link changed", Story(_SHARED, Yank(channel="stable"))),
@@ -99,6 +107,7 @@ KNOWN = [
     Known(
         "left unmended with exit status 0",
         Story(Layout(mirror=True, dated=True), Mend(damage="lost link")),
+        says="stores disagree",
     ),
     Known("a link lost its upload time", Story(Layout(dated=True), Promote())),
     Known(
@@ -133,4 +142,5 @@ KNOWN = [
     ),
     # A run knows nothing of what came before or after it.
     Known("wrong report", Story(Layout(), Yank(), Upload(), Rollback())),
+    Known("wrong report", Story(Layout(), Yank(), Fix(), Rollback(back=1))),
 ]
