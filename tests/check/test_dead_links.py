@@ -5,7 +5,7 @@ import pytest
 from tests.support.checking import demo, found
 from tests.support.programs import install
 from tests.support.sites import MINIMAL, PAGE, StaticSite, link_to, page_of
-from tests.support.web import serve_folder
+from tests.support.web import QuietHandler, serve_folder, serving
 
 NAMES = [f"demo_pkg-{version}-py3-none-any.whl" for version in (1, 2, 3)]
 
@@ -71,3 +71,35 @@ def test_the_copy_of_another_channel_does_not_keep_a_dead_link(tmp_path):
         list_wheels(site, NAMES, "../../files/")
         site.run("check", "--fix", "--channel", "stable", "--package", "demo-pkg==1")
         assert [name for name in NAMES if name.encode() in site.get(PAGE)] == NAMES[1:]
+
+
+def test_a_public_url_that_fails_is_asked_once(tmp_path):
+    names = [*NAMES, "demo_pkg-4-py3-none-any.whl"]
+    asked = []
+
+    class Handler(QuietHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.answer(400)
+
+        do_HEAD = do_GET
+
+    with StaticSite(tmp_path, MINIMAL) as site, serving(Handler) as url:
+        for name in names[2:]:
+            site.put(f"files/{name}", demo(name))
+        list_wheels(site, names, "../../files/")
+        result = site.run("check", "--public-url", url, expect=4)
+    assert [each["fixable"] for each in result.json["findings"]] == [True, True]
+    assert ("judged by the store alone" in result.stderr, len(set(asked))) == (True, 1)
+
+
+@pytest.mark.parametrize(("fault", "status"), [("a dead link", 0), ("a wrong hash", 3)])
+def test_an_empty_selection_passes_only_if_the_same_command_emptied_it(tmp_path, fault, status):
+    with StaticSite(tmp_path, MINIMAL) as site:
+        list_wheels(site, NAMES[:1], "../../files/")
+        if fault == "a wrong hash":
+            site.put(f"files/{NAMES[0]}", demo(NAMES[0], "rebuilt = True"))
+        assert site.run("check", "--fix").json["run"]
+        for key in site.files():
+            (site.root / key).unlink()
+        site.run("check", "--fix", expect=status)

@@ -2,12 +2,11 @@
 
 import posixpath
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from urllib.parse import quote
 
-from wheelmend.errors import WheelmendError
+from wheelmend.errors import NoMatchError, WheelmendError
 from wheelmend.operations.check.findings import Finding
 from wheelmend.operations.check.project import Project
 from wheelmend.operations.check.scope import Scope
@@ -32,6 +31,7 @@ class DeadLinks:
         self._beside: dict[str, set[str]] = {}
         """The same, for the files that its own pages link to."""
         self._served: dict[str, bool] = {}
+        self._url_to_ask = scope.site.public_url
 
     def note(self, project: Project, findings: Iterable[Finding]) -> None:
         """Counts all the project's links, since a selection may hold just the dead ones."""
@@ -76,11 +76,15 @@ class DeadLinks:
         """A server can have it from another disk, or by a rule that rewrites the URL."""
         from wheelmend.store.http import open_url
 
-        if key not in self._served and (url := self._site.public_url):
-            self._served[key] = False
-            with suppress(WheelmendError):
-                open_url(f"{url}/{quote(key)}", self._site.work_dir)
+        if key not in self._served and self._url_to_ask:
+            try:
+                open_url(f"{self._url_to_ask}/{quote(key)}", self._site.work_dir)
                 self._served[key] = True
+            except NoMatchError:
+                self._served[key] = False
+            except WheelmendError as error:  # It would cost its retries for each dead link.
+                self._site.reporter.warn(f"Dead links are judged by the store alone. {error.cause}")
+                self._url_to_ask = ""
         return self._served.get(key, False)
 
     @property

@@ -15,6 +15,7 @@ from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.check.survey import Purpose, Survey, survey
 from wheelmend.operations.operation import Operation
 from wheelmend.operations.results import Report
+from wheelmend.site.site import Site
 from wheelmend.transaction.changes import Change
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import State
@@ -50,15 +51,20 @@ class CheckFix(Operation):
         look = partial(survey, self._scope, self._options, self._purpose)
         try:
             self.found = look()
-        except NoMatchError:  # This command's earlier run may have dropped the last link.
-            earlier = Ledger(catalog.site).newest_run(self.fingerprints(catalog.site))
-            if not (earlier and earlier.state == State.COMMITTED):
+        except NoMatchError:
+            if not self._has_dropped_links(catalog.site):
                 raise
             self.found = look(may_be_empty=True)
         self.found.mends = self._one_of_each_name(self.found.mends)
         corrected = (each.change.sha256 for each in self.found.mends if each.corrects_checksum)
         self.accepted_sha256 = tuple(filter(None, corrected))
         return [each.change for each in self.found.mends]
+
+    def _has_dropped_links(self, site: Site) -> bool:
+        """Whether this command's last run may be why the selection has nothing left."""
+        run = Ledger(site).newest_run(self.fingerprints(site))
+        changes = run.changes if run and run.state == State.COMMITTED else ()
+        return any(not change.replaces for change in changes)
 
     def _one_of_each_name(self, mends: list[Mend]) -> list[Mend]:
         """A run can change only one file of a name in a variant. That must not stop the rest."""
