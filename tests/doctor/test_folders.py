@@ -100,6 +100,8 @@ def test_the_next_doctor_sweeps_what_a_killed_one_left(site):
     command = [sys.executable, "-c", DIES_AT_A_COPY, "doctor", "--config", site / "site.toml"]
     assert subprocess.run(command).returncode == 9
     assert {path.suffix for path in files() - before} >= {".probe", ".traits"}
+    for path in site.rglob("*.traits"):
+        path.write_bytes(b"")  # As when it dies between opening the file and writing it.
 
     assert not doctor(site).having("failed")
     assert files() == before

@@ -17,6 +17,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
+from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
@@ -45,6 +46,7 @@ from wheelmend.wheel.splice import Spliced
 
 _log = logging.getLogger(__name__)
 _LOCK_SECONDS = 600
+_NAME_IN_ID = 120
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 _one_thread = threading.Lock()  # Threads queue here, since the lock on the file is polled.
 
@@ -233,7 +235,9 @@ class Folder(Store):
 
     def prepare(self, key: str, traits: Traits) -> Pending:
         self.require_writable(key)
-        pending = Pending(key, os.urandom(12).hex(), in_vault=self.is_vault)
+        # The name tells whose file it is, even if the process dies before its first byte.
+        name = quote(os.fsencode(key.rpartition("/")[2]), "+%")[:_NAME_IN_ID]
+        pending = Pending(key, f"{os.urandom(12).hex()}-{name}", in_vault=self.is_vault)
         with self._vault._explained(key):
             self._pending_path(pending).parent.mkdir(parents=True, exist_ok=True)
             self._pending_path(pending, "traits").write_text(json.dumps(traits))

@@ -100,9 +100,7 @@ class CleanUp:
         vault = self._store
         with suppress(WheelmendError):  # Then nothing could be written there either.
             for key in vault.listing("pending/").files if vault.is_vault else ():
-                found = vault.get(key) if key.endswith(".traits") else None
-                name = found and names.PROBE_FILE.search(found.data.decode(errors="replace"))
-                if name and names.is_abandoned(name):
+                if (name := names.PROBE_FILE.search(key)) and names.is_abandoned(name):
                     yield Pending(name[0], Path(key).stem, in_vault=True)
 
     def _delete(self, key: str, listed: Revision | None) -> None:

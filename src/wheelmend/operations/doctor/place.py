@@ -128,7 +128,4 @@ class Place:
         self.pending -= {each for each in self.pending if each.id == pending.id}
 
     def _private(self, traits: Traits) -> Traits:
-        if self.store.features.parts:
-            return traits
-        # A folder's pending file has a random name. Its traits tell a sweep whose it is.
-        return traits | {"Mode": 0o600, "Doctor": names.file_name(self.stem, names.FIRST)}
+        return traits if self.store.features.parts else traits | {"Mode": 0o600}
