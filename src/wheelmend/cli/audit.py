@@ -18,7 +18,7 @@ from wheelmend.cli.view import Annotation, Block, Code, Output, Table
 from wheelmend.disk import user_path
 from wheelmend.errors import FindingsError, UsageError
 from wheelmend.index.find import find_wheels, wanted_variants
-from wheelmend.index.selection import runs_on
+from wheelmend.installers.choice import runs_on
 from wheelmend.progress import Reporter
 from wheelmend.spelling import counted
 from wheelmend.wheel.variant import variant_as_typed

@@ -11,9 +11,9 @@ from wheelmend.index.encodings import empty_page, read_page
 from wheelmend.index.entry_rules import corrected, model_on, new_entry
 from wheelmend.index.expectation import Expectation, IndexState
 from wheelmend.index.page import Edit, Page
-from wheelmend.index.reach import miss_of
 from wheelmend.index.restoring import edits_towards, state_to_restore
 from wheelmend.index.snapshot import Snapshot
+from wheelmend.installers.choice import miss_of
 from wheelmend.site.manage_v2 import NO_NATIVE_CHECKSUM
 
 

@@ -169,7 +169,7 @@ def _without_strays(catalog: Catalog, locations: list[Location]) -> list[Locatio
 
 
 def _ranked(catalog: Catalog, wheel: FoundWheel) -> FoundWheel:
-    from wheelmend.index.reach import outranking  # A fix of a local file starts without it.
+    from wheelmend.installers.choice import outranking  # A fix of a local file starts without it.
 
     version, links = wheel.location.name.parsed_version, catalog.links_to(wheel.location)
     winners = [

@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from wheelmend.errors import UsageError
+from wheelmend.installers.choice import runs_on
 from wheelmend.site.site import Site
 from wheelmend.site.tables import Defaults
 from wheelmend.spelling import words
@@ -75,20 +76,6 @@ def on_platform(name: WheelName, pattern: str) -> bool:
 def is_named(name: WheelName, pattern: str) -> bool:
     """Whether a glob in lower case matches the wheel's file name."""
     return fnmatchcase(str(name).lower(), pattern)
-
-
-def runs_on(name: WheelName, python: str) -> bool:
-    """Whether the wheel's tags allow an interpreter such as `3.12` or `3.14t`."""
-    if name.abi not in ("abi3", "none"):
-        return name.interpreter == python
-    if name.abi == "abi3" and python.endswith("t"):
-        return False
-    minor = int(python.removeprefix("3.").removesuffix("t"))
-    floors = re.findall(r"(cp|py)3(\d*)", name.python)
-    return any(
-        int(floor or 0) == minor if (kind, name.abi) == ("cp", "none") else int(floor or 0) <= minor
-        for kind, floor in floors
-    )
 
 
 @dataclass(frozen=True)

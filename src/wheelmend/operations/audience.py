@@ -9,7 +9,7 @@ from wheelmend.errors import StoreError, UsageError
 from wheelmend.index.catalog import Catalog, StoreCatalog
 from wheelmend.index.entry import Entry
 from wheelmend.index.page import Page, PageError
-from wheelmend.index.reach import miss_of
+from wheelmend.installers.choice import miss_of
 from wheelmend.site.channel import Channel, Location
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.changes import Change

@@ -13,10 +13,10 @@ from packaging.version import Version
 
 from wheelmend.errors import BadWheelError
 from wheelmend.index.catalog import Catalog
-from wheelmend.index.choice import runs_beside
 from wheelmend.index.entry import Entry
 from wheelmend.index.page import Link
-from wheelmend.operations.pins import links_for, requirements_in, satisfies
+from wheelmend.installers.choice import runs_beside, satisfies
+from wheelmend.operations.pins import links_for, requirements_in
 from wheelmend.site.channel import Channel, Location
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
 from wheelmend.wheel.name import WheelName

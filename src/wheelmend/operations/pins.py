@@ -1,6 +1,6 @@
 """What wheels require of each other, within one channel."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
@@ -11,9 +11,9 @@ from packaging.utils import canonicalize_name
 from wheelmend.audit.requirements import in_force
 from wheelmend.errors import BadWheelError
 from wheelmend.index.catalog import Catalog, wheel_name
-from wheelmend.index.choice import runs_beside
 from wheelmend.index.entry import Entry
 from wheelmend.index.page import Link
+from wheelmend.installers.choice import is_pin, satisfies
 from wheelmend.site.channel import Channel, Location
 from wheelmend.spelling import counted
 from wheelmend.wheel.metadata import MetadataFields
@@ -44,28 +44,11 @@ def requirements_of(wheel: Wheel) -> list[Requirement]:
     return []
 
 
-def is_pin(requirement: Requirement) -> bool:
-    """Whether it names one version, so that installers accept even a yanked file."""
-    exact = (each for each in requirement.specifier if each.operator in ("==", "==="))
-    return any(not each.version.endswith("*") for each in exact)
-
-
 def links_for(catalog: Catalog, channel: Channel, variant: str, project: str) -> list[Link]:
     """The project's links, as that variant's users see them."""
     pages = catalog.pages(channel.own_pages(variant, project=project))
     links = (link for page in pages for link in page.links())
     return [k for k in links if (name := wheel_name(k.entry.filename)) and name.project == project]
-
-
-def satisfies(entries: Iterable[Entry], requirement: Requirement, user: WheelName) -> bool:
-    """Whether an installer finds the requirement among these, on a system that `user` is for."""
-    return any(
-        (entry.yanked is None or is_pin(requirement))
-        and (name := wheel_name(entry.filename))
-        and requirement.specifier.contains(name.parsed_version, prereleases=True)
-        and runs_beside(user, entry)
-        for entry in entries
-    )
 
 
 def warn_of_unmet_pins(catalog: Catalog, needs: Needs, origin: Channel) -> None:

@@ -8,7 +8,7 @@ from wheelmend.audit.waivers import Waiver
 from wheelmend.errors import FindingsError
 from wheelmend.fixes.recipe import Recipe
 from wheelmend.index.catalog import Catalog, FoundWheel
-from wheelmend.index.selection import runs_on
+from wheelmend.installers.choice import runs_on
 from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
 from wheelmend.spelling import counted

@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from wheelmend.audit.findings import Severity, some
 from wheelmend.audit.release import Matrix, Sibling, matrix_holes
-from wheelmend.index.selection import runs_on
+from wheelmend.installers.choice import runs_on
 from wheelmend.operations.check.findings import Finding
 from wheelmend.operations.check.project import Subject
 from wheelmend.operations.check.scope import Scope

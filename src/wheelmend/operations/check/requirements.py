@@ -21,7 +21,7 @@ from wheelmend.audit.findings import Severity, some
 from wheelmend.binary.platforms import Machine, machines_of
 from wheelmend.errors import BadWheelError
 from wheelmend.index.catalog import wheel_name
-from wheelmend.index.selection import runs_on
+from wheelmend.installers.choice import runs_on
 from wheelmend.operations.check.findings import Finding
 from wheelmend.operations.check.project import SDIST_ENDINGS, PageGroup
 from wheelmend.operations.check.scope import Scope

@@ -3,7 +3,7 @@
 import pytest
 
 from wheelmend.index.entry import Entry
-from wheelmend.index.reach import miss_of
+from wheelmend.installers.choice import miss_of
 
 ALL, SOME, NO_ONE = "everyone", "some", "no one"
 

@@ -6,18 +6,19 @@ only after it has chosen, and may then fail.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
+from typing import Protocol
 
 from packaging import tags
+from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag
 
 from wheelmend.errors import UsageError
-from wheelmend.index.entry import Entry
 from wheelmend.wheel.name import WheelName
 
 _PYTHONS = ((2, 7), *((3, minor) for minor in range(5, 17)))
@@ -30,6 +31,17 @@ _MAC_PROCESSORS = {
     "intel": ("x86_64",),
     "universal": ("x86_64",),
 }
+
+
+class Offer(Protocol):
+    """What a page says of a file, as far as it sways an installer."""
+
+    @property
+    def filename(self) -> str: ...
+    @property
+    def requires_python(self) -> str | None: ...
+    @property
+    def yanked(self) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -55,7 +67,7 @@ class _System:
         return f"Python {self.python[0]}.{self.python[1]}{threads} on {self.platforms[0]}"
 
 
-def choose(wheel: Entry, entries: Iterable[Entry]) -> Choice:
+def choose(wheel: Offer, entries: Iterable[Offer]) -> Choice:
     """Works out where installers would take this wheel, and where another of `entries`.
 
     Those are the entries of one page, and may be of any project or version.
@@ -90,7 +102,76 @@ def choose(wheel: Entry, entries: Iterable[Entry]) -> Choice:
     return Choice(wins, rivals)
 
 
-def runs_beside(name: WheelName, other: Entry) -> bool:
+@dataclass(frozen=True)
+class Miss:
+    """Users who do not get a wheel."""
+
+    is_total: bool
+    problem: str
+    remedy: str
+
+
+def miss_of(wheel: Offer, entries: Iterable[Offer], as_good: Collection[str]) -> Miss | None:
+    """Tells which users would not get this wheel, because installers prefer another.
+
+    `as_good` are the file names that do no harm by winning, since they have the change too.
+    """
+    choice = choose(wheel, entries)
+    if not (choice.wins or choice.rivals):
+        problem = f"no Python that the tags of {wheel.filename} allow meets its requires-python"
+        return Miss(False, problem, "If that is not intended, correct its Requires-Python.")
+    rivals = {name: system for name, system in choice.rivals.items() if name not in as_good}
+    if not rivals:
+        return None
+    rival, system = next(iter(rivals.items()))
+    ours, theirs = WheelName.parse(wheel.filename), WheelName.parse(rival)
+    is_total = not choice.wins and len(rivals) == len(choice.rivals)
+    remedy = f"Fix that wheel{'' if is_total else ' too'}, with --wheel {rival}, or withdraw it."
+    if ours.tags == theirs.tags and wheel.yanked is None:
+        build = max(ours.build_order[0], theirs.build_order[0], 0) + 1
+        remedy += f" To outrank it, reissue this one with --build-tag {build}."
+    where = "" if is_total else f" in some cases, such as {system}"
+    return Miss(is_total, f"installers take {rival} in place of {wheel.filename}{where}", remedy)
+
+
+def outranking(wheel: Offer, entries: Iterable[Offer]) -> str | None:
+    """A file that is taken in this one's place, if no system takes this one."""
+    choice = choose(wheel, entries)
+    return None if choice.wins else next(iter(choice.rivals), None)
+
+
+def runs_on(name: WheelName, python: str) -> bool:
+    """Whether the wheel's tags allow an interpreter such as `3.12` or `3.14t`."""
+    if name.abi not in ("abi3", "none"):
+        return name.interpreter == python
+    if name.abi == "abi3" and python.endswith("t"):
+        return False
+    minor = int(python.removeprefix("3.").removesuffix("t"))
+    floors = re.findall(r"(cp|py)3(\d*)", name.python)
+    return any(
+        int(floor or 0) == minor if (kind, name.abi) == ("cp", "none") else int(floor or 0) <= minor
+        for kind, floor in floors
+    )
+
+
+def is_pin(requirement: Requirement) -> bool:
+    """Whether it names one version, so that installers accept even a yanked file."""
+    exact = (each for each in requirement.specifier if each.operator in ("==", "==="))
+    return any(not each.version.endswith("*") for each in exact)
+
+
+def satisfies(entries: Iterable[Offer], requirement: Requirement, user: WheelName) -> bool:
+    """Whether an installer finds the requirement among these, on a system that `user` is for."""
+    return any(
+        (entry.yanked is None or is_pin(requirement))
+        and (name := WheelName.parse(entry.filename))
+        and requirement.specifier.contains(name.parsed_version, prereleases=True)
+        and runs_beside(user, entry)
+        for entry in entries
+    )
+
+
+def runs_beside(name: WheelName, other: Offer) -> bool:
     """Whether some system that the wheel's tags allow can install the other file too."""
     tags_only = replace(name, distribution="any", version="0", build="")
     return _share_a_system(tags_only, WheelName.parse(other.filename).tags, other.requires_python)

@@ -1,0 +1,1 @@
+"""What pip and uv do with a page: which files run where, and which of them they take."""
