@@ -11,6 +11,11 @@ from packaging.version import InvalidVersion, Version
 
 from wheelmend.errors import UsageError
 
+# What file systems allow. It also keeps out numbers that are too long for `int`.
+_LONGEST = 255
+# A build tag starts with a digit and a Python tag never does, which tells a label from a platform.
+_LABELLED = re.compile(r"([^-]+-[^-]+(?:-\d[^-]*)?-[^-\d][^-]*-[^-]+-[^-]+)-([0-9a-z_.]+)\.whl")
+
 
 @dataclass(frozen=True)
 class WheelName:
@@ -22,6 +27,8 @@ class WheelName:
     python: str
     abi: str
     platform: str
+    label: str = ""
+    """The variant label (PEP 825), which follows the platform."""
 
     @classmethod
     @lru_cache(maxsize=4096)
@@ -29,8 +36,15 @@ class WheelName:
         """Raises UsageError unless this is a wheel's file name."""
         # Browsers and curl save the link's %2B as it is.
         decoded = unquote(filename)
+        if len(decoded) > _LONGEST:
+            raise UsageError(
+                f"{filename[:60]!r}... is too long for a wheel's file name.",
+                f"A file name has at most {_LONGEST} characters, and this has {len(decoded)}.",
+            )
+        labelled = _LABELLED.fullmatch(decoded)
+        plain, label = (f"{labelled[1]}.whl", labelled[2]) if labelled else (decoded, "")
         try:
-            parse_wheel_filename(decoded)
+            parse_wheel_filename(plain)
             if not re.fullmatch(r"[\w.+!-]+", decoded, re.ASCII):
                 raise InvalidWheelFilename
         except ValueError:
@@ -38,12 +52,12 @@ class WheelName:
                 f"{filename!r} is not a wheel's file name.",
                 "Use the name it is published under: NAME-VERSION-PYTHON-ABI-PLATFORM.whl.",
             ) from None
-        distribution, version, *build, python, abi, platform = decoded[:-4].split("-")
-        return cls(distribution, version, "".join(build), python, abi, platform)
+        distribution, version, *build, python, abi, platform = plain[:-4].split("-")
+        return cls(distribution, version, "".join(build), python, abi, platform, label)
 
     def __str__(self) -> str:
         fields = (self.distribution, self.version, self.build, self.python, self.abi, self.platform)
-        return "-".join(filter(None, fields)) + ".whl"
+        return "-".join(filter(None, (*fields, self.label))) + ".whl"
 
     @cached_property
     def project(self) -> str:
