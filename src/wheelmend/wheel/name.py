@@ -13,8 +13,12 @@ from wheelmend.errors import UsageError
 
 # What file systems allow. It also keeps out numbers that are too long for `int`.
 _LONGEST = 255
-# A build tag starts with a digit and a Python tag never does, which tells a label from a platform.
-_LABELLED = re.compile(r"([^-]+-[^-]+(?:-\d[^-]*)?-[^-\d][^-]*-[^-]+-[^-]+)-([0-9a-z_.]+)\.whl")
+_LABELLED = re.compile(
+    r"([^-]+-[^-]+(?:-\d[^-]*)?"
+    r"-[^-\d][^-]*-[^-]+"  # A build tag starts with a digit, and a Python tag never does.
+    r"-(?!none-|abi\d|cp\d)[^-]+)"  # An ABI here means a bad build tag, as in `1.0-x-py3-none-any`.
+    r"-([0-9a-z_.]+)\.whl"
+)
 
 
 @dataclass(frozen=True)
