@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from wheelmend.binary.elf.search import installed_path
 from wheelmend.errors import FixError
 from wheelmend.wheel.metadata import MetadataFields
+from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.wheel import Wheel
 
 _LONGEST_NAME = 255
@@ -13,7 +15,7 @@ _LONGEST_NAME = 255
 
 def require_still_installs(old: Wheel, new: Wheel) -> None:
     """Raises FixError for a fault that the edits bring in. One that was there may stay."""
-    for path, problem in (*_broken_files(old, new), *_bad_names(old, new)):
+    for path, problem in (*_broken_files(old, new), *_lost_label(old, new), *_bad_names(old, new)):
         raise FixError(
             f"The fixes would keep {old.name} from installing as it should: {path} {problem}.",
             "Correct the recipe, or the file or diff that it names.",
@@ -27,7 +29,12 @@ def is_in_scripts_subfolder(wheel: Wheel, path: str) -> bool:
 
 
 def _broken_files(old: Wheel, new: Wheel) -> Iterator[tuple[str, str]]:
-    for name, problem_of in _JUDGES.items():
+    judges: dict[str, Callable[[bytes], str | None]] = {
+        "METADATA": partial(_metadata_problem, new.name),
+        "WHEEL": _wheel_problem,
+        "entry_points.txt": _entry_points_problem,
+    }
+    for name, problem_of in judges.items():
         before, after = f"{old.dist_info}/{name}", f"{new.dist_info}/{name}"
         was = old.entries.get(before)
         if after not in new or (was and was.content is new.entries[after].content):
@@ -37,9 +44,10 @@ def _broken_files(old: Wheel, new: Wheel) -> Iterator[tuple[str, str]]:
             yield after, problem
 
 
-def _metadata_problem(data: bytes) -> str | None:
-    from packaging.requirements import Requirement
+def _metadata_problem(name: WheelName, data: bytes) -> str | None:
     from packaging.specifiers import SpecifierSet
+
+    from wheelmend.wheel.label import requirement_of
 
     fields = MetadataFields.parse(data)
     if lacking := [each for each in ("Metadata-Version", "Name") if not fields.values(each)]:
@@ -47,7 +55,7 @@ def _metadata_problem(data: bytes) -> str | None:
     try:
         data.decode()
         for line in fields.values("Requires-Dist"):
-            Requirement(line)
+            requirement_of(name, line)
         for line in fields.values("Requires-Python"):
             SpecifierSet(line)
     except ValueError as error:
@@ -70,11 +78,14 @@ def _entry_points_problem(data: bytes) -> str | None:
     return next((each.described(fault) for each in scripts if (fault := each.malformed())), None)
 
 
-_JUDGES: dict[str, Callable[[bytes], str | None]] = {
-    "METADATA": _metadata_problem,
-    "WHEEL": _wheel_problem,
-    "entry_points.txt": _entry_points_problem,
-}
+def _lost_label(old: Wheel, new: Wheel) -> Iterator[tuple[str, str]]:
+    from wheelmend.wheel.label import VARIANT_JSON, label_problem
+
+    if new.name.label and label_problem(new) and not label_problem(old):
+        yield (
+            f"{new.dist_info}/{VARIANT_JSON}",
+            f"would no longer define the label {new.name.label}",
+        )
 
 
 def _bad_names(old: Wheel, new: Wheel) -> Iterator[tuple[str, str]]:

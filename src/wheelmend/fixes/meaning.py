@@ -7,6 +7,8 @@ from collections.abc import Hashable
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from wheelmend.wheel.label import VariantRequirement
+
 _OPERAND = r"""(\w+|"[^"]*"|'[^']*')"""
 _COMPARISON = re.compile(rf"{_OPERAND} (not in|in|[<>=!~]+) {_OPERAND}")
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", ">": "<", "<=": ">=", ">=": "<="}
@@ -18,7 +20,7 @@ def meaning(text: str) -> Hashable:
     One that does not parse is compared by its spelling.
     """
     try:
-        requirement = Requirement(text)
+        requirement = VariantRequirement(text)
     except InvalidRequirement:
         rest = text.strip().removeprefix(_typed_name(text))
         return project_of(text), re.sub(r"[\s()]", "", rest).replace("'", '"')

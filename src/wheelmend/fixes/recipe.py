@@ -37,6 +37,8 @@ class AppliesTo(Table):
     """Index folders, apart by commas, such as `cu130` or `rocm*`; `none` is the top level."""
     platform: str = "*"
     """Platform tags, apart by commas, such as `win_amd64` or `manylinux*_aarch64`."""
+    label: str = "*"
+    """Variant labels in the file name, apart by commas; `none` is a wheel without one."""
 
     def __post_init__(self) -> None:
         try:
@@ -71,6 +73,8 @@ class AppliesTo(Table):
             _any_matches(tag, self.platform) for tag in (name.platform, *name.platform.split("."))
         ):
             return f"the recipe is for the platform {self.platform}"
+        if not _any_matches(name.label or "none", self.label):
+            return f"the recipe is for the variant label {self.label}"
         return None
 
 

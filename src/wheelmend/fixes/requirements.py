@@ -8,6 +8,7 @@ from packaging.utils import canonicalize_name
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, nothing_to_remove, would_fix
 from wheelmend.fixes.meaning import extras_in_marker, meaning, project_of
 from wheelmend.wheel.edits import Put
+from wheelmend.wheel.label import VariantRequirement
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.wheel import Wheel
 
@@ -23,7 +24,7 @@ def _parse(text: str) -> Requirement:
     try:
         if not _clean(text).isprintable():
             raise InvalidRequirement("it must be one line")
-        return Requirement(_clean(text))
+        return VariantRequirement(_clean(text))
     except InvalidRequirement as error:
         problem = str(error).splitlines()[0]
         raise ValueError(f'"requirement" is {text!r}, which is not valid: {problem}') from None
