@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from wheelmend.errors import BadWheelError
 from wheelmend.fixes.meaning import meaning
 from wheelmend.wheel import limits
+from wheelmend.wheel.label import requirement_of
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.wheel import Wheel
 
@@ -39,7 +40,7 @@ def read_declared(wheel: Wheel) -> Declared:
     for line in lines:
         limits.require_within(_LONGEST_REQUIREMENT, len(line), "The length of a requirement")
         try:
-            requirement = Requirement(line)
+            requirement = requirement_of(wheel.name, line)
             declared.requirements.setdefault(meaning(line), []).append(requirement)
         except (ValueError, SyntaxError, RecursionError):
             declared.invalid_requirements.append(line)

@@ -41,6 +41,7 @@ class Check(StrEnum):
     METADATA = "metadata"
     NAME_MISMATCH = "name-mismatch"
     TAG_MISMATCH = "tag-mismatch"
+    VARIANT_LABEL = "variant-label"
     NATIVE_IN_PURELIB = "native-in-purelib"
     DUPLICATE_REQUIREMENT = "duplicate-requirement"
     CONFLICTING_REQUIREMENTS = "conflicting-requirements"

@@ -13,6 +13,7 @@ from wheelmend.audit.declared import value
 from wheelmend.audit.findings import Check, Finding, FixTable, Severity, some
 from wheelmend.audit.subject import Subject
 from wheelmend.binary.native import ANY_PROCESSOR, Format
+from wheelmend.wheel.label import VARIANT_JSON, label_problem
 from wheelmend.wheel.metadata import MetadataFields
 
 _LONGEST_TAG = 200
@@ -119,6 +120,20 @@ def tags(subject: Subject) -> Iterator[Finding]:
     if (build := value(headers, "Build")) != wheel.name.build:
         message = f"has the build tag {build!r}, but the file name has {wheel.name.build!r}"
         yield Finding(Check.TAG_MISMATCH, Severity.WARNING, path, message)
+
+
+def label(subject: Subject) -> Iterator[Finding]:
+    """Finds a variant label that `variant.json` does not define, or that file without a label."""
+    wheel = subject.wheel
+    path = f"{wheel.dist_info}/{VARIANT_JSON}"
+    if not wheel.name.label:
+        if path in wheel:
+            message = "is ignored, since the file name has no variant label"
+            yield Finding(Check.VARIANT_LABEL, Severity.WARNING, path, message)
+    elif path in subject.members and subject.members[path].damage:
+        return  # That is a corrupt member.
+    elif problem := label_problem(wheel):
+        yield Finding(Check.VARIANT_LABEL, Severity.ERROR, path, problem)
 
 
 def purelib(subject: Subject) -> Iterator[Finding]:

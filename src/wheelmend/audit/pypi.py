@@ -54,6 +54,9 @@ def _name(subject: Subject) -> Iterator[Finding]:
         if not any(re.fullmatch(pattern, tag) for pattern in _PLATFORMS):
             message = f"has the platform tag {tag}, which PyPI refuses"
             yield Finding(Check.PYPI_PLATFORM_TAG, Severity.ERROR, "", message)
+    if name.label:
+        message = f"has the variant label {name.label}, and PyPI takes no file name with one"
+        yield Finding(Check.PYPI_FILE_NAME, Severity.ERROR, "", message)
     if name.distribution != (normal := name.project.replace("-", "_")):
         message = f"starts with {name.distribution}, and PyPI takes only {normal}"
         yield Finding(Check.PYPI_FILE_NAME, Severity.ERROR, "", message)

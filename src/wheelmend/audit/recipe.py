@@ -130,6 +130,8 @@ def _scope(wheel: WheelName, variant: str) -> dict[str, str]:
     # For a local file the variant is only a guess from the label, and the label is surer.
     if variant != TOP_LEVEL and not label.startswith(variant.lower()):
         scope["variant"] = variant
+    if wheel.label:
+        scope["label"] = wheel.label
     return scope | {"platform": wheel.platform}
 
 

@@ -38,22 +38,30 @@ class Matrix:
 
 def matrix_holes(release: list[Sibling], matrix: Matrix) -> Iterator[tuple[str, Finding]]:
     """Finds the Pythons that a variant lacks. Each finding comes with that variant."""
+    return ((variant, finding) for variant, _, finding in holes_by_label(release, matrix))
+
+
+def holes_by_label(release: list[Sibling], matrix: Matrix) -> Iterator[tuple[str, str, Finding]]:
+    """Each hole with its variant and label, which a recipe's waivers may be limited to."""
     found = {sibling.name.interpreter for sibling in release}
     pythons = {*matrix.pythons, *(python for python in found if python[0].isdigit())}
-    for variant in sorted({*matrix.variants, *(sibling.variant for sibling in release)}):
+    groups = {(sibling.variant, sibling.name.label) for sibling in release}
+    empty = set(matrix.variants) - {variant for variant, _ in groups}
+    for variant, label in sorted(groups | {(variant, "") for variant in empty}):
         by_platform: dict[str, list[WheelName]] = defaultdict(list)
         for sibling in release:
-            if sibling.variant == variant:
+            if (sibling.variant, sibling.name.label) == (variant, label):
                 by_platform[_platform_family(sibling.name)].append(sibling.name)
         if not by_platform:
             message = f"the variant {variant} has no wheel"
-            yield variant, Finding(Check.MATRIX_HOLE, Severity.WARNING, "", message)
+            yield variant, label, Finding(Check.MATRIX_HOLE, Severity.WARNING, "", message)
         for platform, names in by_platform.items():
             lacking = [p for p in pythons if not any(matrix.runs_on(name, p) for name in names)]
             if lacking:
                 listed = ", ".join(sorted(lacking, key=lambda p: (len(p.rstrip("t")), p)))
                 message = f"the variant {variant} has no {platform} wheel for Python {listed}"
-                yield variant, Finding(Check.MATRIX_HOLE, Severity.WARNING, "", message)
+                message += f" with the label {label}" if label else ""
+                yield variant, label, Finding(Check.MATRIX_HOLE, Severity.WARNING, "", message)
 
 
 def _platform_family(name: WheelName) -> str:
@@ -62,10 +70,10 @@ def _platform_family(name: WheelName) -> str:
 
 
 def _by_variant(release: Iterable[Sibling]) -> list[list[Sibling]]:
-    """Groups the wheels by variant, sorted so that the order of the arguments does not count."""
-    by_variant: dict[str, list[Sibling]] = defaultdict(list)
+    """Groups by variant and label, sorted so that the order of the arguments does not count."""
+    by_variant: dict[tuple[str, str], list[Sibling]] = defaultdict(list)
     for sibling in sorted(release, key=lambda each: (each.variant, str(each.name))):
-        by_variant[sibling.variant].append(sibling)
+        by_variant[sibling.variant, sibling.name.label].append(sibling)
     return list(by_variant.values())
 
 

@@ -29,7 +29,7 @@ from wheelmend.audit.release import (
     Sibling,
     differing_modules,
     differing_requirements,
-    matrix_holes,
+    holes_by_label,
 )
 from wheelmend.audit.scan import scan
 from wheelmend.audit.subject import Subject
@@ -49,6 +49,7 @@ CHECKS: tuple[_Check, ...] = (
     identity.metadata,
     identity.names,
     identity.tags,
+    identity.label,
     identity.purelib,
     requirements.requirements,
     entry_points.entry_points,
@@ -88,7 +89,7 @@ class Entry:
 
     finding: Finding
     wheel: WheelName
-    """For a hole in the matrix, any wheel of the release."""
+    """For a hole in the matrix, any wheel of the release, with the label that has the hole."""
     variant: str
 
     @property
@@ -139,8 +140,8 @@ def audit(
         result.coverage.append(coverage)
     holes = []
     for release in releases.values():
-        for variant, finding in matrix_holes(release, matrix):
-            holes.append(Entry(finding, release[0].name, variant))
+        for variant, label, finding in holes_by_label(release, matrix):
+            holes.append(Entry(finding, replace(release[0].name, label=label), variant))
         for sibling, finding in chain(differing_requirements(release), differing_modules(release)):
             by_wheel[sibling.name, sibling.variant].append(finding)
     entries = [
