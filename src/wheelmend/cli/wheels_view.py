@@ -79,9 +79,10 @@ class _Grid:
         self._wheels = wheels
         # A row is named by the variant, and by whatever else it takes to tell two wheels apart.
         self._naming: list[Callable[[WheelResult], str]] = [_variant]
-        for more in (_platform, _build, _label, _filename):
+        for more in (_label, _platform, _build, _version, _filename):
             differs = len(set(map(more, wheels))) > 1
-            if differs and (more is _platform or len(set(map(self._cell, wheels))) < len(wheels)):
+            collides = len(set(map(self._cell, wheels))) < len(wheels)
+            if differs and (more in (_label, _platform) or collides):
                 self._naming.append(more)
 
     def _cell(self, wheel: WheelResult) -> tuple[str, str]:
@@ -102,7 +103,8 @@ class _Grid:
 
     def blocks(self, release: str, operation: str) -> Iterator[Block]:
         wheels, first = self._wheels, self._wheels[0]
-        shared = [part(first) for part in (_platform, _build) if len(set(map(part, wheels))) == 1]
+        parts = (_platform, _label, _build)
+        shared = [part(first) for part in parts if len(set(map(part, wheels))) == 1]
         where = f"on the {first.location.channel} channel"
         if folder := next((w.output.rpartition("/")[0] for w in wheels if w.output), None):
             where = f"in {folder}"
@@ -147,6 +149,10 @@ def _build(wheel: WheelResult) -> str:
 
 
 def _label(wheel: WheelResult) -> str:
+    return f"label {wheel.location.name.label}" if wheel.location.name.label else ""
+
+
+def _version(wheel: WheelResult) -> str:
     return wheel.location.name.version
 
 
