@@ -48,7 +48,8 @@ def wheel_bytes(
 
     `metadata` adds header lines. `record` edits RECORD's bytes, and `tweak` each ZipInfo.
     """
-    name, version, *_, python, abi, platform = filename.removesuffix(".whl").split("-")
+    name, version, *tags = filename.removesuffix(".whl").split("-")
+    python, abi, platform, *_label = tags[1:] if tags[0][0].isdigit() else tags
     info = f"{name}-{version}.dist-info"
     members = dict(files)
     members.setdefault(
