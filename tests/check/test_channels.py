@@ -221,10 +221,11 @@ def test_a_json_page_is_listed_again_and_a_broken_page_is_a_finding(tmp_path, se
         )
         site.put(key, json.dumps(document).encode())
         site.put("simple/packed/index.html", b"\x1f\x8b\x08\x00")
-        left = ["link-dead:error", "page-unreadable:error"]
-        assert found(site.run("check", expect=4)) == sorted([*left, "link-missing:error"])
+        left, mended = ["page-unreadable:error"], ["link-dead:error", "link-missing:error"]
+        assert found(site.run("check", expect=4)) == mended + left
         assert found(site.run("check", "--fix", expect=4)) == left
         assert lost in json.loads(site.get(key))["files"]
+        assert b"tar.gz" not in site.get(key)
 
 
 @in_folders

@@ -228,7 +228,7 @@ def test_verify_fails_on_a_dead_link_and_on_a_link_without_a_hash(release, mend)
     report = mend("verify", "--package=demo==1.0", "--variant=cpu", expect=6)
     problems = " ".join(each["problem"] for each in report.json["verification"]["mismatches"])
     assert f"still lists {NAME}, which is gone" in problems
-    assert f"the link to {TWIN} has #sha256=(none)" in problems
+    assert f"the link to {TWIN} has no hash" in problems
 
 
 def test_a_wheel_that_only_a_mirror_has_keeps_its_links(release, mend, wire):

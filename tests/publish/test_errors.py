@@ -156,7 +156,7 @@ def misplaced(run, **location):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda run: run | {"format": 3}, "Upgrade wheelmend"),
+        (lambda run: run | {"format": 4}, "Upgrade wheelmend"),
         (lambda run: run | {"format": 1}, "not a readable record"),
         (lambda run: run | {"changes": "none"}, "not a readable record"),
         (lambda run: [], "not a readable record"),

@@ -187,7 +187,7 @@ def test_dry_runs_need_no_credentials(site, release, wire, monkeypatch):
     site(*PROMOTE[:-4], "--wheel", TORCH.partition("/")[2])
     put(release, f"whl/{VISION}", "torch==2.13.0")
     release.channel = "whl"
-    release.write_index()
+    release.write_index({key: page for key, page in release.pages().items() if "/torch" in key})
     release.write_index({"whl/cpu/index.html": b'<a href="torchvision/">torchvision</a>'})
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.delenv(name)

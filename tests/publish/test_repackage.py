@@ -98,11 +98,17 @@ def test_a_dry_run_writes_nothing_and_has_the_real_hash(release, mend, wire):
     assert dry["sha256"] == mend("repackage").json["wheels"][0]["sha256"]
 
 
-def test_plan_of_one_wheel_takes_few_requests(release, mend, wire):
+def test_a_fix_reads_each_page_that_it_leaves_alone_once_and_no_other_projects(release, mend, wire):
     release.publish_broken(more={"torch/big": File(os.urandom(9 << 20), stored=True)})
-    mend("plan", "--rocm", "rocm7.2")
-    assert len(wire.requests) <= 10
-    assert sum(request.received for request in wire.requests) < 1 << 20
+    alone = [f"whl/{each}/torch/index.html" for each in ("cpu", "nightly/cu130", "test/xpu")]
+    release.write_index(dict.fromkeys([*alone, "whl/test/rocm7.2/numpy/index.html"], b"<html>"))
+    for command in ("plan", "repackage"):
+        wire.requests.clear()
+        mend(command, "--rocm", "rocm7.2")
+        read = [(r.store, r.key) for r in wire.requests if r.operation == "GetObject"]
+        assert [read.count((store, key)) for store in ("s3", "r2") for key in alone] == [1] * 6
+        assert not [key for _, key in read if "numpy" in key]
+        assert command != "plan" or sum(request.received for request in wire.requests) < 1 << 20
 
 
 def test_reading_works_without_credentials(release, mend, wire, monkeypatch, tmp_path):

@@ -135,7 +135,7 @@ def test_a_page_that_stalls_is_named_and_the_others_are_written(release, wire, o
 def test_a_stopped_refresh_gets_past_one_stuck_connection(release, wire, over):
     release.publish_broken()
     release.put_wheel(KEY, wheel_bytes(NAME, {"torch/__init__.py": ""}), sidecar=False)
-    stuck = []
+    stuck, reads = [], []
 
     def is_one_of_the_first_two(request):  # The refresh's own, and the first after the signal.
         if is_page_read(request):
@@ -143,7 +143,11 @@ def test_a_stopped_refresh_gets_past_one_stuck_connection(release, wire, over):
         return is_page_read(request) and len(stuck) <= 2
 
     def is_page_read(request):
-        return (request.store, request.operation, request.key) == ("r2", "GetObject", PAGE)
+        """The very first only finds the pages that link to the wheel."""
+        if (request.store, request.operation, request.key) != ("r2", "GetObject", PAGE):
+            return False
+        reads.append(request)
+        return request is not reads[0]
 
     start = partial(fork_wheelmend, "refresh", *release.flags)
     process = signalled_at(wire, is_page_read, start, is_one_of_the_first_two, over)

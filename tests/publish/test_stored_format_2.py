@@ -23,10 +23,6 @@ IN_FOLDERS = [
 # 6ae4e8a got these files wrong in these rollbacks. The outcome that is stored is the right one,
 # which it reached another way: by finishing the run first, or by fixing the wheel anew.
 WRONG_FILES = {
-    ("folders-check-half-committed", "undone-unfinished"): (
-        r"main/test/cpu/gone/index\.html",
-        "a page that only the primary had lost comes back without its own text",
-    ),
     ("folders-given-up-rolled-back", "undone"): (
         r".*/demo/index\.(html|json)|mirror/.*-py311-.*\.whl",
         "the fix comes back under the old requires-python, and without its mode in the mirror",
@@ -74,6 +70,10 @@ def assert_outcome(site, name):
     assert not site.pending()
 
     served, expected = site.served(), site.served_after(outcome)
+    if (site.name, name) == ("folders-check-staged", "finished"):
+        # 6ae4e8a listed a wheel again without the upload time that its link in JSON has.
+        for store in ("main", "mirror"):
+            assert served[f"{store}/test/cpu/demo/index.html"][0][-1].pop("data-upload-time")
     if served != expected and (site.name, name) in WRONG_FILES:
         paths, fault = WRONG_FILES[site.name, name]
         assert served.keys() == expected.keys()

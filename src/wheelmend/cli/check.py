@@ -11,12 +11,12 @@ from wheelmend.audit.findings import Severity
 from wheelmend.cli import options, report, site_options
 from wheelmend.cli.view import Annotation, Block, Output, Table
 from wheelmend.errors import FindingsError, UsageError
-from wheelmend.operations.aftercare import Checks
 from wheelmend.operations.check.examine import Options
 from wheelmend.operations.check.findings import Finding, Waivers
 from wheelmend.operations.check.fix import Fixing, fix
 from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.check.survey import Survey, survey
+from wheelmend.operations.settling import Checks
 from wheelmend.progress import Reporter
 from wheelmend.site.site import Site
 from wheelmend.spelling import counted

@@ -94,6 +94,7 @@ def selections_from(
     """
     variants = ["all"] if whole_release or whole_channel else []
     select = partial(Selection.as_typed, site, channel=args.channel, may_be_open=whole_channel)
+    select = partial(select, sdists=whole_release and args.sdists)
     if args.selection:
         return _from_file(args, select, variants)
     select = partial(

@@ -19,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_recipes(parser, default="none, so the wheels stay equal byte for byte")
     add("--audit", action="store_true", help="refuse if the audit finds an error")
     options.add_waive(parser)
+    add("--sdists", action="store_true", help="promote the version's sdists too")
     one_run.add_arguments(parser)
 
 

@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from wheelmend.cli import options, site_options
 from wheelmend.cli.report import render
 from wheelmend.cli.view import Output
-from wheelmend.operations import upkeep
-from wheelmend.operations.aftercare import Checks
+from wheelmend.operations import refresh as refreshing
+from wheelmend.operations.settling import Checks
 from wheelmend.progress import Reporter
 
 
@@ -22,4 +22,4 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     site = site_options.site_from(args, reporter)
     subject = options.run_from(args) or options.selections_from(args, site)
     checks = Checks(sidecar_watch=args.sidecar_watch)
-    return render("Refreshed", upkeep.refresh(site, subject, checks), site)
+    return render("Refreshed", refreshing.refresh(site, subject, checks), site)

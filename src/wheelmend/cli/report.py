@@ -36,7 +36,7 @@ def _wheel_json(wheel: WheelResult) -> dict[str, Any]:
     details["diffs"] = [{"path": path, "diff": diff} for path, diff in wheel.diffs]
     location = wheel.location
     names = {"filename": location.filename, "key": location.key, "variant": location.variant}
-    return names | {"python": location.name.interpreter} | details
+    return names | {"python": location.python} | details
 
 
 def _diff_blocks(wheels: tuple[WheelResult, ...]) -> list[Block]:

@@ -40,9 +40,7 @@ def _selection(run: Run) -> str:
     """What the run turned out to cover, which a record of any format tells."""
     locations = [each.location for each in run.changes if each.needs_run]
     locations = locations or [each.location for each in run.changes]
-    releases = dict.fromkeys(
-        f"{at.name.project} {at.name.parsed_version.public}" for at in locations
-    )
+    releases = dict.fromkeys(f"{at.file.project} {at.file.version.public}" for at in locations)
     variants, channels = (
         {getattr(at, part) for at in locations} for part in ("variant", "channel")
     )

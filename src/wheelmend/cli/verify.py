@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from wheelmend.cli import options, site_options
 from wheelmend.cli.report import render
 from wheelmend.cli.view import Output
-from wheelmend.operations import upkeep
-from wheelmend.operations.aftercare import Checks
+from wheelmend.operations import refresh as refreshing
+from wheelmend.operations.settling import Checks
 from wheelmend.progress import Reporter
 
 
@@ -28,5 +28,7 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     subject = options.run_from(args) or options.selections_from(args, site)
     checks = Checks(rehash=args.rehash, cdn_wait=args.cdn_wait)
     if args.refresh:
-        return render("Verification", upkeep.refresh(site, subject, checks, verifying=True), site)
-    return render("Verification", upkeep.verify(site, subject, checks), site)
+        return render(
+            "Verification", refreshing.refresh(site, subject, checks, verifying=True), site
+        )
+    return render("Verification", refreshing.verify(site, subject, checks), site)

@@ -38,13 +38,15 @@ def wheel_blocks(wheels: Sequence[WheelResult], operation: str) -> Iterator[Bloc
     """Shows what became of the wheels, one release after another."""
     releases: dict[tuple[str, str], list[WheelResult]] = {}
     for wheel in wheels:
-        name = wheel.location.name
-        releases.setdefault((name.project, name.parsed_version.public), []).append(wheel)
+        if wheel.location.is_wheel:
+            name = wheel.location.file
+            releases.setdefault((name.project, name.version.public), []).append(wheel)
     for (project, version), members in releases.items():
         if len(members) == 1:
             yield _one_wheel(members[0], operation)
         else:
             yield from _Grid(members).blocks(f"{project} {version}", operation)
+    yield from (_one_wheel(each, operation) for each in wheels if not each.location.is_wheel)
     if wheels:
         rows = [
             [each.output or each.location.key, each.old_sha256 or "", each.sha256 or ""]

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from wheelmend.cli import one_run, options, site_options
 from wheelmend.cli.view import Block, Output, Table
 from wheelmend.cli.wheels_view import variant_in_words
-from wheelmend.operations.fallout import Fallout
+from wheelmend.operations.consequences import Consequences
 from wheelmend.operations.withdraw import Withdraw
 from wheelmend.progress import Reporter
 from wheelmend.wheel.name import WheelName
@@ -28,6 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="remove wheels from an immutable channel, which breaks users' lock files",
     )
     options.add_selection(parser, default="all")
+    add("--sdists", action="store_true", help="withdraw the version's sdists too")
     one_run.add_arguments(parser)
 
 
@@ -37,14 +38,14 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     selections = options.selections_from(args, site, whole_release=True)
     operation = Withdraw(selections, args.reason, args.remove, args.overwrite_release)
     output = one_run.carry_out(args, site, operation, "Withdrawn")
-    blocks = [*output.blocks, *_blocks(operation.fallout, args.remove)]
-    return replace(output, blocks=blocks, data=output.data | asdict(operation.fallout))
+    blocks = [*output.blocks, *_blocks(operation.consequences, args.remove)]
+    return replace(output, blocks=blocks, data=output.data | asdict(operation.consequences))
 
 
-def _blocks(fallout: Fallout, is_removal: bool) -> list[Block]:
+def _blocks(consequences: Consequences, is_removal: bool) -> list[Block]:
     tally = Counter(
         (WheelName.parse(each.filename).project, each.variant, each.version or "nothing")
-        for each in fallout.fallbacks
+        for each in consequences.fallbacks
     )
     blocks: list[Block] = []
     if tally:
@@ -56,10 +57,10 @@ def _blocks(fallout: Fallout, is_removal: bool) -> list[Block]:
             "Where no version is asked for, installers fall back from the withdrawn wheels:",
             Table(["project", "variant", "falls back to", "withdrawn wheels"], rows),
         ]
-    if fallout.dependents:
+    if consequences.dependents:
         rows = [
             [each.filename, variant_in_words(each.variant), each.requirement]
-            for each in fallout.dependents
+            for each in consequences.dependents
         ]
         outcome = "no longer install" if is_removal else "still get it only by an exact pin"
         blocks += [

@@ -14,8 +14,8 @@ from wheelmend.cli.view import Output
 from wheelmend.errors import ConflictError, StoreError, UsageError
 from wheelmend.github.api import ApiError, github_api
 from wheelmend.index.sidecar_watch import POLL_SECONDS
-from wheelmend.operations import upkeep
-from wheelmend.operations.aftercare import Checks
+from wheelmend.operations import refresh as refreshing
+from wheelmend.operations.settling import Checks
 from wheelmend.progress import Reporter
 from wheelmend.site.manage_v2 import HOURLY_WORKFLOW, REPOSITORY
 from wheelmend.spelling import counted
@@ -87,7 +87,7 @@ def _watch_sidecars(args: Namespace, reporter: Reporter, wait: _Wait) -> None:
     """A failure here is a warning, since the wait itself still has to be made."""
     site, checks = site_options.site_from(args, reporter), Checks(sidecar_watch=args.sidecar_watch)
     try:
-        report = upkeep.refresh(site, args.run, checks, is_busy=wait.goes_on)
+        report = refreshing.refresh(site, args.run, checks, is_busy=wait.goes_on)
     except (StoreError, ConflictError) as error:
         reporter.warn(f"The sidecars were not watched to the end. {error}")
         return

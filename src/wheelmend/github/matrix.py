@@ -34,19 +34,21 @@ def _job(name: str, wheels: Sequence[Location]) -> Job:
         "name": name,
         "wheel": "\n".join(each.key for each in wheels),
         "variant": ", ".join(sorted({each.variant for each in wheels})),
-        "python": ", ".join(sorted({each.name.interpreter for each in wheels})),
+        "python": ", ".join(sorted({each.python for each in wheels})),
     }
 
 
 def _one_each(wheels: Sequence[Location]) -> list[Job]:
     """A name says no more than it takes to tell the jobs apart."""
-    cells = Counter((each.name.project, each.variant, each.name.interpreter) for each in wheels)
+    cells = Counter((each.file.project, each.variant, each.python) for each in wheels)
     has_several_projects = len({project for project, _, _ in cells}) > 1
     jobs = []
     for each in wheels:
-        project, python = each.name.project, each.name.interpreter
+        project, python = each.file.project, each.python
         words = [project] * has_several_projects + [each.variant, f"Python {python}"]
-        words += [each.name.platform] * (cells[project, each.variant, python] > 1)
+        words += [each.name.platform if each.is_wheel else each.filename] * (
+            cells[project, each.variant, python] > 1
+        )
         jobs.append(_job(", ".join(words), [each]))
     return jobs
 

@@ -3,8 +3,8 @@
 from collections.abc import Container, Iterable
 from urllib.parse import quote, urljoin, urlsplit
 
-from wheelmend.index.expectation import Expectation
-from wheelmend.index.snapshot import Snapshot
+from wheelmend.index.goal import Goal
+from wheelmend.index.state import Snapshot
 from wheelmend.site.site import Site
 from wheelmend.site.tables import CdnTable, as_url, host_of
 from wheelmend.store.cdn import Cdn
@@ -26,6 +26,9 @@ def urls_of(site: Site, keys: Iterable[str], as_linked: Iterable[str] = ()) -> l
 
     Each key counts on every host, since a mirror that reads through serves the primary's files too.
     """
+    keys = set(keys)
+    for name, real in site.second_names.items():
+        keys |= {name + key.removeprefix(real) for key in keys if key.startswith(real)}
     paths = {path for key in keys for path in _paths_of(key)}.union(as_linked)
     return sorted(f"{root}/{path}" for root in public_roots(site) for path in paths)
 
@@ -40,7 +43,7 @@ def _paths_of(key: str) -> set[str]:
     return {quote(path, safe) for path in paths for safe in ("/", "/+")}
 
 
-def linked_paths(snapshot: Snapshot, wheel: Expectation, keys: Container[str]) -> set[str]:
+def linked_paths(snapshot: Snapshot, wheel: Goal, keys: Container[str]) -> set[str]:
     """The wheel and its sidecar, if among the keys, as its links spell them, such as with `%2b`."""
     key, paths = wheel.location.key, set()
     endings = [end for end in ("", ".metadata") if key + end in keys]

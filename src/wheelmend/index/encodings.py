@@ -3,28 +3,53 @@
 import html
 import json
 import re
+from contextlib import suppress
 
 from wheelmend.index.html_page import HtmlPage
 from wheelmend.index.json_page import JsonPage
 from wheelmend.index.links import Hosts
+from wheelmend.index.name_list import HtmlList, JsonList, NameList
 from wheelmend.index.page import Page, PageError
 
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
 
 
-def read_page(key: str, data: bytes, store: str, hosts: Hosts) -> Page:
-    """Reads a page in HTML or JSON. Raises PageError for any other form."""
+def _is_json(key: str, data: bytes) -> bool:
     if _BINARY.search(data, 0, 256):
         raise PageError(key, "is compressed, or is not UTF-8 text")
-    return (JsonPage if _JSON_START.match(data) else HtmlPage)(key, data, store, hosts)
+    return bool(_JSON_START.match(data))
+
+
+def read_page(key: str, data: bytes, store: str, hosts: Hosts) -> Page:
+    """Reads a page in HTML or JSON. Raises PageError for any other form."""
+    if not _is_json(key, data):
+        return HtmlPage(key, data, store, hosts)
+    try:
+        return JsonPage(key, data, store, hosts)
+    except PageError:
+        with suppress(PageError):  # A variant's list lies where a project's page could.
+            return JsonList(key, data, store, hosts)
+        raise
+
+
+def read_list(key: str, data: bytes, store: str, hosts: Hosts) -> NameList:
+    """Reads a list of projects or of variants. Raises PageError if it is none."""
+    return (JsonList if _is_json(key, data) else HtmlList)(key, data, store, hosts)
 
 
 def empty_page(key: str, project: str, store: str, hosts: Hosts) -> Page:
     """A project's page with no file yet. Its key says which encoding it has."""
+    title = f"    <h1>Links for {html.escape(project)}</h1>\n"
+    return read_page(key, _empty(key, {"name": project, "files": []}, title), store, hosts)
+
+
+def empty_list(key: str, store: str, hosts: Hosts) -> NameList:
+    """A list with no name yet."""
+    return read_list(key, _empty(key, {"projects": []}, ""), store, hosts)
+
+
+def _empty(key: str, fields: dict[str, object], body: str) -> bytes:
     if key.endswith("json"):
-        text = json.dumps({"meta": {"api-version": "1.0"}, "name": project, "files": []})
-    else:
-        title = f"    <h1>Links for {html.escape(project)}</h1>\n"
-        text = f"<!DOCTYPE html>\n<html>\n  <body>\n{title}  </body>\n</html>\n"
-    return read_page(key, text.encode(), store, hosts)
+        return json.dumps({"meta": {"api-version": "1.0"}} | fields).encode()
+    return f"<!DOCTYPE html>\n<html>\n  <body>\n{body}  </body>\n</html>\n".encode()

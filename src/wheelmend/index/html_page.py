@@ -10,7 +10,7 @@ from wheelmend.index import html_tag
 from wheelmend.index.entry import Entry
 from wheelmend.index.html_tag import TAG
 from wheelmend.index.links import Hosts
-from wheelmend.index.page import Edit, Link, Page
+from wheelmend.index.page import Edit, Link, Page, Written, digest_of
 
 _ANCHOR = re.compile(rb"<[aA]\s")
 _SPECIAL = re.compile(rb"<(?=[!sSbB][-cCtTaA])(!--|(?i:script|style|base)(?=[\s>/]))")
@@ -18,6 +18,7 @@ _TEXT = re.compile(rb"([^<]*+)</a\s*>", re.IGNORECASE)
 _BREAK = re.compile(rb"<br\s*/?>", re.IGNORECASE)
 _ITEM_START = re.compile(rb"<(li|p|div)\b[^<>]*>\s*\Z", re.IGNORECASE)
 _LINE_END = re.compile(rb"[ \t]*\r?\n")
+_HASH = re.compile(rb"#[^\s\"'<>]*=")
 _LOOK_AROUND = 1000
 
 
@@ -79,8 +80,14 @@ class HtmlPage(Page):
         assert tag is not None
         return tag
 
-    def spelling(self, link: Link) -> bytes:
-        return self._tag(link)[0]
+    def written(self, link: Link) -> Written:
+        (start, stop), tag = self._item(link), self._tag(link)
+        frame = self.data[start : tag.start()], self.data[tag.end() : stop]
+        return Written(link.entry, tag[0], frame, start, self.digest)
+
+    def _hashed_positions(self) -> Iterable[int]:
+        indexes = (bisect_right(self._anchors, hit.start()) for hit in _HASH.finditer(self.data))
+        return (self._anchors[index - 1] for index in indexes if index)
 
     def _line_start(self, position: int) -> int | None:
         """The start of the line, if only indentation comes before `position`."""
@@ -118,7 +125,7 @@ class HtmlPage(Page):
         rest = self.data[text.end() if text else old.end() : stop]
         if b"<" in rest:
             rest = rest[len(rest[: rest.index(b"<")].rstrip()) :]
-        tag = tag or html_tag.for_another_file(old[0], like.entry, entry)
+        tag = tag or html_tag.changed(old[0], like.entry, entry)
         return b"%s%s%s</a>%s" % (self.data[start : old.start()], tag, name, rest)
 
     def _order(self, url: str) -> str:
@@ -137,34 +144,69 @@ class HtmlPage(Page):
 
         def order(position: int) -> str:
             link = self.link_at(position)
-            return quote(link.key or "") if link else ""
+            return self._order(link.entry.url) if link else ""
 
         index = bisect_right(self._anchors, self._order(entry.url), key=order)
         is_last = index == len(self._anchors)
         neighbour = self.link_at(self._anchors[-1 if is_last else index])
-        if neighbour and neighbour.entry.filename.endswith(".whl"):
+        if neighbour and neighbour.key:
             return self._item(neighbour)[is_last]
         return self._item(like)[1]
 
     def render(self, edits: Iterable[Edit]) -> bytes:
-        changes = []
+        changes, added = [], []
         for edit in edits:
-            once = next((t for t in edit.spellings if html_tag.entry_of(t) == edit.entry), None)
             if edit.link and edit.entry:
-                tag = self._tag(edit.link)
-                text = html_tag.changed(tag[0], edit.link.entry, edit.entry)
-                # If anyone else has rewritten the tag since, their form is kept.
-                if once and html_tag.changed(once, edit.entry, edit.link.entry) == tag[0]:
-                    text = once
-                changes.append((*tag.span(), "", text))
+                changes.append((*self._tag(edit.link).span(), "", self._new_tag(edit.link, edit)))
             elif edit.link:
                 changes.append((*self._item(edit.link), "", b""))
-            elif edit.entry:
-                place = self._place_for(edit.entry, edit.like)
-                text = self._new_item(edit.entry, edit.like, place, once)
-                changes.append((place, place, self._order(edit.entry.url), text))
-        pieces, position, view = [], 0, memoryview(self.data)
-        for start, stop, _, text in sorted(changes):
-            pieces += [view[position:start], memoryview(text)]
-            position = max(position, stop)
-        return b"".join([*pieces, view[position:]])
+            else:
+                added.append(edit)
+        if added and (as_before := _as_before(self.data, changes, added)):
+            return as_before
+        for edit in added:
+            assert edit.entry is not None
+            place = self._place_for(edit.entry, edit.like)
+            text = self._new_item(edit.entry, edit.like, place, _as_once_written(edit))
+            changes.append((place, place, self._order(edit.entry.url), text))
+        return _spliced(self.data, changes)
+
+    def _new_tag(self, link: Link, edit: Edit) -> bytes:
+        assert edit.entry is not None
+        tag, once = self._tag(link)[0], _as_once_written(edit)
+        # If anyone else has rewritten the tag since, their form is kept.
+        if once and html_tag.changed(once, edit.entry, link.entry) == tag:
+            return once
+        return html_tag.changed(tag, link.entry, edit.entry)
+
+
+_Change = tuple[int, int, str, bytes]
+"""A span, a key that orders the changes at one place, and the span's new text."""
+
+
+def _spliced(data: bytes, changes: Iterable[_Change]) -> bytes:
+    pieces, position, view = [], 0, memoryview(data)
+    for start, stop, _, text in sorted(changes):
+        pieces += [view[position:start], memoryview(text)]
+        position = max(position, stop)
+    return b"".join([*pieces, view[position:]])
+
+
+def _as_once_written(edit: Edit) -> bytes | None:
+    tag = edit.once.spelling if edit.once else b""
+    old = html_tag.entry_of(tag) if TAG.fullmatch(tag) else None
+    return html_tag.changed(tag, old, edit.entry) if old and edit.entry else None
+
+
+def _as_before(data: bytes, changes: list[_Change], added: list[Edit]) -> bytes | None:
+    """The page with these links in their old places, if that gives just the page that it was."""
+    old = {e.once.place: e.once for e in added if e.once and e.once.entry == e.entry}
+    if None in old or len(old) < len(added):
+        return None
+    returns, grown = [], 0
+    for place, link in sorted((place or 0, link) for place, link in old.items()):
+        item = link.spelling.join(link.frame)
+        returns.append((place - grown, place - grown, f"{place:020}", item))
+        grown += len(item)
+    page = _spliced(_spliced(data, changes), returns)
+    return page if digest_of(page) == link.digest else None

@@ -4,20 +4,21 @@ import html
 import re
 
 from wheelmend.index.entry import ANNOUNCED, Entry
-from wheelmend.index.page import filename_in, hashes_in, upload_time
+from wheelmend.index.page import filename_in, hashes_in
 
 # Bounded and possessive, so that a page of unclosed quotes costs linear time.
-TAG = re.compile(rb"""<\w+\s(?:"[^"]{0,4000}+"|'[^']{0,4000}+'|[^<>"']++){0,40}+>""")
+TAG = re.compile(rb"""<\w+\s(?:"[^"]{0,8000}+"|'[^']{0,8000}+'|[^<>"']++){0,40}+>""")
 _ATTRIBUTE = re.compile(
     rb"""(?:\s++|(?<=["']))([^\s=/>"']++)(?:\s*+=\s*+("[^"]*+"|'[^']*+'|[^\s>]*+))?"""
 )
 _METADATA = (b"data-dist-info-metadata", b"data-core-metadata")
-_REQUIRES_PYTHON, _YANKED, _UPLOAD_TIME = (
-    b"data-requires-python",
-    b"data-yanked",
-    b"data-upload-time",
-)
-_OF_ONE_FILE = (b"data-gpg-sig", b"data-provenance")
+_TEXTS = {
+    "requires_python": b"data-requires-python",
+    "yanked": b"data-yanked",
+    "provenance": b"data-provenance",
+    "upload_time": b"data-upload-time",
+}
+_SIGNED = b"data-gpg-sig"
 
 
 def _attributes(tag: bytes) -> dict[bytes, re.Match[bytes]]:
@@ -50,9 +51,12 @@ def entry_of(tag: bytes) -> Entry | None:
         filename,
         url,
         hashes_in(fragment),
-        values.get(_REQUIRES_PYTHON),
+        values.get(_TEXTS["requires_python"]),
         tuple(dict.fromkeys(value for value in metadata if value != "false")),
-        values.get(_YANKED),
+        values.get(_TEXTS["yanked"]),
+        upload_time=values.get(_TEXTS["upload_time"]),
+        provenance=values.get(_TEXTS["provenance"]),
+        is_signed=values.get(_SIGNED, "").lower() == "true",
     )
 
 
@@ -96,17 +100,9 @@ def changed(tag: bytes, old: Entry, new: Entry) -> bytes:
         for name in reversed(present or _METADATA):
             raw = escaped(new.metadata_hashes[0]) if new.metadata_hashes else None
             tag = _with_raw(tag, name, raw, after=b"href")
-    if new.requires_python != old.requires_python:
-        tag = _with_text(tag, _REQUIRES_PYTHON, new.requires_python)
-    if new.yanked != old.yanked:
-        tag = _with_text(tag, _YANKED, new.yanked)
+    for field, name in _TEXTS.items():
+        if getattr(new, field) != getattr(old, field):
+            tag = _with_text(tag, name, getattr(new, field))
+    if new.is_signed != old.is_signed:
+        tag = _with_raw(tag, _SIGNED, b"true" if new.is_signed else None)
     return tag
-
-
-def for_another_file(tag: bytes, old: Entry, new: Entry) -> bytes:
-    """A tag for `new` in the form of the tag of `old`."""
-    for name in _OF_ONE_FILE:
-        tag = _with_raw(tag, name, None)
-    if _UPLOAD_TIME in _attributes(tag):
-        tag = _with_text(tag, _UPLOAD_TIME, upload_time())
-    return changed(tag, old, new)

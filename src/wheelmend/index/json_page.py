@@ -2,20 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 import msgspec
-from packaging.utils import parse_wheel_filename
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from wheelmend.index.entry import ANNOUNCED, Entry
 from wheelmend.index.links import Hosts
-from wheelmend.index.page import Edit, Link, Page, PageError, hashes_in, upload_time
+from wheelmend.index.page import Edit, Link, Page, PageError, Written, hashes_in
+from wheelmend.site.file_name import file_name
 
 _METADATA = ("core-metadata", "dist-info-metadata", "data-dist-info-metadata")
-_OF_ONE_FILE = ("gpg-sig", "provenance")
+_TEXTS = ("requires_python", "provenance", "upload_time")
 # The JSON writers of PHP and Go escape these.
 _ESCAPES = {b"<": rb"\u003c", b">": rb"\u003e", b"&": rb"\u0026", b"/": rb"\/"}
 _File = dict[str, Any]
@@ -28,21 +29,36 @@ class _Known(msgspec.Struct, rename="kebab"):
     requires_python: str | None = None
     yanked: bool | str | None = None
     size: int | None = None
+    upload_time: Any = None
+    provenance: Any = None
+    gpg_sig: Any = None
 
 
 class JsonPage(Page):
     """A project's page in JSON (PEP 691). A link's position is its index in `files`."""
 
     content_type = "application/vnd.pypi.simple.v1+json"
+    _LISTED = "files"
 
     def __init__(self, key: str, data: bytes, store: str, hosts: Hosts) -> None:
         super().__init__(key, data, store, hosts)
         try:
             self._document = json.loads(data)
-            self._files: list[_File] = self._document["files"]
-            self._known = msgspec.convert(self._files, list[_Known])
+            self._files: list[_File] = self._document[self._LISTED]
+            self._known = msgspec.convert(self._as_files(), list[_Known])
+            msgspec.json.encode(self._known)  # JSON can spell half a character, which is no text.
         except (ValueError, TypeError, KeyError, RecursionError, msgspec.ValidationError):
-            raise PageError(key, "looks like JSON, but is no list of files as in PEP 691") from None
+            raise PageError(
+                key, f"looks like JSON, but is no list of {self._LISTED} as in PEP 691"
+            ) from None
+        meta = self._document.get("meta")
+        self.needs_sizes = isinstance(meta, dict) and str(meta.get("api-version", "1.0")) != "1.0"
+
+    def _as_files(self) -> list[_File]:
+        return self._files
+
+    def _hashed_positions(self) -> Iterable[int]:
+        return (index for index, file in enumerate(self._known) if file.hashes or "#" in file.url)
 
     def positions(self, holding: re.Pattern[bytes] | None = None) -> Iterable[int]:
         names = (file.filename.encode(errors="replace") for file in self._known)
@@ -64,48 +80,60 @@ class JsonPage(Page):
             tuple(dict.fromkeys(metadata)),
             ("" if known.yanked is True else known.yanked) if known.yanked else None,
             known.size,
+            known.upload_time if isinstance(known.upload_time, str) else None,
+            known.provenance if isinstance(known.provenance, str) else None,
+            known.gpg_sig is True,
         )
 
-    def spelling(self, link: Link) -> bytes:
-        return json.dumps(self._files[link.position]).encode()
+    def written(self, link: Link) -> Written:
+        return Written(
+            link.entry, json.dumps(self._files[link.position]).encode(), place=link.position
+        )
 
     def _as_once_written(self, edit: Edit) -> _File | None:
-        for text in edit.spellings:
+        if edit.once and edit.once.spelling and edit.entry:
             with suppress(PageError):  # The page was HTML then.
-                page = JsonPage(self.key, b'{"files": [%s]}' % text, self.store, self.hosts)
-                if page._files and page._entry(0) == edit.entry:
-                    return page._files[0]
+                data = b'{"%s": [%s]}' % (self._LISTED.encode(), edit.once.spelling)
+                page = type(self)(self.key, data, self.store, self.hosts)
+                return self._changed(page._files[0], page._entry(0), edit.entry)
         return None
+
+    def _changed(self, file: _File, old: Entry, new: Entry) -> _File:
+        return _changed(file, old, new)
+
+    def _new_file(self, edit: Edit) -> _File:
+        assert edit.entry is not None
+        if edit.link:
+            now, once = self._files[edit.link.position], self._as_once_written(edit)
+            # If anyone else has rewritten the file's entry since, their form is kept.
+            undone = self._changed(once, edit.entry, edit.link.entry) if once else {}
+            if once and _without_defaults(undone) == _without_defaults(now):
+                return once
+            return self._changed(now, edit.link.entry, edit.entry)
+        if once := self._as_once_written(edit):
+            return once
+        if edit.like:
+            return self._changed(self._files[edit.like.position], edit.like.entry, edit.entry)
+        return self._changed({"filename": "", "url": "", "hashes": {}}, Entry("", ""), edit.entry)
 
     def render(self, edits: Iterable[Edit]) -> bytes:
         files: list[_File | None] = list(self._files)
         added, gone = [], []
         for edit in edits:
-            once = self._as_once_written(edit)
-            if edit.link and edit.entry:
-                now, old = self._files[edit.link.position], edit.link.entry
-                # If anyone else has rewritten the file's entry since, their form is kept.
-                is_ours = once and _changed(once, edit.entry, old) == now
-                files[edit.link.position] = once if is_ours else _changed(now, old, edit.entry)
-            elif edit.link:
-                files[edit.link.position] = None
-                gone.append(self._files[edit.link.position])
-            elif once:
-                added.append(once)
-            elif edit.entry and edit.like:
-                model = self._files[edit.like.position]
-                model = {name: value for name, value in model.items() if name not in _OF_ONE_FILE}
-                model |= {"upload-time": upload_time()} if "upload-time" in model else {}
-                added.append(_changed(model, edit.like.entry, edit.entry))
-            elif edit.entry:
-                bare = {"filename": "", "url": "", "hashes": {}}
-                added.append(_changed(bare, Entry("", ""), edit.entry))
-        kept = [*filter(None, files), *added]
+            if edit.link:
+                files[edit.link.position] = self._new_file(edit) if edit.entry else None
+                gone += [] if edit.entry else [self._files[edit.link.position]]
+            else:
+                place = edit.once.place if edit.once else None
+                added.append((sys.maxsize if place is None else place, self._new_file(edit)))
+        kept = list(filter(None, files))
+        for place, file in sorted(added, key=lambda each: each[0]):
+            kept.insert(place, file)
         if kept == self._files:
             return self.data
-        document = self._document | {"files": kept}
-        if isinstance(document.get("versions"), list) and (added or gone):
-            document["versions"] = _versions(document["versions"], kept, added, gone)
+        document = self._document | {self._LISTED: kept}
+        if isinstance(listed := document.get("versions"), list) and (added or gone):
+            document["versions"] = _versions(listed, kept, [file for _, file in added], gone)
         return self._encoded(document)
 
     def _encoded(self, document: dict[str, Any]) -> bytes:
@@ -138,26 +166,37 @@ def _changed(file: _File, old: Entry, new: Entry) -> _File:
         hashes = dict(each.split("=", 1) for each in new.metadata_hashes if "=" in each)
         for name in [name for name in _METADATA if name in file] or _METADATA[:1]:
             file[name] = hashes or bool(new.metadata_hashes)
-    if new.requires_python != old.requires_python:
-        file["requires-python"] = new.requires_python
-        if new.requires_python is None:
-            del file["requires-python"]
+    values = {name.replace("_", "-"): (getattr(old, name), getattr(new, name)) for name in _TEXTS}
+    values["gpg-sig"] = (old.is_signed or None, new.is_signed or None)
+    for name, (was, value) in values.items():
+        if value != was:
+            file = file | {name: value} if value else {k: v for k, v in file.items() if k != name}
     if new.yanked != old.yanked:
         file["yanked"] = new.yanked or new.yanked is not None
     return file
 
 
-def _version_of(file: _File) -> Version | None:
-    with suppress(ValueError):
-        return parse_wheel_filename(file["filename"])[1]
-    with suppress(ValueError):
-        return Version(re.sub(r"\.(tar\.\w+|zip)$", "", file["filename"]).rpartition("-")[2])
+def _without_defaults(file: _File) -> _File:
+    return {name: value for name, value in file.items() if value not in (None, False)}
+
+
+def _parsed(version: object) -> Version | None:
+    with suppress(InvalidVersion):
+        return Version(str(version)[:255])
     return None
 
 
+def _versions_of(files: list[_File]) -> set[Version]:
+    return {name.version for file in files if (name := file_name(file.get("filename", "")))}
+
+
 def _versions(listed: list[Any], kept: list[_File], added: list[_File], gone: list[_File]) -> Any:
-    """PEP 700's list of the versions that have a file."""
-    emptied = set(map(_version_of, gone)) - set(map(_version_of, kept)) if gone else set()
-    new = [str(version) for version in dict.fromkeys(map(_version_of, added)) if version]
-    remaining = [each for each in listed if each not in map(str, emptied)]
-    return remaining + [each for each in new if each not in remaining]
+    """PEP 700's list of the versions that have a file. One that was in order stays so."""
+    emptied = _versions_of(gone) - _versions_of(kept) if gone else set()
+    versions = [each for each in listed if _parsed(each) not in emptied]
+    new = sorted(_versions_of(added) - set(map(_parsed, versions)))
+    orders: list[Callable[[Any], Any]] = [lambda each: _parsed(each) or Version("0"), str]
+    for order in orders:
+        if versions == sorted(versions, key=order):
+            return sorted([*versions, *map(str, new)], key=order)
+    return [*versions, *map(str, new)]

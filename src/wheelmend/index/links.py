@@ -41,6 +41,8 @@ class Hosts:
     """Where a store's root may be on the host of its own pages. The first is the likeliest."""
     served_at: tuple[_Root, ...] = ()
     """The same, from the `hosts` of the stores that the public URL does not serve."""
+    second_names: tuple[tuple[str, str], ...] = ()
+    """The folders that are symbolic links, with the real ones."""
 
     @classmethod
     def of(cls, site: Site) -> "Hosts":
@@ -59,7 +61,7 @@ class Hosts:
         own_paths = (roots[0].path,) if public else (f"/{prefix}", "/")
         roots.sort(key=lambda root: (root.host == _ANY_HOST, -len(root.path)))
         served_at = (root for root in roots if root.store != primary.name or not public)
-        return cls(tuple(roots), own_paths, tuple(served_at))
+        return cls(tuple(roots), own_paths, tuple(served_at), tuple(site.second_names.items()))
 
     def follow(self, store: str, page_key: str, base: str, url: str) -> Destination | None:
         """The file that a link leads to.
@@ -83,9 +85,16 @@ class Hosts:
             roots.sort(key=lambda root: -len(root.path))
         for root in roots:
             if path.startswith(root.path):
-                key = path.removeprefix(root.path)
+                key = self.real_key(path.removeprefix(root.path))
                 return Destination(root.store, key) if is_plain_key(key) else None
         return None
+
+    def real_key(self, key: str) -> str:
+        """The key by which wheelmend knows a file that may lie in a folder with a second name."""
+        for name, real in self.second_names:
+            if key.startswith(name):
+                return real + key.removeprefix(name)
+        return key
 
     def first_url(self, page_key: str, key: str, from_root: bool) -> str:
         """A link to `key` for a page that has no other link to take the form from."""

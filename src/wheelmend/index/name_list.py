@@ -1,84 +1,115 @@
-"""A page that lists names, not files: the projects of a variant, or the variants of a channel."""
+"""A page that lists names, not files: the projects of a variant, or the variants of a channel.
 
-import html
-import json
+Its entries have a name in place of a file name, so that it is edited as any other page is.
+"""
+
 import re
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
+from msgspec import Struct
+from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
+from wheelmend.index.entry import Entry
 from wheelmend.index.html_page import HtmlPage
-from wheelmend.index.links import Hosts
-from wheelmend.index.page import Edit, PageError
+from wheelmend.index.json_page import JsonPage
+from wheelmend.index.page import Link, Page, Written
+from wheelmend.site.channel import Channel
 
-EMPTY_HTML = b"<!DOCTYPE html>\n<html>\n  <body>\n  </body>\n</html>\n"
-EMPTY_JSON = b'{"meta": {"api-version": "1.0"}, "projects": []}'
 _LINK = re.compile(r"(.*?/)??([^/]+?)(/(?:index\.\w+)?)?")
 
 
-def _is_json(data: bytes) -> bool:
-    return data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+class Mention(Struct, frozen=True):
+    """A project's or a variant's name on the list above its page."""
+
+    page: str
+    name: str
+    below: str
+    """The page that the name leads to. It is listed for as long as that exists."""
 
 
-def _projects(key: str, data: bytes) -> tuple[dict[str, Any], list[str]]:
-    try:
-        document = json.loads(data)
-        return document, [str(each["name"]) for each in document["projects"]]
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise PageError(key, "is not a list of projects") from None
+def mentions_of(channel: Channel, key: str) -> Iterator[Mention]:
+    """The names that the lists above a page must hold, the nearest first.
+
+    For `simple/cpu/torch/`, `simple/cpu/` must name torch and `simple/` must name cpu.
+    """
+    fitting = (p for p in channel.pages if p.match(key) and "{" not in p.text.rpartition("/")[2])
+    *folders, leaf = key.split("/")
+    levels = next((pattern.text.split("/")[:-1] for pattern in fitting), [])
+    if len(folders) < len(levels):  # The top level has no folder for its variant.
+        levels = [each for each in levels if each != "{variant}"]
+    while levels and levels.pop() in ("{project}", "{variant}"):
+        name, below = folders.pop(), key
+        if key := "/".join([*folders, leaf]):
+            yield Mention(key, name, below)
 
 
-class _HtmlList(HtmlPage):
-    def __init__(self, key: str, data: bytes) -> None:
-        if b"\0" in data[:64]:
-            raise PageError(key, "is compressed, or is not UTF-8 text")
-        super().__init__(key, data, "", Hosts())
-        self.named = [
-            (found[2], link)
-            for link in self.links()
-            if (found := _LINK.fullmatch(link.entry.url)) and found[2] not in (".", "..")
-            if not found[2].endswith((".whl", ".html"))
+def _name_in(url: str) -> str:
+    found = _LINK.fullmatch(url)
+    is_name = found and found[2] not in (".", "..") and not found[2].endswith((".whl", ".html"))
+    return unquote(found[2]) if found and is_name else ""
+
+
+class NameList(Page):
+    """What the two encodings of a list share."""
+
+    @cached_property
+    def named(self) -> dict[str, list[Link]]:
+        """Its links, by the normalized name that each has."""
+        found: dict[str, list[Link]] = {}
+        for link in self.each_link():
+            if name := _name_in(link.entry.url):
+                found.setdefault(canonicalize_name(name), []).append(link)
+        return found
+
+    @property
+    def names(self) -> list[str]:
+        """As they are spelled."""
+        return [_name_in(link.entry.url) for links in self.named.values() for link in links]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.named
+
+    def written(self, link: Link) -> Written:
+        return replace(super().written(link), is_name=True)  # type: ignore[safe-super]
+
+    def links_named(self, name: str) -> list[Link]:
+        return self.named.get(canonicalize_name(name), [])
+
+    @staticmethod
+    def is_named(entry: Entry, name: str) -> bool:
+        return canonicalize_name(_name_in(entry.url)) == canonicalize_name(name)
+
+    def entry_for(self, name: str) -> tuple[Entry, Link | None]:
+        """An entry for one more name, and the link whose form it takes."""
+        if not self.named:
+            return Entry(name, f"{quote(name)}/"), None
+        like = next(reversed(self.named.values()))[0]
+        found = _LINK.fullmatch(like.entry.url)
+        assert found is not None
+        return Entry(name, f"{found[1] or ''}{quote(name)}{found[3] or ''}"), like
+
+
+class HtmlList(NameList, HtmlPage):
+    """A list in HTML."""
+
+    def _order(self, url: str) -> str:
+        return _name_in(url)
+
+
+class JsonList(NameList, JsonPage):
+    """A list in JSON (PEP 691)."""
+
+    _LISTED = "projects"
+
+    def _as_files(self) -> list[dict[str, Any]]:
+        return [
+            {"filename": each["name"], "url": f"{quote(each['name'])}/"} for each in self._files
         ]
 
-    def without(self, name: str) -> bytes:
-        gone = (link for each, link in self.named if canonicalize_name(each) == name)
-        return self.render(Edit(link, None) for link in gone)
-
-    def with_name(self, name: str) -> bytes:
-        """In the form of the link that it comes before, or else of the last."""
-        text = html.escape(name).encode()
-        if not self.named:
-            place = self._end_of_body()
-            item = b'    <a href="%s/">%s</a><br/>\n' % (quote(name).encode(), text)
-            return self.data[:place] + item + self.data[place:]
-        later = [each for each in self.named if each[0] > name]
-        other, like = later[0] if later else self.named[-1]
-        before, _, after = like.entry.url.rpartition(other)
-        url = html.escape(before + quote(name) + after).encode()
-        start, stop = self._item(like)
-        link = b'<a href="%s">%s</a>' % (url, text)
-        anchor = re.compile(rb"(?is)<a\s.*?(</a\s*>|\Z)")
-        item = anchor.sub(lambda _: link, self.data[start:stop], count=1)
-        place = start if later else stop
-        return self.data[:place] + item + self.data[place:]
-
-
-def names_on(key: str, data: bytes) -> list[str]:
-    """The normalized names on a list page. Raises PageError if the page can't be edited."""
-    names = _projects(key, data)[1] if _is_json(data) else dict(_HtmlList(key, data).named)
-    return list(map(canonicalize_name, names))
-
-
-def with_listing(key: str, data: bytes, name: str, is_listed: bool) -> bytes:
-    """The page with this name or without it, in its own form."""
-    normalized = canonicalize_name(name)
-    if (normalized in names_on(key, data)) == is_listed:
-        return data
-    if not _is_json(data):
-        page = _HtmlList(key, data)
-        return page.with_name(name) if is_listed else page.without(normalized)
-    document, names = _projects(key, data)
-    pairs = zip(names, document["projects"], strict=True)
-    kept = [entry for each, entry in pairs if canonicalize_name(each) != normalized]
-    return json.dumps(document | {"projects": kept + [{"name": name}] * is_listed}).encode()
+    def _changed(self, file: dict[str, Any], old: Entry, new: Entry) -> dict[str, Any]:
+        return file if old == new else {"name": new.filename}

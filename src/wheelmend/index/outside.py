@@ -10,8 +10,8 @@ from urllib.parse import unquote, urlsplit
 
 from wheelmend.disk import user_path
 from wheelmend.errors import NoMatchError, UsageError
-from wheelmend.index.catalog import FoundWheel
 from wheelmend.index.links import Hosts
+from wheelmend.index.read import FoundFile
 from wheelmend.index.selection import ALL_VARIANTS, Selection
 from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
@@ -56,7 +56,7 @@ def wheels_as_typed(texts: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(given))
 
 
-def outside_wheel(site: Site, selection: Selection) -> FoundWheel | None:
+def outside_wheel(site: Site, selection: Selection) -> FoundFile | None:
     """The wheel that a selection names by path or URL, if it does. No store is asked."""
     given = selection.wheel
     if not given:
@@ -70,7 +70,7 @@ def outside_wheel(site: Site, selection: Selection) -> FoundWheel | None:
         url = parts._replace(fragment="").geturl()
         location = _likely_location(site, selection, parts.path.rpartition("/")[2], url)
         opener = partial(open_outside, site, url)
-        return FoundWheel(location, opener, sha256 and sha256[1], outside=url)
+        return FoundFile(location, opener, sha256 and sha256[1], outside=url)
 
     matches = files_matching(given) or [given]
     if len(matches) > 1:
@@ -78,7 +78,7 @@ def outside_wheel(site: Site, selection: Selection) -> FoundWheel | None:
     path = user_path(matches[0])
     if path.is_file():
         location = _likely_location(site, selection, path.name)
-        return FoundWheel(location, partial(LocalFile, path), outside=str(path.resolve()))
+        return FoundFile(location, partial(LocalFile, path), outside=str(path.resolve()))
     if path.name != given or path.exists():
         raise NoMatchError(
             f"There is no file {given}.",

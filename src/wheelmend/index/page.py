@@ -1,19 +1,21 @@
 """A page of an index, in whichever encoding. It is read once, edited, and rendered."""
 
+import hashlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
-from packaging.version import InvalidVersion, Version
+from msgspec import Struct
+from packaging.version import Version
 
 from wheelmend.errors import WheelmendError
 from wheelmend.index.entry import Entry
 from wheelmend.index.links import Destination, Hosts
+from wheelmend.site.file_name import file_name
 
 
 class PageError(WheelmendError):
@@ -42,6 +44,22 @@ class Link:
         return self.destination and self.destination.key
 
 
+class Written(Struct, frozen=True, omit_defaults=True):
+    """A link as it once stood on a page. Run records keep it."""
+
+    entry: Entry
+    spelling: bytes = b""
+    """Its tag, or its JSON, with all that an `Entry` leaves out."""
+    frame: tuple[bytes, bytes] = (b"", b"")
+    """The markup before and after the tag that goes when the link goes."""
+    place: int | None = None
+    """The offset of that markup, or the index among the JSON files."""
+    digest: str = ""
+    """Of the whole page, by which a page that is back as it was can be told."""
+    is_name: bool = False
+    """Whether it is of a list of projects."""
+
+
 @dataclass(frozen=True)
 class Edit:
     """Changes `link` to `entry`. With no link the entry is added, and with no entry it goes."""
@@ -50,17 +68,26 @@ class Edit:
     entry: Entry | None
     like: Link | None = None
     """The link whose form an added entry takes."""
-    spellings: tuple[bytes, ...] = ()
-    """How the file's links were once written. One that says just what `entry` does is reused."""
+    once: Written | None = None
+    """How the link once stood. Its form and its place are taken again where they still fit."""
 
 
 @lru_cache(maxsize=256)
-def _spellings(public_version: str) -> re.Pattern[bytes]:
+def spellings_of(public_version: str) -> re.Pattern[bytes]:
+    """Matches every spelling of the version in a file name, and little else."""
     version = Version(public_version)
-    digits = re.sub(r"(\.0)+$", "", ".".join(map(str, version.release)))
-    suffix = version.public.removeprefix(version.base_version)
-    start = "" if version.epoch else "-"
-    return re.compile(rf"{start}{re.escape(digits)}(?:\.0)*{re.escape(suffix)}[^.\w]".encode())
+    numbers = re.sub(r"(\.0)+$", "", ".".join(map(str, version.release)))
+    release = ("0*" if version.epoch else "-[vV]?0*") + numbers.replace(".", r"\.0*") + r"(?:\.0+)*"
+    suffix = re.findall(r"\d+", version.public.removeprefix(version.base_version))
+    if not suffix:
+        return re.compile(rf"{release}(?:[^.\w]|\.[tz])".encode())
+    last = f"[\\w.]{{0,40}}?{suffix[-1]}" if int(suffix[-1]) else ""
+    return re.compile(rf"{release}[._]?[a-zA-Z]{last}".encode())
+
+
+def digest_of(data: bytes) -> str:
+    """A short hash of a page."""
+    return hashlib.sha256(data).hexdigest()[:16]
 
 
 def filename_in(url: str) -> str:
@@ -74,17 +101,13 @@ def hashes_in(fragment: str) -> dict[str, str]:
     return {digest[1]: digest[2].lower()} if digest else {}
 
 
-def upload_time() -> str:
-    """Now, as PEP 700 writes it."""
-    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%f}Z"
-
-
 class Page(ABC):
     """A project's index page. Links are parsed on demand, since it may have very many."""
 
     content_type: str
     base = ""
     """The URL that relative links start at, if it is not the page's own."""
+    needs_sizes = False
 
     def __init__(self, key: str, data: bytes, store: str, hosts: Hosts) -> None:
         self.key, self.data, self.store, self.hosts = key, data, store, hosts
@@ -104,8 +127,12 @@ class Page(ABC):
         """None for something that only looks like an entry."""
 
     @abstractmethod
-    def spelling(self, link: Link) -> bytes:
-        """The link as it is written, with all that an `Entry` leaves out."""
+    def written(self, link: Link) -> Written:
+        """All that it takes to bring the link back byte for byte."""
+
+    @abstractmethod
+    def _hashed_positions(self) -> Iterable[int]:
+        """At least those of the entries that have a hash."""
 
     @abstractmethod
     def render(self, edits: Iterable[Edit]) -> bytes:
@@ -114,8 +141,16 @@ class Page(ABC):
     def in_store(self, store: str) -> Self:
         """The same page, as a copy in another store would be read."""
         twin = type(self)(self.key, self.data, store, self.hosts)
-        twin._entries = self._entries
+        twin.share_entries(self)
         return twin
+
+    def share_entries(self, equal: "Page") -> None:
+        """Saves parsing what a page with the same bytes has parsed."""
+        self._entries = equal._entries
+
+    def with_data(self, data: bytes) -> Self:
+        """The page as it reads once these bytes are written."""
+        return type(self)(self.key, data, self.store, self.hosts)
 
     def link_at(self, position: int) -> Link | None:
         """The link at a position. None for something that only looks like a link."""
@@ -129,24 +164,33 @@ class Page(ABC):
         return self.hosts.follow(self.store, self.key, self.base, url)
 
     def links(self, version: Version | None = None) -> list[Link]:
-        """The page's links.
-
-        With `version`, links of other versions may be left out, as may those that spell it in an
-        unusual way.
-        """
-        groups = self._grouped(_spellings(version.public) if version else None)
+        """The page's links. With `version`, links of other versions may be left out."""
+        groups = self._grouped(spellings_of(version.public) if version else None)
         found = (link for group in groups.values() for link in group)
         return sorted(found, key=lambda link: link.position)
 
     def links_to(self, key: str) -> list[Link]:
         """The links that lead to this key, in any of the site's stores."""
-        filename = key.rpartition("/")[2]
-        try:
-            pattern = _spellings(filename.split("-")[1].partition("+")[0])
-        except (IndexError, InvalidVersion):
-            return self._grouped(None).get(key, [])
-        is_quick = None not in self._by_version and pattern.search(filename.encode())
-        return self._grouped(pattern if is_quick else None).get(key, [])
+        name = None if None in self._by_version else file_name(key)
+        return self._grouped(spellings_of(name.version.public) if name else None).get(key, [])
+
+    def each_link(self) -> Iterator[Link]:
+        """Parses them one by one, for a caller that may stop early."""
+        return filter(None, map(self.link_at, self.positions()))
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.positions()
+
+    @cached_property
+    def has_hashes(self) -> bool:
+        """Whether any link to one of the site's own files has a hash."""
+        links = map(self.link_at, self._hashed_positions())
+        return any(link and link.key and link.entry.hashes for link in links)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(self.data)
 
     def any_wheel_link(self) -> Link | None:
         """The last link to one of the site's own wheels."""

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from urllib.parse import urljoin
 
 from wheelmend.errors import ConflictError, NoMatchError
+from wheelmend.index.compare import faults_of
 from wheelmend.index.encodings import read_page
-from wheelmend.index.entry_rules import corrected
-from wheelmend.index.expectation import Expectation
+from wheelmend.index.goal import Goal
 from wheelmend.index.links import page_url
-from wheelmend.index.restoring import state_to_restore
-from wheelmend.index.snapshot import Copy, Snapshot
+from wheelmend.index.page import Page
+from wheelmend.index.state import Copy, Snapshot
+from wheelmend.index.want import faults_to_restore
+from wheelmend.index.want_entry import corrected
 from wheelmend.site.site import Site
 from wheelmend.store.http import fetch, open_url
 from wheelmend.threads import in_parallel
@@ -36,10 +38,8 @@ class PublicCheck:
     It remembers which files were fresh, so that it can be repeated cheaply.
     """
 
-    def __init__(
-        self, site: Site, snapshot: Snapshot, expected: Sequence[Expectation], rehash: bool
-    ) -> None:
-        self._site, self._snapshot, self._expected, self._rehash = site, snapshot, expected, rehash
+    def __init__(self, site: Site, snapshot: Snapshot, goals: Sequence[Goal], rehash: bool) -> None:
+        self._site, self._snapshot, self._goals, self._rehash = site, snapshot, goals, rehash
         self._fresh: set[str] = set()
         self._max_age = 0
 
@@ -74,47 +74,54 @@ class PublicCheck:
         return stale
 
     def _check_page(self, key: str, files: dict[str, Copy]) -> Iterator[Mismatch]:
-        snapshot, primary = self._snapshot, self._snapshot.stores[0]
-        wheels = [each for each in self._expected if key in each.pages.keys]
+        state = self._snapshot
         # A rollback of `check --fix` brings faults back on purpose.
-        wheels = [each for each in wheels if not state_to_restore(snapshot, each)]
-        if not any(each.removed or snapshot.links_to(each.location.key, key) for each in wheels):
+        goals = [g for g in self._goals if key in g.pages.keys and not faults_to_restore(state, g)]
+        if not any(each.removed or state.links_to(each.location.key, key) for each in goals):
             return
         url = page_url(self._site.public_url, key)
         data, max_age = fetch(url) or (b"", 0)
-        page, problems = read_page(key, data, primary, snapshot.hosts), []
-        for wheel in wheels:
-            filename, copy = wheel.location.filename, snapshot.copies[wheel.location.key][primary]
-            links = page.links_to(wheel.location.key)
-            if bool(links) != bool(snapshot.links_to(wheel.location.key, key)):
-                problems.append(f"{'still lists' if links else 'does not list'} {filename}")
-            for link in links if copy.wheel else ():
-                _, faults = corrected(link.entry, wheel, copy, page)
-                problems += [f"the link to {filename} {fault}" for _, fault in faults]
-                target = urljoin(urljoin(url, page.base), link.entry.url)
-                # A mirror would fetch what it lacks from the primary, and keep it.
-                store = link.destination.store if link.destination else primary
-                reads_through = store in snapshot.reading_through
-                own = snapshot.copies[wheel.location.key][store] if reads_through else copy
-                if own.wheel:
-                    files[target] = copy
-                if link.entry.metadata_hashes and copy.sidecar and own.sidecar:
-                    files[f"{target}.metadata"] = copy
-        if problems:
-            self._max_age = max(self._max_age, max_age)
-        yield from (Mismatch(url, problem) for problem in problems)
+        page = read_page(key, data, state.stores[0], state.hosts)
+        for goal in goals:
+            for problem in self._problems(goal, page):
+                self._max_age = max(self._max_age, max_age)
+                yield Mismatch(url, problem)
+            files |= self._linked_files(goal, page, url)
+
+    def _problems(self, goal: Goal, page: Page) -> Iterator[str]:
+        state, key, filename = self._snapshot, goal.location.key, goal.location.filename
+        links, copy = page.links_to(key), state.primary(key)
+        if bool(links) != bool(state.links_to(key, page.key)):
+            yield f"{'still lists' if links else 'does not list'} {filename}"
+        for link in links if copy.file else ():
+            for _, fault in faults_of(link.entry, corrected(state, goal, page, link.entry, copy)):
+                yield f"the link to {filename} {fault}"
+
+    def _linked_files(self, goal: Goal, page: Page, url: str) -> dict[str, Copy]:
+        state, key, files = self._snapshot, goal.location.key, {}
+        copy = state.primary(key)
+        for link in page.links_to(key) if copy.file else ():
+            target = urljoin(urljoin(url, page.base), link.entry.url)
+            # A mirror would fetch what it lacks from the primary, and keep it.
+            store = link.destination.store if link.destination else ""
+            own = state.copies[key][store] if store in state.reading_through else copy
+            if own.file:
+                files[target] = copy
+            if link.entry.metadata_hashes and copy.sidecar and own.sidecar:
+                files[f"{target}.metadata"] = copy
+        return files
 
     def _file_problem(self, url: str, copy: Copy) -> str | None:
         if url.endswith(".metadata") and copy.sidecar:
             served = fetch(url)
             return None if served and served[0] == copy.sidecar.data else "is not the live sidecar"
-        assert copy.wheel is not None
+        assert copy.file is not None
         try:
             public = open_url(url, self._site.work_dir)
             # The directory's end holds RECORD's CRC, which any fix changes.
             tail = (max(0, public.size - TAIL), public.size)
-            same = public.size == copy.wheel.size
-            same = same and public.read(*tail) == self._site.primary.open(copy.wheel).read(*tail)
+            same = public.size == copy.file.size
+            same = same and public.read(*tail) == self._site.primary.open(copy.file).read(*tail)
             if same and self._rehash:
                 same = sha256_of(public, self._site.reporter) == copy.sha256
         except NoMatchError:

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from wheelmend import stalls, stopping
-from wheelmend.index.differences import differences
-from wheelmend.index.expectation import Expectation
-from wheelmend.index.snapshot import Observer
+from wheelmend.index.compare import differences
+from wheelmend.index.goal import Goal
+from wheelmend.index.read_stores import StoreReader
 from wheelmend.site.site import Site
 from wheelmend.store.base import Store
 from wheelmend.threads import in_background
@@ -35,10 +35,10 @@ class Salvage:
     """Brings the index in line with what is live, or names what it could not."""
 
     def __init__(
-        self, site: Site, expected: Sequence[Expectation], mend: Callable[[Sequence[Store]], bool]
+        self, site: Site, goals: Sequence[Goal], mend: Callable[[Sequence[Store]], bool]
     ) -> None:
         """`mend` reconciles these stores, and tells whether it could write everything."""
-        self._site, self._expected, self._mend = site, expected, mend
+        self._site, self._goals, self._mend = site, goals, mend
         self._swapping: set[str] = set()
 
     @contextmanager
@@ -99,7 +99,7 @@ class Salvage:
         site, stores = self._site, {store.name: store for store in self._site.stores}
 
         def stale_in(some: Sequence[Store]) -> list[str]:
-            found = differences(Observer(site, self._expected).snapshot(some), self._expected)
+            found = differences(StoreReader(site).look(self._goals, some), self._goals)
             # A wheel that has yet to go live is not stale, so only what has a cure counts.
             return sorted({stores[each.store].url(each.key) for each in found if each.cure})
 
@@ -111,5 +111,5 @@ class Salvage:
         for look, others in ((primary, site.mirrors), (whole, [])):
             if look.done() and not look.exception():
                 stale, silent = look.result(), others
-        pages = sorted({key for each in self._expected for key in each.pages.keys})
+        pages = sorted({key for each in self._goals for key in each.pages.keys})
         return stale, [store.url(key) for store in silent for key in pages]

@@ -12,6 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from wheelmend.errors import UsageError
 from wheelmend.installers.choice import runs_on
+from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
 from wheelmend.site.tables import Defaults
 from wheelmend.spelling import words
@@ -45,7 +46,7 @@ def _python(word: str) -> str:
 
 def _exclude(word: str) -> str:
     pattern = unquote(word).lower()
-    if "/" in pattern or not re.search(r"(\.whl|[*?\]])$", pattern):
+    if "/" in pattern or not re.search(r"(\.whl|\.tar\.gz|\.zip|\.json|[*?\]])$", pattern):
         name = pattern.rpartition("/")[2].strip("*")
         raise UsageError(
             f"The pattern {word!r} would exclude nothing, as it must match a whole file name.",
@@ -73,9 +74,9 @@ def on_platform(name: WheelName, pattern: str) -> bool:
     return any(fnmatchcase(tag, pattern) for tag in (tags, *tags.split(".")))
 
 
-def is_named(name: WheelName, pattern: str) -> bool:
-    """Whether a glob in lower case matches the wheel's file name."""
-    return fnmatchcase(str(name).lower(), pattern)
+def is_named(filename: str, pattern: str) -> bool:
+    """Whether a glob in lower case matches the file name."""
+    return fnmatchcase(filename.lower(), pattern)
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,8 @@ class Selection:
     """Globs in lower case, of which a platform tag must match one."""
     excludes: tuple[str, ...] = ()
     """Globs in lower case, of which the file name must match none."""
+    sdists: bool = False
+    """Whether the version's sdists are selected too. Pythons and platforms don't narrow them."""
 
     @classmethod
     def as_typed(
@@ -109,6 +112,7 @@ class Selection:
         platforms: Iterable[str] = (),
         excludes: Iterable[str] = (),
         may_be_open: bool = False,
+        sdists: bool = False,
     ) -> "Selection":
         """Builds a selection from typed values.
 
@@ -131,6 +135,7 @@ class Selection:
             not channel,
             tuple(sorted(set(map(str.lower, words(platforms))))),
             tuple(sorted(set(map(_exclude, words(excludes))))),
+            sdists,
         )
         if not (selection.wheel or (package and version) or may_be_open):
             missing = "version" if package else "package"
@@ -147,6 +152,7 @@ class Selection:
         where: dict[str, object] = {"channel": self.channel, "variants": variants}
         filters = {"platforms": self.platforms, "excludes": self.excludes}
         where |= {name: [*globs] for name, globs in filters.items() if globs}
+        where |= {"sdists": True} if self.sdists else {}
         if wheel:
             return where | {"wheel": wheel}
         return where | {
@@ -167,18 +173,19 @@ class Selection:
             )
         return self.channel
 
-    def has_version(self, name: WheelName) -> bool:
-        wanted, actual = Version(self.version), name.parsed_version
+    def has_version(self, actual: Version) -> bool:
+        wanted = Version(self.version)
         return wanted == (actual if wanted.local else Version(actual.public))
 
-    def has_python(self, name: WheelName) -> bool:
-        return not self.pythons or any(runs_on(name, python) for python in self.pythons)
+    def has_python(self, at: Location) -> bool:
+        return not (self.pythons and at.is_wheel) or any(runs_on(at.name, p) for p in self.pythons)
 
-    def has_platform(self, name: WheelName) -> bool:
-        return not self.platforms or any(on_platform(name, each) for each in self.platforms)
+    def has_platform(self, at: Location) -> bool:
+        patterns = self.platforms if at.is_wheel else ()
+        return not patterns or any(on_platform(at.name, each) for each in patterns)
 
-    def leaves_out(self, name: WheelName) -> bool:
-        return any(is_named(name, pattern) for pattern in self.excludes)
+    def leaves_out(self, at: Location) -> bool:
+        return any(is_named(at.filename, pattern) for pattern in self.excludes)
 
 
 Selections = Sequence[Selection]

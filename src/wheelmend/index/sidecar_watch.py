@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Self
 
 from wheelmend.errors import WheelmendError
-from wheelmend.index.expectation import Expectation
-from wheelmend.index.reconcile import reconcile
-from wheelmend.index.snapshot import Snapshot
+from wheelmend.index.goal import Goal
+from wheelmend.index.state import Snapshot
+from wheelmend.index.write import reconcile
 from wheelmend.site.site import Site
 from wheelmend.store.base import Store
 from wheelmend.threads import in_parallel
@@ -17,12 +17,12 @@ POLL_SECONDS = 0.5
 """pip fails for as long as a page announces a sidecar that is missing."""
 
 
-def disturbed(site: Site, expected: Sequence[Expectation], snapshot: Snapshot) -> list[str]:
+def disturbed(site: Site, goals: Sequence[Goal], snapshot: Snapshot) -> list[str]:
     """The primary's sidecars that are gone, or have been rewritten, since the snapshot."""
     etags = {
         each.location.sidecar_key: sidecar.revision.etag
-        for each in expected
-        if (sidecar := snapshot.copies[each.location.key][site.primary.name].sidecar)
+        for each in goals
+        if (sidecar := snapshot.primary(each.location.key).sidecar)
     }
     # One listing covers a version of a project in a folder, however many wheels that has.
     split = (key.rpartition("/") for key in etags)
@@ -35,8 +35,8 @@ def disturbed(site: Site, expected: Sequence[Expectation], snapshot: Snapshot) -
 class SidecarWatch:
     """Looks after the sidecars from a thread, for as long as its `with` block lasts."""
 
-    def __init__(self, site: Site, expected: Sequence[Expectation], snapshot: Snapshot) -> None:
-        self._site, self._expected = site, expected
+    def __init__(self, site: Site, goals: Sequence[Goal], snapshot: Snapshot) -> None:
+        self._site, self._goals = site, goals
         self.snapshot = snapshot
         """The latest one. A repair replaces it."""
         self._changed: set[str] = set()
@@ -61,10 +61,10 @@ class SidecarWatch:
     def look(self) -> None:
         """Looks once, and brings the index in line again if a sidecar was disturbed."""
         with self._lock:
-            if not (keys := disturbed(self._site, self._expected, self.snapshot)):
+            if not (keys := disturbed(self._site, self._goals, self.snapshot)):
                 return
             # Not simply the old bytes again: another run may have replaced the wheel.
-            self.snapshot = reconcile(self._site, self._expected, self.snapshot.pages)
+            self.snapshot = reconcile(self._site, self._goals, self.snapshot.pages)
             self._changed.update(keys)
             primary = self._site.primary
             put_back = [primary.url(key) for key in keys if key in primary.journal]

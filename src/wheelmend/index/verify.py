@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from itertools import product
 
 from wheelmend.errors import StoreError
-from wheelmend.index.differences import differences
-from wheelmend.index.expectation import Expectation
+from wheelmend.index.compare import differences
+from wheelmend.index.goal import Goal
 from wheelmend.index.links import page_url
 from wheelmend.index.public import Mismatch, PublicCheck
-from wheelmend.index.snapshot import Observer, Snapshot
+from wheelmend.index.read_stores import StoreReader
+from wheelmend.index.state import Snapshot
 from wheelmend.site.site import Site
 
 
@@ -25,7 +26,7 @@ class Verification:
 
 def verify(
     site: Site,
-    expected: Sequence[Expectation],
+    goals: Sequence[Goal],
     snapshot: Snapshot,
     *,
     rehash: bool = False,
@@ -38,10 +39,10 @@ def verify(
     """
     if rehash:
         everything = list(product(snapshot.copies, site.stores))
-        snapshot = Observer(site, expected).rehashed(snapshot, everything)
+        snapshot = StoreReader(site).rehashed(snapshot, everything)
     stores, mismatches = {store.name: store for store in site.stores}, []
     wrong_at_origin = set()
-    for each in differences(snapshot, expected):
+    for each in differences(snapshot, goals):
         where = stores[each.store].url(each.key)
         if each.severity == "error":
             mismatches.append(Mismatch(where, each.problem))
@@ -61,7 +62,7 @@ def verify(
         # While the stores themselves disagree, waiting for caches can't help.
         wait = 0 if mismatches else cdn_wait
         try:
-            stale = PublicCheck(site, snapshot, expected, rehash).until_fresh(wait, is_outdated)
+            stale = PublicCheck(site, snapshot, goals, rehash).until_fresh(wait, is_outdated)
         except StoreError as error:  # The report of what went live must still reach the user.
             mismatches.append(Mismatch(site.public_url, f"not checked. {error.cause.rstrip('.')}"))
         else:

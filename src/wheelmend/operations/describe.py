@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from wheelmend.index.purge import Purge, foresee
-from wheelmend.index.snapshot import Snapshot
+from wheelmend.index.state import Snapshot
 from wheelmend.operations.results import Report, WheelResult
 from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
@@ -25,7 +25,7 @@ def planned(change: Change, primary: str) -> WheelResult:
     """The result to show for a change that is not staged yet. `primary` is a store's name."""
     removing, stores = isinstance(change.content, Absent), {}
     if change.status != Status.NOT_APPLICABLE:
-        work = "to remove" if removing else "to replace" if change.replaces else "to add"
+        work = "to remove" if removing else "to replace" if change.before.exists else "to add"
         stores[primary] = work if change.writes_primary else "unchanged"
         for name, state in change.mirrors.items():
             if state == MirrorState.READS_THROUGH:
@@ -106,7 +106,7 @@ def observed(location: Location, snapshot: Snapshot) -> WheelResult:
     sha256 = copies[snapshot.stores[0]].sha256
 
     def state_in(store: str) -> str:
-        if copies[store].wheel:
+        if copies[store].file:
             return "live" if copies[store].sha256 == sha256 else "differs"
         return _READS_THROUGH if sha256 and store in snapshot.reading_through else "missing"
 

@@ -1,26 +1,26 @@
 """Refusals of a plan, before anything is recorded or staged."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from wheelmend.errors import ConflictError, UsageError
-from wheelmend.index.catalog import Catalog, StoreCatalog
-from wheelmend.index.encodings import read_page
-from wheelmend.index.entry_rules import model_on
-from wheelmend.index.find import catalog_for_reading
-from wheelmend.index.links import Hosts
+from wheelmend.index.entry import Entry
+from wheelmend.index.goal import PageSet, Restore
 from wheelmend.index.outside import is_url, outside_wheel
 from wheelmend.index.page import Link, Page
-from wheelmend.index.placing import pages_for
+from wheelmend.index.read import Reader
+from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selections
-from wheelmend.operations.audience import require_reach
+from wheelmend.index.state import links_on
+from wheelmend.index.want_entry import model_on
+from wheelmend.installers.choice import miss_of
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.site import Site
-from wheelmend.threads import in_parallel
-from wheelmend.transaction.changes import Absent, Change, External
-from wheelmend.transaction.records import expectations
+from wheelmend.transaction.changes import Change, External, Patched
+from wheelmend.transaction.records import goals_of
 
 _SAMPLE = 1000
 
@@ -65,12 +65,12 @@ def require_published(site: Site, selections: Selections, command: str) -> None:
         )
 
 
-def refuse_overwriting_immutable(site: Site, changes: Sequence[Change], remedy: str) -> None:
-    """Raises UsageError if a wheel of an immutable channel would be replaced or removed."""
-    catalog = cache(lambda: catalog_for_reading(site))
+def refuse_overwriting_immutable(reader: Reader, changes: Sequence[Change], remedy: str) -> None:
+    """Raises UsageError if a file of an immutable channel would be replaced or removed."""
     for change in changes:
-        if change.writes_primary and change.replaces and _is_immutable(site, catalog, change):
-            if isinstance(change.content, Absent):
+        is_lost = change.before.exists and (change.writes_primary or change.removes)
+        if is_lost and any(each.settings.immutable for each in _channels_of(reader, change)):
+            if change.removes:
                 cause = f"Removing {change.key} would break every lock file that has it."
             else:
                 cause = (
@@ -81,66 +81,81 @@ def refuse_overwriting_immutable(site: Site, changes: Sequence[Change], remedy: 
             raise UsageError(cause, remedy)
 
 
-def _is_immutable(site: Site, catalog: Callable[[], Catalog], change: Change) -> bool:
-    """Whether an immutable channel has the wheel, even if it was found by links alone."""
-    location = change.location
-    if (channel := site.channel(location.channel)).settings.immutable:
-        return True
-    immutable = [each for each in site.channels.values() if each.settings.immutable]
-    if not immutable or (channel.wheels and site.channel_at(location.key) is channel):
-        return False
-    mine = pages_for(catalog(), location, other_channels=False).keys
-    linking = (key for key in pages_for(catalog(), location).keys if key not in mine)
-    return any(each.has_page(key) for key in linking for each in immutable)
+def _channels_of(reader: Reader, change: Change) -> list[Channel]:
+    """The one that it was selected on, and each one whose pages link to it."""
+    places = reader.project(change.location).places_of(change.key)
+    return [reader.site.channel(change.location.channel), *(each.channel for each in places)]
 
 
-def require_publishable(catalog: Catalog, changes: Sequence[Change]) -> None:
+def second_names_of(reader: Reader, location: Location) -> list[Location]:
+    """The listed files that are symbolic links to this one."""
+    project, is_stored = reader.project(location), isinstance(reader, StoreReader)
+    return [
+        Location(place.channel.name, place.variant, key)
+        for key in sorted(project.namesakes(location) if is_stored else ())
+        if reader.site.primary.is_alias(key, location.key)
+        for place in project.places_of(key)[:1]
+    ]
+
+
+def require_publishable(reader: Reader, changes: Sequence[Change]) -> None:
     """Raises an error if users would not get what the plan says."""
     writing = [change for change in changes if change.needs_run]
     for change in writing:
-        if isinstance(change.content, External) and is_url(change.content.path_or_url):
-            url = urlsplit(change.content.path_or_url)
-            if url.query or "@" in url.netloc:
-                raise UsageError(
-                    "The wheel's URL has a query or a password, which a run record must not keep.",
-                    "Download the wheel, and pass its path.",
-                )
-    _require_own_links(catalog, writing)
-    if isinstance(catalog, StoreCatalog):
-        require_mirrors(catalog, writing)
-        _require_known_layout(catalog, writing)
+        _require_storable_source(change)
+    _require_own_links(reader, writing)
+    if isinstance(reader, StoreReader):
+        require_mirrors(reader, writing)
+        _require_known_layout(reader, [c for c in writing if not isinstance(c.links, Restore)])
         for change in writing:
-            pages = change.pages.keys if change.pages else ()
-            for store in catalog.site.stores:
-                for key in (change.key, change.location.sidecar_key, *pages):
-                    store.require_writable(key)
-    require_reach(catalog, changes)
+            _require_writable(reader, change)
+    _require_reach(reader, changes)
 
 
-def _require_own_links(catalog: Catalog, changes: Sequence[Change]) -> None:
+def _require_storable_source(change: Change) -> None:
+    if isinstance(change.content, External) and is_url(change.content.path_or_url):
+        url = urlsplit(change.content.path_or_url)
+        if url.query or "@" in url.netloc:
+            raise UsageError(
+                "The wheel's URL has a query or a password, which a run record must not keep.",
+                "Download the wheel, and pass its path.",
+            )
+
+
+def _require_writable(reader: StoreReader, change: Change) -> None:
+    pages = change.pages.keys if change.pages else ()
+    for store in reader.site.stores:
+        for key in (change.key, change.location.sidecar_key, *pages):
+            store.require_writable(key)
+        for key in change.keys_to_write:
+            if key not in (change.pages or PageSet()).lists:  # Most runs leave those alone.
+                store.require_permission(key)
+    is_overwritten = isinstance(change.content, Patched | External) and change.before.exists
+    for other in second_names_of(reader, change.location) if is_overwritten else ():
+        raise UsageError(
+            f"The {other.channel} channel reaches {change.key} through a symbolic link, as "
+            f"{other.key}, so its pages would keep the old hash.",
+            "Reissue the wheel with --build-tag, or have those pages link to the file itself.",
+        )
+
+
+def _require_own_links(reader: Reader, changes: Sequence[Change]) -> None:
     """Installers may follow any link that has the wheel's file name."""
-    site, planned = catalog.site, {change.key for change in changes}
-    keys = list(dict.fromkeys(key for each in changes if each.pages for key in each.pages.own))
-    pages = catalog.pages(keys)
+    planned = {change.key for change in changes}
     # The built-in site names all its hosts. A user's file may lack one that only a mirror uses.
-    for mirror in site.mirrors if site.path and isinstance(catalog, StoreCatalog) else ():
-        held = zip(keys, in_parallel(mirror.get, keys), strict=True)
-        pages += [read_page(key, it.data, mirror.name, Hosts.of(site)) for key, it in held if it]
-    by_key: dict[str, list[Page]] = {}
-    for page in pages:
-        by_key.setdefault(page.key, []).append(page)
-    for change in changes:
-        own = [p for key in change.pages.own for p in by_key.get(key, ())] if change.pages else []
-        is_listed = change.owns_links or any(page.links_to(change.key) for page in own)
-        is_rollback = change.may_replace is not None
-        if change.reach == "required" or not (is_listed or is_rollback):
-            for page in own:
-                _refuse_namesakes(site, change, page, planned)
+    stores = reader.stores if reader.site.path else reader.stores[:1]
+    keys = {key for each in changes if each.pages for key in each.pages.own}
+    pages = reader.in_stores(keys, stores, reader.stored)
+    for change in (each for each in changes if not isinstance(each.links, Restore)):
+        own = change.pages.own if change.pages else ()
+        if change.reach == "required" or not (change.relists or links_on(pages, own, change.key)):
+            for held in (held for key in own for held in pages[key].values()):
+                _refuse_namesakes(reader.site, change, held.page, planned)
 
 
 def _refuse_namesakes(site: Site, change: Change, page: Page, planned: set[str]) -> None:
     location = change.location
-    for link in page.links(location.name.parsed_version):
+    for link in page.links(location.file.version):
         if link.entry.filename != location.filename or link.key in planned:
             continue
         start = f"{page.key} links {location.filename} to"
@@ -163,27 +178,22 @@ def _refuse_namesakes(site: Site, change: Change, page: Page, planned: set[str])
             )
 
 
-def require_mirrors(catalog: Catalog, changes: Sequence[Change]) -> None:
+def require_mirrors(reader: Reader, changes: Sequence[Change]) -> None:
     """Raises an error if a mirror that these changes must reach is left out.
 
     An indexer would otherwise publish the new hashes for that mirror's old bytes.
     """
-    site = catalog.site
+    site = reader.site
     for mirror in site.left_out:
         label, secrets = mirror.name.upper(), ", ".join(mirror.missing_secrets)
         remedy = [f"set {secrets}"] * bool(secrets) + ["leave --no-r2 out"] * bool(site.flags.no_r2)
-        for wheel in expectations([(each, None) for each in changes if each.writes_primary]):
-            for page in catalog.pages(list(wheel.pages.keys)):
-                links = page.links_to(wheel.location.key)
-                if not links and wheel.owns_links and not wheel.removed:
-                    links = list(filter(None, [model_on(page, wheel)]))
-                if any(k.destination and k.destination.store == mirror.name for k in links):
-                    raise UsageError(
-                        f"The links on {page.key} lead to {label}, which this command leaves out. "
-                        f"Users would go on getting what {label} has now, and the indexer could "
-                        "publish the new hash for those old bytes.",
-                        f"To change {label} too, {' and '.join(remedy)}.",
-                    )
+        for page in _pages_that_lead_to(reader, mirror.name, changes):
+            raise UsageError(
+                f"The links on {page.key} lead to {label}, which this command leaves out. "
+                f"Users would go on getting what {label} has now, and the indexer could "
+                "publish the new hash for those old bytes.",
+                f"To change {label} too, {' and '.join(remedy)}.",
+            )
         channels = (site.channels.get(change.location.channel) for change in changes)
         is_needed = not mirror.optional or any(c and c.settings.immutable for c in channels)
         if changes and is_needed and not site.flags.no_r2:
@@ -193,38 +203,99 @@ def require_mirrors(catalog: Catalog, changes: Sequence[Change]) -> None:
             )
 
 
-def _require_known_layout(catalog: StoreCatalog, changes: Sequence[Change]) -> None:
+def _pages_that_lead_to(reader: Reader, mirror: str, changes: Sequence[Change]) -> Iterator[Page]:
+    for goal in goals_of((each, None) for each in changes if each.writes_primary):
+        for page in reader.pages(goal.pages.keys):
+            links = page.links_to(goal.location.key)
+            if not links and goal.relists and not goal.removed:
+                links = list(filter(None, [model_on(page, goal)]))
+            if any(link.destination and link.destination.store == mirror for link in links):
+                yield page
+
+
+def _require_reach(reader: Reader, changes: Sequence[Change]) -> None:
+    """Refuses a change that must reach users and would reach no one, and warns of a lesser miss."""
+    meant = [(each, each.pages) for each in changes if each.reach and each.pages]
+    as_good = {change.location.filename for change, _ in meant}
+    for page in reader.pages({key: None for _, pages in meant for key in pages.own}):
+        here = [change for change, pages in meant if page.key in pages.own]
+        _require_reach_on(reader.site, page, here, as_good)
+    for change in (each for each, _ in meant if each.reach == "required" and not each.relists):
+        if not (reader.site.file.indexer or reader.project(change.location).links_to(change.key)):
+            raise UsageError(
+                f"No page lists {change.key}, so this change would reach no one.",
+                "List it first, with the site's generator or with `wheelmend check --fix`; "
+                'or correct "pages" in the site file.',
+            )
+
+
+def _require_reach_on(site: Site, page: Page, changes: list[Change], as_good: set[str]) -> None:
+    planned = [_entry_after(page, change) for change in changes]
+    for change, entry in zip(changes, planned, strict=True):
+        listed = [link.entry for link in page.links(change.location.file.version)]
+        if miss := miss_of(entry, [*planned, *listed], as_good):
+            cause = f"On {page.key}, {miss.problem}"
+            if miss.is_total and change.reach == "required":
+                raise UsageError(f"{cause}, so this change would reach no one.", miss.remedy)
+            site.reporter.warn(f"{cause}. {miss.remedy}")
+
+
+def _entry_after(page: Page, change: Change) -> Entry:
+    """Its requires-python is left out, since the change may be what corrects it."""
+    for link in page.links_to(change.key):
+        return replace(link.entry, requires_python=None)
+    source = change.made_from
+    is_reissue = source and source.name.parsed_version == change.location.name.parsed_version
+    originals = page.links_to(source.key) if source and is_reissue else []
+    return Entry(
+        change.location.filename, "", yanked=originals[0].entry.yanked if originals else None
+    )
+
+
+def _require_known_layout(reader: StoreReader, changes: Sequence[Change]) -> None:
     """A wheel with no page may be new. But the store may also hold quite another index."""
-    site = catalog.site
-    for name in {change.location.channel for change in changes}:
-        keys = {k for c in changes if c.pages and c.location.channel == name for k in c.pages.keys}
-        if not keys or name not in site.channels or catalog.pages(sorted(keys)):
-            continue
-        channel = site.channel(name)
-        for root in dict.fromkeys((min(page.root for page in channel.pages), "")):
-            files = site.primary.listing(root, "", _SAMPLE).files
-            pages = [key for key, file in files.items() if file.size and _looks_like_a_page(key)]
-            if any(each.has_page(key) for each in site.channels.values() for key in pages):
-                break
-            strays = [key for key in files if key.endswith(".whl") and not site.channel_at(key)]
-            if site.path:  # A list of projects, or a home page, is no sign of another index.
-                pages = [key for key in pages if not _is_front_page(key, channel)]
-            if unknown := pages or (strays if channel.wheels and not root else []):
-                remedy = (
-                    f'Correct "pages" of the channel {name} in {site.origin}.'
-                    if site.path
-                    else "Describe this index in a site file, and pass that with --config."
-                )
-                raise UsageError(
-                    f"{site.primary.url('')} has no page where {site.origin} expects one, such as "
-                    f"{min(keys)}, but it holds {unknown[0]}. Its index would be left stale.",
-                    f"{remedy} docs/sites.md has examples for s3pypi, dumb-pypi and others.",
-                )
+    site, by_channel = reader.site, dict[str, set[str]]()
+    for change in changes:
+        by_channel.setdefault(change.location.channel, set()).update(
+            (change.pages or PageSet()).keys
+        )
+    for name, keys in by_channel.items():
+        if (
+            keys
+            and not reader.pages(keys)
+            and (unknown := _sign_of_another(site, site.channel(name)))
+        ):
+            remedy = (
+                f'Correct "pages" of the channel {name} in {site.origin}.'
+                if site.path
+                else "Describe this index in a site file, and pass that with --config."
+            )
+            raise UsageError(
+                f"{site.primary.url('')} has no page where {site.origin} expects one, such as "
+                f"{min(keys)}, but it holds {unknown}. Its index would be left stale.",
+                f"{remedy} docs/sites.md has examples for s3pypi, dumb-pypi and others.",
+            )
 
 
-def _is_front_page(key: str, channel: Channel) -> bool:
+def _sign_of_another(site: Site, channel: Channel) -> str | None:
+    """A page or a wheel that the site file does not explain, if it explains no page at all."""
+    for root in dict.fromkeys((min(page.root for page in channel.pages), "")):
+        files = site.primary.listing(root, "", _SAMPLE).files
+        pages = [key for key, file in files.items() if file.size and _looks_like_a_page(key)]
+        if any(each.has_page(key) for each in site.channels.values() for key in pages):
+            return None
+        signs = [key for key in pages if not (site.path and _is_front_page(key, site))]
+        if channel.wheels and not root:
+            signs += [key for key in files if key.endswith(".whl") and not site.channel_at(key)]
+        if signs:
+            return signs[0]
+    return None
+
+
+def _is_front_page(key: str, site: Site) -> bool:
+    """A list of projects, or a home page, is no sign of another index."""
     folder = key[: key.rfind("/") + 1]
-    is_above = any(page.root.startswith(folder) for page in channel.pages)
+    is_above = any(page.root.startswith(folder) for c in site.channels.values() for page in c.pages)
     return is_above and key.removeprefix(folder).partition(".")[0] in ("", "index")
 
 

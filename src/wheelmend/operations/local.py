@@ -7,12 +7,12 @@ from functools import partial
 
 from wheelmend.disk import user_path
 from wheelmend.errors import UsageError
-from wheelmend.index.catalog import FoundWheel
 from wheelmend.index.cdn import public_roots
 from wheelmend.index.find import find_wheels
+from wheelmend.index.locate import place_renamed
 from wheelmend.index.outside import is_url
-from wheelmend.index.placing import place_renamed
 from wheelmend.index.published import require_published_hash
+from wheelmend.index.read import FoundFile
 from wheelmend.operations.output import OutputDir, in_the_way
 from wheelmend.operations.output_folder import OutputFolder
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
@@ -62,10 +62,10 @@ def fix_locally(site: Site, request: Request, output_dir: OutputDir, *, dry_run:
     return Report(tuple(results))
 
 
-def warn_of_warming(site: Site, wheels: Iterable[FoundWheel]) -> None:
+def warn_of_warming(site: Site, wheels: Iterable[FoundFile]) -> None:
     """Warns if reading these wheels whole would fill a CDN with their old bytes."""
 
-    def is_public(wheel: FoundWheel) -> bool:
+    def is_public(wheel: FoundFile) -> bool:
         if not wheel.outside:
             return wheel.revision is None
         roots = public_roots(site) if is_url(wheel.outside) else ()
@@ -80,7 +80,7 @@ def warn_of_warming(site: Site, wheels: Iterable[FoundWheel]) -> None:
 
 
 def fix_one(
-    site: Site, request: Request, found: FoundWheel, output_dir: OutputDir | None = None
+    site: Site, request: Request, found: FoundFile, output_dir: OutputDir | None = None
 ) -> WheelResult:
     """Fixes one wheel. Without `output_dir`, it only computes the changes and the new hash."""
     source, output = found.open(), None
@@ -122,7 +122,7 @@ def fix_one(
 def _checked_splice(
     site: Site,
     request: Request,
-    found: FoundWheel,
+    found: FoundFile,
     wheel: Wheel,
     head_start: HeadStart | None,
     sinks: Sequence[Sink],
@@ -144,10 +144,10 @@ def _is_in_place(wheel: Wheel, output_dir: OutputDir) -> bool:
 
 
 def _require_no_collision(
-    site: Site, request: Request, wheels: Sequence[FoundWheel], output_dir: OutputDir
+    site: Site, request: Request, wheels: Sequence[FoundFile], output_dir: OutputDir
 ) -> None:
     """Reads each wheel's directory, and the whole wheel only where its output's name is taken."""
-    claims: dict[str, FoundWheel] = {}
+    claims: dict[str, FoundFile] = {}
     obstacles = []
     for found in wheels:
         mended = request.mend(site, found, found.open())
@@ -174,6 +174,6 @@ def _require_no_collision(
         raise in_the_way(obstacles)
 
 
-def _origin(wheel: FoundWheel) -> str:
+def _origin(wheel: FoundFile) -> str:
     """A URL's query and password are left out."""
     return re.sub(r"(?<=://)[^/]*@|\?.*", "", wheel.outside) or wheel.location.key

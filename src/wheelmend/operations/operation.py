@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from wheelmend.index.catalog import Catalog
-from wheelmend.index.expectation import Reach
+from wheelmend.index.goal import Reach
+from wheelmend.index.read import Reader
 from wheelmend.site.site import Site
 from wheelmend.transaction.changes import Change
 
@@ -21,8 +21,6 @@ class Operation(ABC):
     name: ClassVar[str]
     reach: ClassVar[Reach | None] = None
     """Whether installers must take the wheels that it writes, or a miss is only a warning."""
-    warns_of_copies: ClassVar[bool] = False
-    """Whether a wheel of the same name on another channel is worth a warning."""
     recipes: "Sequence[Recipe]" = ()
     build_tag: str = ""
     accepted_sha256: tuple[str, ...] = ()
@@ -35,10 +33,10 @@ class Operation(ABC):
         """All that decides what it does, as JSON values."""
 
     @abstractmethod
-    def plan(self, catalog: Catalog) -> list[Change]:
+    def plan(self, reader: Reader) -> list[Change]:
         """Reads, and writes nothing."""
 
-    def require_consent(self, site: Site, changes: Sequence[Change]) -> None:  # noqa: B027
+    def require_consent(self, reader: Reader, changes: Sequence[Change]) -> None:  # noqa: B027
         """Raises an error if the user has to allow these changes first, and has not."""
 
     def fingerprints(self, site: Site) -> list[str]:

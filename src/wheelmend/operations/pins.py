@@ -10,11 +10,12 @@ from packaging.utils import canonicalize_name
 
 from wheelmend.audit.requirements import in_force
 from wheelmend.errors import BadWheelError
-from wheelmend.index.catalog import Catalog, wheel_name
 from wheelmend.index.entry import Entry
 from wheelmend.index.page import Link
+from wheelmend.index.read import Reader
 from wheelmend.installers.choice import is_pin, satisfies
 from wheelmend.site.channel import Channel, Location
+from wheelmend.site.file_name import wheel_name
 from wheelmend.spelling import counted
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.name import WheelName
@@ -44,19 +45,19 @@ def requirements_of(wheel: Wheel) -> list[Requirement]:
     return []
 
 
-def links_for(catalog: Catalog, channel: Channel, variant: str, project: str) -> list[Link]:
+def links_for(reader: Reader, channel: Channel, variant: str, project: str) -> list[Link]:
     """The project's links, as that variant's users see them."""
-    pages = catalog.pages(channel.own_pages(variant, project=project))
+    pages = reader.pages(channel.own_pages(variant, project=project))
     links = (link for page in pages for link in page.links())
     return [k for k in links if (name := wheel_name(k.entry.filename)) and name.project == project]
 
 
-def warn_of_unmet_pins(catalog: Catalog, needs: Needs, origin: Channel) -> None:
+def warn_of_unmet_pins(reader: Reader, needs: Needs, origin: Channel) -> None:
     """Warns of requirements that the target channel can't meet.
 
     It looks at every exact pin, and at any requirement for a project that `origin` has.
     """
-    target = catalog.site.channel(next(iter(needs)).channel)
+    target = reader.site.channel(next(iter(needs)).channel)
 
     @cache
     def offered(variant: str, project: str) -> list[Entry]:
@@ -65,11 +66,11 @@ def warn_of_unmet_pins(catalog: Catalog, needs: Needs, origin: Channel) -> None:
         entries = [
             Entry(e.filename, "") for e in new if variant == TOP_LEVEL or e.variant in seen_from
         ]
-        return entries + [link.entry for link in links_for(catalog, target, variant, project)]
+        return entries + [link.entry for link in links_for(reader, target, variant, project)]
 
     @cache
     def is_ours(variant: str, project: str) -> bool:
-        return bool(links_for(catalog, origin, variant, project))
+        return bool(links_for(reader, origin, variant, project))
 
     unmet: dict[str, list[Location]] = {}
     for wheel, requirements in needs.items():
@@ -79,7 +80,7 @@ def warn_of_unmet_pins(catalog: Catalog, needs: Needs, origin: Channel) -> None:
             if matters and not satisfies(offered(wheel.variant, project), each, wheel.name):
                 unmet.setdefault(f"{each.name}{each.specifier}", []).append(wheel)
     for text, wheels in unmet.items():
-        catalog.site.reporter.warn(
+        reader.site.reporter.warn(
             f"The {target.name} channel has no wheel for {text}, which is required by "
             f"{counted(len(wheels), 'promoted wheel')}, such as {wheels[0].filename}."
         )

@@ -1,7 +1,8 @@
 """Plans a promotion: copies of wheels on another channel, which replace nothing."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,37 +10,40 @@ from packaging.requirements import Requirement
 
 from wheelmend.audit.waivers import Waiver
 from wheelmend.errors import ConflictError, UsageError, VerificationError
-from wheelmend.fixes.apply import apply_recipes
+from wheelmend.fixes.apply import Mended, apply_recipes
 from wheelmend.fixes.recipe import Recipe
-from wheelmend.index.catalog import Catalog, FoundWheel, StoreCatalog
-from wheelmend.index.find import live_wheels, match
-from wheelmend.index.placing import place, place_renamed
+from wheelmend.index.find import live_wheels, match, sdists_left, variant_lists, wanted_variants
+from wheelmend.index.goal import FileState
+from wheelmend.index.locate import place, place_renamed
 from wheelmend.index.published import require_published_hash
+from wheelmend.index.read import FoundFile, Reader
+from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selections, spelled
-from wheelmend.operations import guards, readiness
+from wheelmend.operations import guards, listing, readiness, warnings
 from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.operation import Operation
 from wheelmend.operations.patching import recipe_digests
 from wheelmend.operations.pins import link_waves, requirements_of, warn_of_unmet_pins
-from wheelmend.operations.promoted_pages import promoted_pages
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
 from wheelmend.site.channel import Channel, Location
+from wheelmend.site.file_name import SIGNATURE
 from wheelmend.site.site import Site
 from wheelmend.store.base import etag_of
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
 from wheelmend.transaction.changes import Change, CopyOf, MirrorState, Patched
+from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.source import sha256_of
 from wheelmend.wheel.splice import splice
 from wheelmend.wheel.status import Status
-from wheelmend.wheel.variant import TOP_LEVEL
+from wheelmend.wheel.variant import TOP_LEVEL, variant_as_typed
 from wheelmend.wheel.wheel import Wheel
 
 
 @dataclass(frozen=True)
 class _Planned:
     change: Change
-    requirements: list[Requirement]
-    recipes_status: Status
+    requirements: list[Requirement] = field(default_factory=list)
+    recipes_status: Status | None = None
 
 
 class Promote(Operation):
@@ -70,106 +74,173 @@ class Promote(Operation):
             "recipes": recipe_digests(self.recipes),
         }
 
-    def plan(self, catalog: Catalog) -> list[Change]:
-        site = catalog.site
+    def plan(self, reader: Reader) -> list[Change]:
+        site = reader.site
         guards.require_published(site, self._selections, self.name)
-        found = self._with_reissues(catalog, live_wheels(site, match(catalog, self._selections)))
-        planned = in_parallel(lambda each: self._plan(catalog, each), found, DIRECTORIES_AT_ONCE)
+        selected = live_wheels(site, match(reader, self._selections))
+        wheels = self._with_reissues(reader, [each for each in selected if each.location.is_wheel])
+        planned = in_parallel(lambda each: self._plan(reader, each), wheels, DIRECTORIES_AT_ONCE)
+        if wheels:
+            self._judge_release(reader, wheels, planned)
+        others = self._with_companions(reader, selected, wheels, planned)
+        changes = [each.change for each in planned]
+        changes += in_parallel(lambda each: self._plan_copy(reader, each), others)
+        for filename in sdists_left(reader, [each.location for each in (*wheels, *others)]):
+            site.reporter.warn(
+                f"{filename} is not promoted, since it is not a wheel. --sdists takes it too."
+            )
+        warnings.of_lost_attestations(reader, changes)
+        waves = link_waves({each.change.location: each.requirements for each in planned})
+        variants = {each.location.variant for each in changes}
+        return in_parallel(lambda each: self._listed(reader, each, variants, waves), changes)
+
+    def _judge_release(
+        self, reader: Reader, found: list[FoundFile], planned: list[_Planned]
+    ) -> None:
+        site = reader.site
         outcomes = [(w.location, p.recipes_status) for w, p in zip(found, planned, strict=True)]
         warn_of_idle_recipes(site.reporter, self.recipes, outcomes)
         needs = {each.change.location: each.requirements for each in planned}
-        readiness.warn_of_holes(catalog, list(needs))
-        warn_of_unmet_pins(catalog, needs, site.channel(found[0].location.channel))
+        readiness.warn_of_holes(reader, list(needs))
+        warn_of_unmet_pins(reader, needs, site.channel(found[0].location.channel))
         if self._audit_waivers is not None:
             readiness.require_sound(site, found, self.recipes, self._audit_waivers)
-        waves, variants = link_waves(needs), {location.variant for location in needs}
 
-        def with_pages(wheel: FoundWheel, change: Change) -> Change:
-            pages = promoted_pages(catalog, wheel.location, change.location, variants)
-            return replace(change, pages=replace(pages, wave=waves[change.location.name.project]))
+    def _with_companions(
+        self,
+        reader: Reader,
+        selected: list[FoundFile],
+        wheels: list[FoundFile],
+        planned: list[_Planned],
+    ) -> list[FoundFile]:
+        """The files that are no wheels: the sdists, and what has to go with the others."""
+        pairs = list(zip(wheels, (each.change for each in planned), strict=True))
+        sdists = [each for each in selected if not each.location.is_wheel]
+        same_version = (
+            w.location for w, change in pairs if change.location.file == w.location.file
+        )
+        copied = [w for w, change in pairs if not isinstance(change.content, Patched)]
+        signed = (
+            replace(each.location, key=each.location.key + SIGNATURE)
+            for each in (*copied, *sdists)
+            if any(link.entry.is_signed for _, link in reader.links_to(each.location))
+        )
+        found = [*sdists, *variant_lists(reader, same_version), *map(reader.lookup, signed)]
+        return [
+            f for f in found if f and not any(s.leaves_out(f.location) for s in self._selections)
+        ]
 
-        pairs = zip(found, (each.change for each in planned), strict=True)
-        return in_parallel(lambda pair: with_pages(*pair), pairs, DIRECTORIES_AT_ONCE)
+    def _listed(
+        self, reader: Reader, change: Change, variants: set[str], waves: dict[str, int]
+    ) -> Change:
+        location, source = change.location, change.made_from
+        assert source is not None
+        if location.file.kind == "signature":
+            return change
+        named = [wanted_variants(reader.site, each) for each in self._selections]
 
-    def _with_reissues(self, catalog: Catalog, found: list[FoundWheel]) -> list[FoundWheel]:
+        def may_gain(variant: str) -> bool:
+            if location.variant == TOP_LEVEL and self._target.settings.top_level_everywhere:
+                existing = reader.variants(
+                    self._target, location.file.project, location.file.version
+                )
+                return variant in variants or variant in existing
+            return any(not each or variant.lower() in map(variant_as_typed, each) for each in named)
+
+        pages, links = listing.as_promoted(reader, location, source, may_gain)
+        return replace(
+            change, pages=pages, links=replace(links, wave=waves.get(location.file.project, 0))
+        )
+
+    def _with_reissues(self, reader: Reader, found: list[FoundFile]) -> list[FoundFile]:
         """A wheel that is named by itself must not go out without the build that mends it."""
-        named = {each.wheel for each in self._selections} - {""}
-        found = found if named else _without_yanked_reissues(found)
+        named = {str(WheelName.parse(each.wheel)) for each in self._selections if each.wheel}
+        found = _without_yanked_reissues(found, named)
         wheels = {each.location.key: each for each in found}
         releases = {
             (at.channel, at.variant, at.name.project, at.name.parsed_version)
             for at in (each.location for each in found)
         }
-        builds = {(w.location.variant, *_identity(w.location)): w.location.name for w in found}
+        builds = {_identity(w.location): w.location.name for w in found}
         for channel, variant, project, version in sorted(releases):
-            for other in catalog.wheels(catalog.site.channel(channel), variant, project, version):
-                ours = builds.get((variant, *_identity(other)))
+            for other in reader.wheels(reader.site.channel(channel), variant, project, version):
+                ours = builds.get(_identity(other))
                 if not ours or other.key in wheels or other.name.build_order <= ours.build_order:
                     continue
-                if _is_yanked(catalog, other):
-                    catalog.site.reporter.warn(f"{other.key} is yanked, so it is not promoted.")
-                elif not named or any(each.leaves_out(other.name) for each in self._selections):
-                    catalog.site.reporter.warn(
+                if _is_yanked(reader, other):
+                    reader.site.reporter.warn(f"{other.key} is yanked, so it is not promoted.")
+                elif not named or any(each.leaves_out(other) for each in self._selections):
+                    reader.site.reporter.warn(
                         f"{ours} is promoted without its reissue, {other.name}."
                     )
-                elif reissue := catalog.lookup(other):
+                elif reissue := reader.lookup(other):
                     wheels[other.key] = reissue
         return list(wheels.values())
 
-    def _plan(self, catalog: Catalog, found: FoundWheel) -> _Planned:
-        site, source, target = catalog.site, found.location, self._target
-        _check_source(catalog, found)
-        opened = found.open()
-        wheel = Wheel(opened, source.name, site.work_dir)
+    def _plan(self, reader: Reader, found: FoundFile) -> _Planned:
+        site, source = reader.site, found.location
+        wheel = Wheel(found.open(), source.name, site.work_dir)
         mended = apply_recipes(wheel, self.recipes, source.variant)
-        name, is_patched = mended.wheel.name, mended.status == Status.WOULD_FIX
-        variant = place_renamed(None, site.channel(source.channel), source, name).variant
-        location = place(catalog, target, variant if target.has_variants else TOP_LEVEL, name)
+        change = self._plan_copy(reader, found, mended)
         if self.diffs is not None:
-            self.diffs[location.key] = mended.diffs
+            self.diffs[change.key] = mended.diffs
+        return _Planned(change, requirements_of(mended.wheel), mended.status)
+
+    def _plan_copy(self, reader: Reader, found: FoundFile, mended: Mended | None = None) -> Change:
+        site, source, target = reader.site, found.location, self._target
+        _check_source(reader, found)
+        renamed = source
+        if mended:
+            renamed = place_renamed(None, site.channel(source.channel), source, mended.wheel.name)
+        variant = renamed.variant if target.has_variants else TOP_LEVEL
+        is_patched = mended is not None and mended.status == Status.WOULD_FIX
         change = Change(
-            location,
+            place(reader, target, variant, renamed.filename),
             Status.WOULD_FIX,
-            (Patched if is_patched else CopyOf)(source, etag_of(found.revision), found.sha256),
-            (f"promote from the {source.channel} channel", *mended.changes),
+            content=(Patched if is_patched else CopyOf)(
+                source, etag_of(found.revision), found.sha256
+            ),
+            notes=(
+                f"promote from the {source.channel} channel",
+                *(mended.changes if mended else ()),
+            ),
             made_from=source,
-            owns_links=True,
-            size=opened.size,
+            size=(mended.wheel.archive.source if mended else found.open()).size,
             only_creates=True,
         )
-        _check_target_links(catalog, location, found, mended.wheel)
-        change = _against_target(catalog, change, found, mended.wheel)
-        return _Planned(change, requirements_of(mended.wheel), mended.status)
+        new_sha256 = cache(lambda: _new_sha256(site, found, mended.wheel if mended else None))
+        _check_target_links(reader, change.location, new_sha256)
+        return _against_target(reader, change, new_sha256)
 
 
 def _identity(location: Location) -> tuple[object, ...]:
     """What a wheel and its reissues share."""
     name = location.name
-    return name.project, name.parsed_version, name.tags
+    return location.variant, name.project, name.parsed_version, name.tags, name.label
 
 
-def _is_yanked(catalog: Catalog, location: Location) -> bool:
-    return any(link.entry.yanked is not None for _, link in catalog.links_to(location))
+def _is_yanked(reader: Reader, location: Location) -> bool:
+    return any(link.entry.yanked is not None for _, link in reader.links_to(location))
 
 
-def _without_yanked_reissues(found: list[FoundWheel]) -> list[FoundWheel]:
+def _without_yanked_reissues(found: list[FoundFile], named: set[str]) -> list[FoundFile]:
     """A yank is not copied, so on the target these would outrank the build that was tested."""
-    offered = {
-        (each.location.variant, *_identity(each.location)): each.location.name.build_order
-        for each in sorted(found, key=lambda each: each.location.name.build_order)
-        if not each.is_yanked
+    ascending = sorted(found, key=lambda each: each.location.name.build_order)
+    best = {_identity(w.location): w.location.name.build_order for w in reversed(ascending)}
+    best |= {
+        _identity(w.location): w.location.name.build_order for w in ascending if not w.is_yanked
     }
+    return [
+        each
+        for each in found
+        if each.location.filename in named
+        or each.location.name.build_order <= best[_identity(each.location)]
+    ]
 
-    def would_outrank(wheel: Location) -> bool:
-        order = wheel.name.build_order
-        return order > offered.get((wheel.variant, *_identity(wheel)), order)
 
-    return [each for each in found if not would_outrank(each.location)]
-
-
-def _check_source(catalog: Catalog, found: FoundWheel) -> None:
-    source, warn = found.location, catalog.site.reporter.warn
-    links = catalog.links_to(source)
+def _check_source(reader: Reader, found: FoundFile) -> None:
+    source, warn = found.location, reader.site.reporter.warn
+    links = reader.links_to(source)
     if found.sha256 is None:
         warn(f"{source.key} has no published checksum to check it against.")
     for page, link in links:
@@ -180,24 +251,24 @@ def _check_source(catalog: Catalog, found: FoundWheel) -> None:
                 f"Find out which is right. `wheelmend refresh --channel {source.channel}` updates "
                 "the link to match the wheel.",
             )
-    for page, link in catalog.links_in_place_of(source):
+    for page, link in reader.links_in_place_of(source):
         if link.entry.sha256 is None:
             warn(f"{page.key} links to another {source.filename}, but {source.key} is promoted.")
-        elif link.entry.sha256 != (found.sha256 or sha256_of(found.open(), catalog.site.reporter)):
+        elif link.entry.sha256 != (found.sha256 or sha256_of(found.open(), reader.site.reporter)):
             raise guards.stand_in_error(page, link, source, "other bytes were tested")
-    if _is_yanked(catalog, source):
+    if _is_yanked(reader, source):
         warn(f"{source.key} is yanked. The promoted wheel will not be.")
 
 
-def _check_target_links(catalog: Catalog, target: Location, found: FoundWheel, new: Wheel) -> None:
+def _check_target_links(reader: Reader, target: Location, new_sha256: Callable[[], str]) -> None:
     """A link of that file name may be there already, and a promotion does not replace it."""
-    site = catalog.site
-    if _is_yanked(catalog, target):
+    site = reader.site
+    if _is_yanked(reader, target):
         site.reporter.warn(
             f"{target.key} is yanked, and stays so. To offer it again, roll back the run that "
             "yanked it, or take the yank off its links."
         )
-    for page, link in catalog.links_in_place_of(target):
+    for page, link in reader.links_in_place_of(target):
         if link.key and site.channel_at(link.key):
             continue  # Where each variant has its folder, a page may list one name once for each.
         if link.entry.sha256 is None:
@@ -205,23 +276,23 @@ def _check_target_links(catalog: Catalog, target: Location, found: FoundWheel, n
                 f"{page.key} links to another {target.filename}, which installers may take in "
                 f"place of {target.key}."
             )
-        elif link.entry.sha256 != _new_sha256(site, found, new):
+        elif link.entry.sha256 != new_sha256():
             raise guards.stand_in_error(page, link, target, "installers may take other bytes")
 
 
-def _against_target(catalog: Catalog, change: Change, found: FoundWheel, new: Wheel) -> Change:
+def _against_target(reader: Reader, change: Change, new_sha256: Callable[[], str]) -> Change:
     """Raises ConflictError if any store has other bytes at the key."""
-    site, key = catalog.site, change.key
-    live = catalog.lookup(change.location)
-    mirrors = site.mirrors if isinstance(catalog, StoreCatalog) else []
+    site, key = reader.site, change.key
+    live = reader.lookup(change.location)
+    mirrors = site.mirrors if isinstance(reader, StoreReader) else []
     copies = {mirror: copy for mirror in mirrors if (copy := mirror.head(key))}
     taken = {m.url(key): c.sha256 or m.rehash(c, site.reporter) for m, c in copies.items()}
     if live:
         stated = live.revision.sha256 if live.revision else live.sha256
-        taken = {catalog.where + key: stated or sha256_of(live.open(), site.reporter)} | taken
+        taken = {reader.where + key: stated or sha256_of(live.open(), site.reporter)} | taken
     if not taken:
         return replace(change, mirrors={mirror.name: MirrorState.SAME for mirror in mirrors})
-    sha256 = _new_sha256(site, found, new)
+    sha256 = new_sha256()
     for url, actual in taken.items():
         if actual != sha256:
             raise ConflictError(
@@ -242,16 +313,14 @@ def _against_target(catalog: Catalog, change: Change, found: FoundWheel, new: Wh
         content=CopyOf(change.location, etag, sha256),
         notes=(),
         reason="it is promoted already",
-        etag=etag,
-        sha256=sha256,
-        replaces=True,
+        before=FileState(True, etag, sha256),
         mirrors=states,
     )
 
 
-def _new_sha256(site: Site, found: FoundWheel, new: Wheel) -> str:
-    if found.sha256 and not new.edited:
-        return found.sha256
+def _new_sha256(site: Site, found: FoundFile, new: Wheel | None) -> str:
+    if not (new and new.edited):
+        return found.sha256 or sha256_of(found.open(), site.reporter)
     spliced = splice(new, (), site.reporter)
     require_published_hash(new.archive.source.label, found.sha256, spliced.old_sha256, ())
     return spliced.sha256

@@ -7,33 +7,33 @@ from wheelmend.audit.release import Matrix, Sibling, matrix_holes
 from wheelmend.audit.waivers import Waiver
 from wheelmend.errors import FindingsError
 from wheelmend.fixes.recipe import Recipe
-from wheelmend.index.catalog import Catalog, FoundWheel
+from wheelmend.index.read import FoundFile, Reader
 from wheelmend.installers.choice import runs_on
 from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
 from wheelmend.spelling import counted
 
 
-def warn_of_holes(catalog: Catalog, promoted: Sequence[Location]) -> None:
+def warn_of_holes(reader: Reader, promoted: Sequence[Location]) -> None:
     """Warns of the wheels that each release will lack on the target channel."""
     releases: dict[tuple[str, str], set[Location]] = {}
     for each in promoted:
         releases.setdefault((each.name.project, each.name.parsed_version.public), set()).add(each)
     for (project, public), wheels in releases.items():
         one = next(iter(wheels))
-        channel, version = catalog.site.channel(one.channel), one.name.parsed_version
+        channel, version = reader.site.channel(one.channel), one.name.parsed_version
         for variant in {each.variant for each in wheels}:
-            there = catalog.wheels(channel, variant, project, version)
+            there = reader.wheels(channel, variant, project, version)
             wheels.update(each for each in there if each.name.parsed_version.public == public)
         siblings = [Sibling(each.name, each.variant, None) for each in wheels]
         for _, hole in matrix_holes(siblings, Matrix(runs_on)):
-            catalog.site.reporter.warn(
+            reader.site.reporter.warn(
                 f"{project} {public} has a hole in its set of wheels: {hole.message}."
             )
 
 
 def require_sound(
-    site: Site, found: Sequence[FoundWheel], recipes: Sequence[Recipe], waivers: Sequence[Waiver]
+    site: Site, found: Sequence[FoundFile], recipes: Sequence[Recipe], waivers: Sequence[Waiver]
 ) -> None:
     """Raises FindingsError if the audit finds an error in the wheels, as they will be published."""
     from wheelmend.audit.run import Target, audit
@@ -41,7 +41,7 @@ def require_sound(
     from wheelmend.wheel.splice import splice
     from wheelmend.wheel.wheel import Wheel
 
-    def target(wheel: FoundWheel) -> Target:
+    def target(wheel: FoundFile) -> Target:
         name, variant = wheel.location.name, wheel.location.variant
 
         def mended() -> Wheel:

@@ -1,6 +1,6 @@
 """Tells a stale reissue: one whose original has been rebuilt, and which now hides that build."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from wheelmend.errors import AccessError
@@ -85,7 +85,7 @@ class Reissues:
         for run, change in self._made.get(reissue.filename, ()):
             assert change.made_from is not None
             source = change.made_from.name
-            is_reissue = (source.version, source.tags) == (name.version, name.tags)
+            is_reissue = replace(source, build="") == replace(name, build="")
             receipt = Ledger(self._site).receipt(run, change) if is_reissue else None
             if receipt and source.build_order < name.build_order:
                 key = reissue.folder + change.made_from.filename

@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from wheelmend.errors import ConflictError
 from wheelmend.fixes.apply import Mended
-from wheelmend.index.catalog import Catalog, FoundWheel, PublicCatalog
 from wheelmend.index.find import live_wheels, match
-from wheelmend.index.placing import pages_for, place_renamed
+from wheelmend.index.goal import FileState
+from wheelmend.index.locate import place_renamed
 from wheelmend.index.published import require_published_hash
+from wheelmend.index.read import FoundFile, Reader
+from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import spelled
-from wheelmend.operations import guards
+from wheelmend.operations import guards, listing, warnings
 from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.operation import Operation
 from wheelmend.operations.patching import recipe_digests, spelled_out
@@ -23,7 +25,7 @@ from wheelmend.site.site import Site
 from wheelmend.store.base import etag_of
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
 from wheelmend.transaction import format1
-from wheelmend.transaction.changes import Change, CopyOf, External, Patched
+from wheelmend.transaction.changes import Change, CopyOf, External, MirrorState, Patched, state_of
 from wheelmend.wheel.source import Source, sha256_of
 from wheelmend.wheel.splice import splice
 from wheelmend.wheel.status import Status
@@ -35,12 +37,11 @@ class Repackage(Operation):
 
     name = "repackage"
     reach = "required"
-    warns_of_copies = True
 
     def __init__(self, request: Request) -> None:
         self.request, self.recipes = request, request.recipes
         self.build_tag, self.accepted_sha256 = request.build_tag, request.accepted_sha256
-        self.inputs: dict[str, FoundWheel] = {}
+        self.inputs: dict[str, FoundFile] = {}
         """The wheel that each change of the last plan is made from, by the change's key."""
 
     def command(self) -> dict[str, Any]:
@@ -58,19 +59,19 @@ class Repackage(Operation):
         earlier = format1.fingerprint(first, recipes, self.build_tag, stores)
         return [*super().fingerprints(site), earlier]
 
-    def require_consent(self, site: Site, changes: Sequence[Change]) -> None:
+    def require_consent(self, reader: Reader, changes: Sequence[Change]) -> None:
         if not self.request.overwrite_release:
             remedy = (
                 "Pass --build-tag 1 to reissue it beside the original, or --overwrite-release. "
                 "If the wheel has a build tag already, pass a higher one."
             )
-            guards.refuse_overwriting_immutable(site, changes, remedy)
+            guards.refuse_overwriting_immutable(reader, changes, remedy)
 
-    def plan(self, catalog: Catalog) -> list[Change]:
-        site = catalog.site
-        matches = match(catalog, self.request.selections)
+    def plan(self, reader: Reader) -> list[Change]:
+        site = reader.site
+        matches = match(reader, self.request.selections)
         found = self.request.candidates(site, live_wheels(site, matches))
-        changes = in_parallel(lambda each: self._change(catalog, each), found, DIRECTORIES_AT_ONCE)
+        changes = in_parallel(lambda each: self._change(reader, each), found, DIRECTORIES_AT_ONCE)
         outcomes = [(w.location, c.status) for w, c in zip(found, changes, strict=True)]
         warn_of_idle_recipes(site.reporter, self.recipes, outcomes)
         # A selection can hold both a wheel and its earlier reissue, which is then planned once.
@@ -82,72 +83,90 @@ class Repackage(Operation):
         ]
         self.inputs = {change.key: wheel for wheel, change in planned}
         dead = [
-            Change(each, Status.NOT_APPLICABLE, reason="its link is dead", pages=pages)
+            Change(
+                each, Status.NOT_APPLICABLE, pages=reader.pages_for(each), reason="its link is dead"
+            )
             for each in matches.dead
             if each.key not in self.inputs
-            and (pages := pages_for(catalog, each, other_channels=False))
         ]
-        return [change for _, change in planned] + dead
+        changes = [change for _, change in planned]
+        warnings.of_other_copies(reader, changes)
+        warnings.of_lost_attestations(reader, changes)
+        return changes + dead
 
-    def _change(self, catalog: Catalog, found: FoundWheel) -> Change:
-        site, source = catalog.site, found.location
+    def _change(self, reader: Reader, found: FoundFile) -> Change:
+        site, source = reader.site, found.location
         mended = self.request.mend(site, found, found.open())
         if mended.status == Status.NOT_APPLICABLE:
-            return Change(source, mended.status, reason=mended.reason, sha256=found.sha256)
-        location = place_renamed(catalog, site.channel(source.channel), source, mended.wheel.name)
+            return Change(
+                source, mended.status, FileState(sha256=found.sha256), reason=mended.reason
+            )
+        location = place_renamed(reader, site.channel(source.channel), source, mended.wheel.name)
         is_renamed = location != source
-        live = catalog.lookup(location) if is_renamed or found.outside else found
+        live = reader.lookup(location) if is_renamed or found.outside else found
         change = Change(
             location,
             mended.status,
+            state_of(live),
             Patched(source, etag_of(found.revision), found.sha256),
-            mended.changes,
-            mended.reason,
-            etag_of(live.revision) if live else None,
-            live.sha256 if live else None,
-            replaces=live is not None,
+            notes=mended.changes,
+            reason=mended.reason,
             made_from=source if is_renamed else None,
-            pages=pages_for(catalog, location, other_channels=False),
             size=mended.wheel.archive.source.size,
-            owns_links=is_renamed or bool(self.build_tag and location.name.build),
         )
         if live and is_renamed:
             _require_same_reissue(mended.wheel, live.open())
             change = _already_there(change, f"reissued as {location.filename}")
         elif found.outside:
-            namesake = catalog.lookup(source) if is_renamed else live
+            namesake = reader.lookup(source) if is_renamed else live
             change = self._from_outside(site, change, found, mended, namesake)
         elif change.status == Status.ALREADY_FIXED:
-            change = _already_there(change, change.reason)
-            if self.accepted_sha256:
-                actual = sha256_of(found.open(), site.reporter)
-                if actual != found.sha256 and actual in self.accepted_sha256:
-                    notes = ("correct the checksum",)
-                    change = replace(change, status=Status.WOULD_FIX, notes=notes)
-
+            change = self._with_checksum_corrected(
+                site, _already_there(change, change.reason), found
+            )
         if change.status == Status.WOULD_FIX and self.diffs is not None:
             self.diffs[change.key] = mended.diffs
-        if isinstance(catalog, PublicCatalog):
-            return change
-        for mirror in site.mirrors if live is None and is_renamed else ():
-            if taken := mirror.head(location.key):
-                _require_same_reissue(mended.wheel, mirror.open(taken))
-        mirrors = mirror_states(
-            site,
-            location.key,
-            live.revision if live else None,
-            settle=change.status == Status.ALREADY_FIXED,
-            rehash=self.request.rehash,
+        change = self._with_pages(reader, change)
+        if isinstance(reader, StoreReader):
+            change = replace(change, mirrors=self._mirrors(site, change, mended.wheel, live))
+        return change
+
+    def _with_checksum_corrected(self, site: Site, change: Change, found: FoundFile) -> Change:
+        if self.accepted_sha256:
+            actual = sha256_of(found.open(), site.reporter)
+            if actual != found.sha256 and actual in self.accepted_sha256:
+                return replace(change, status=Status.WOULD_FIX, notes=("correct the checksum",))
+        return change
+
+    def _with_pages(self, reader: Reader, change: Change) -> Change:
+        location = change.location
+        if change.made_from:
+            pages, links = listing.as_renamed(reader, location, change.made_from)
+        elif (self.build_tag and location.name.build) or not change.before.exists:
+            pages, links = listing.as_new(reader, location)
+        else:
+            return replace(change, pages=reader.pages_for(location))
+        missing = set(pages.own) - {page.key for page in reader.pages(pages.own)}
+        return replace(
+            change, pages=reader.with_lists(location, pages, sorted(missing)), links=links
         )
-        return replace(change, mirrors=mirrors)
+
+    def _mirrors(
+        self, site: Site, change: Change, new: Wheel, live: FoundFile | None
+    ) -> dict[str, MirrorState]:
+        for mirror in site.mirrors if change.made_from and not live else ():
+            if taken := mirror.head(change.key):
+                _require_same_reissue(new, mirror.open(taken))
+        settle, revision = change.status == Status.ALREADY_FIXED, live.revision if live else None
+        return mirror_states(site, change.key, revision, settle=settle, rehash=self.request.rehash)
 
     def _from_outside(
         self,
         site: Site,
         change: Change,
-        found: FoundWheel,
+        found: FoundFile,
         mended: Mended,
-        namesake: FoundWheel | None,
+        namesake: FoundFile | None,
     ) -> Change:
         """Only its hash ties a file from elsewhere to the published wheel of the same name."""
         spliced = splice(mended.wheel, (), site.reporter)
@@ -156,7 +175,8 @@ class Repackage(Operation):
         # A link's hash may be that of the good file which is to replace a damaged one.
         if namesake and not (namesake.revision.sha256 if namesake.revision else published):
             published = sha256_of(namesake.open(), site.reporter)
-            change = change if change.made_from else replace(change, sha256=published)
+            before = change.before if change.made_from else replace(change.before, sha256=published)
+            change = replace(change, before=before)
         # The URL may be the published wheel's own, whose fragment a fix has outdated.
         if published == spliced.sha256:
             return _already_there(change, "the published wheel has these bytes")
@@ -171,12 +191,11 @@ class Repackage(Operation):
             content=External(found.outside, found.location, spliced.old_sha256),
             notes=change.notes or ("publish as it is",),
             reason="",
-            owns_links=change.owns_links or namesake is None,
         )
 
 
 def _already_there(change: Change, reason: str) -> Change:
-    content = CopyOf(change.location, change.etag, change.sha256)
+    content = CopyOf(change.location, change.before.etag, change.before.sha256)
     return replace(change, status=Status.ALREADY_FIXED, content=content, notes=(), reason=reason)
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from wheelmend.errors import ConflictError
 from wheelmend.fixes.apply import Mended, apply_recipes
 from wheelmend.fixes.recipe import Recipe
-from wheelmend.index.catalog import FoundWheel
 from wheelmend.index.find import without_outranked
+from wheelmend.index.read import FoundFile
 from wheelmend.index.selection import Selections
 from wheelmend.site.site import Site
 from wheelmend.threads import in_parallel
@@ -26,7 +26,7 @@ class Request:
     rehash: bool = False
     smoke: bool = False
 
-    def mend(self, site: Site, found: FoundWheel, source: Source) -> Mended:
+    def mend(self, site: Site, found: FoundFile, source: Source) -> Mended:
         """Plans the recipes on one wheel.
 
         A build that a stale reissue hides is reissued even if it needs no fix.
@@ -37,7 +37,7 @@ class Request:
             wheel, self.recipes, location.variant, self.build_tag, always=is_hidden
         )
 
-    def candidates(self, site: Site, found: list[FoundWheel]) -> list[FoundWheel]:
+    def candidates(self, site: Site, found: list[FoundFile]) -> list[FoundFile]:
         """The wheels that installers take. A new reissue is made from a stale one's rebuild."""
         current = [replace(each, outranked_by="") for each in without_outranked(site, found)]
         if self.build_tag:  # Of builds that no page lists, too, only the newest is reissued.
@@ -46,7 +46,9 @@ class Request:
                 current, key=lambda w: (not w.is_yanked, w.location.name.build_order)
             ):
                 name = wheel.location.name
-                newest[wheel.location.variant, name.project, name.version, name.tags] = wheel
+                newest[
+                    wheel.location.variant, name.project, name.parsed_version, name.tags, name.label
+                ] = wheel
             current = list(newest.values())
         if not any(each.location.name.build and each.revision for each in current):
             return current
@@ -54,7 +56,7 @@ class Request:
 
         reissues, by_key = Reissues(site), {each.location.key: each for each in found}
 
-        def newest_build(wheel: FoundWheel) -> FoundWheel:
+        def newest_build(wheel: FoundFile) -> FoundFile:
             if not (stale := reissues.stale(wheel.location) if wheel.revision else None):
                 return wheel
             if not (self.build_tag and stale.rebuilt.key in by_key):

@@ -1,31 +1,35 @@
 """Undoes a run, by a new run."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from msgspec.structs import replace
 
 from wheelmend.errors import StoreError
-from wheelmend.index.catalog import Catalog
-from wheelmend.index.expectation import Expectation, IndexState, Yank
-from wheelmend.index.restoring import entries_on
-from wheelmend.index.snapshot import Observer, Snapshot
+from wheelmend.index.compare import compare
+from wheelmend.index.goal import Add, FileState, Restore, sets_yanks
+from wheelmend.index.read import Reader
+from wheelmend.index.read_stores import StoreReader
+from wheelmend.index.state import Linked, links_on
+from wheelmend.index.want import want
+from wheelmend.index.want_entry import yank_set_by
 from wheelmend.operations import describe, steps
+from wheelmend.operations.listing import with_lists_above
 from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.operation import Operation
 from wheelmend.operations.planning import plan_to_publish, preview
 from wheelmend.operations.results import Report
-from wheelmend.operations.withdraw import yanks_of
 from wheelmend.site.site import Site
 from wheelmend.spelling import counted
-from wheelmend.store.base import Store, etag_of
+from wheelmend.store.base import Revision, Store, etag_of
 from wheelmend.threads import in_parallel
 from wheelmend.transaction import format1
 from wheelmend.transaction.backup import later_change
 from wheelmend.transaction.changes import Absent, Backup, Change
 from wheelmend.transaction.commit import mark_undone
 from wheelmend.transaction.ledger import LAST, Ledger
-from wheelmend.transaction.records import Receipt, Run, State
+from wheelmend.transaction.records import Receipt, Run, State, goals_of
 from wheelmend.wheel.status import Status
 
 
@@ -38,7 +42,7 @@ def rollback(
     chosen = steps.chosen_changes(undone, wheels)
     if not dry_run:
         if undone.state == State.COMMITTING:  # A refusal must leave it able to finish.
-            plan_to_publish(site, Rollback(ledger, undone, chosen))
+            plan_to_publish(StoreReader(site), Rollback(ledger, undone, chosen))
         undone = ledger.close(undone, State.ABORTED)  # So that no rerun carries it on.
     if not undone.began_commit:
         site.reporter.note(f"Nothing of run {undone.id} went live.")
@@ -95,7 +99,7 @@ class Rollback(Operation):
     def fingerprints(self, site: Site) -> list[str]:
         return [*super().fingerprints(site), format1.rollback_fingerprint(self._run.id, self._keys)]
 
-    def plan(self, catalog: Catalog) -> list[Change]:
+    def plan(self, reader: Reader) -> list[Change]:
         run, keys = self._run, set(self._keys)
         if run.pruned:
             raise StoreError(
@@ -103,20 +107,20 @@ class Rollback(Operation):
                 "Undo its changes with a recipe; or upload the original from a copy, with its "
                 "checksum-sha256 metadata if the store is a bucket, and run `wheelmend refresh`.",
             )
-        chosen = [change for change in run.changes if change.key in keys]
-        staged = in_parallel(lambda each: (each, self._ledger.receipt(run, each)), chosen)
-
-        mended = [Expectation(c.location, c.pages) for c, _ in staged if c.index_before and c.pages]
-        now = Observer(self._site, mended).snapshot(self._site.stores) if mended else None
+        chosen = [change for change in run.changes if change.key in keys and change.needs_run]
         # This very command may just have finished an earlier attempt.
-        restored = (self._ledger.find(run.id) or run).restored if now else ()
+        restored = cache(lambda: (self._ledger.find(run.id) or run).restored)
+        stores = reader if isinstance(reader, StoreReader) else StoreReader(self._site)
 
-        def undo(change: Change, receipt: Receipt | None) -> Change | None:
-            if now and change.index_before:
-                return self._undo_mending(change, change.index_before, now, change.key in restored)
-            return self._undo(change, receipt) if receipt else self._undo_yank(catalog, change)
+        def undo(done: Change) -> Change | None:
+            change, receipt = _reversed(stores, done), self._ledger.receipt(run, done)
+            if receipt and not done.before.has_faults:
+                return self._with_original(stores, change, done, receipt)
+            if done.content and not done.before.has_faults:  # It was never staged.
+                return None
+            return self._with_same_bytes(stores, change, done, done.key in restored())
 
-        changes = list(filter(None, in_parallel(lambda each: undo(*each), staged)))
+        changes = list(filter(None, in_parallel(undo, chosen)))
         if gone := [c for c in changes if c.writes_primary and isinstance(c.content, Absent)]:
             self._site.reporter.warn(
                 f"This removes {counted(len(gone), 'wheel')} that run {run.id} added. A lock file "
@@ -124,44 +128,59 @@ class Rollback(Operation):
             )
         return changes
 
-    def _undo_mending(
-        self, done: Change, before: IndexState, now: Snapshot, was_undone: bool
+    def _with_same_bytes(
+        self, reader: StoreReader, change: Change, done: Change, was_undone: bool
     ) -> Change | None:
-        """The bytes never changed, so a stored checksum and a mirror's copy stay."""
-        copies = now.copies[done.key]
-        live = copies[now.stores[0]]
-        if etag_of(live.wheel) != before.etag and (not live.wheel or live.sha256 != done.sha256):
+        """For a change of links and sidecars. A checksum that it stored stays, as do its copies."""
+        [goal] = goals_of([(change, None)])
+        pages = reader.pages_of([goal], reader.stores, anew=False)
+        state, saved = reader.look([goal], self._site.stores, pages), done.before
+        live, links = state.primary(done.key), links_on(pages, goal.pages.keys, done.key)
+        now = FileState(live.file is not None, etag_of(live.file), live.sha256)
+        assert isinstance(change.links, Restore)
+        if not saved.has_faults:
+            if change.links.yanks:
+                self._require_no_later_yank(change, done, links)
+            change = replace(change, before=now)
+        elif now.etag == saved.etag or (live.file and live.sha256 == saved.sha256):
+            copies = {
+                s: copy.sidecar for s, copy in state.copies[done.key].items() if s in saved.sidecars
+            }
+            sidecars = {store: each.data if each else None for store, each in copies.items()}
+            stores = {
+                k: {s: it for s, it in by.items() if s in reader.stores}
+                for k, by in saved.pages.items()
+            }
+            change = replace(
+                change,
+                before=replace(now, pages=stores, sidecars=sidecars, has_faults=True),
+                links=Restore(replace(saved, etag=now.etag), yanks=_was_yank_copied(done, links)),
+            )
+        else:
             self._site.reporter.warn(
                 f"{self._site.primary.url(done.key)} was changed after run {self._run.id}, so its "
                 "links and sidecars stay as they are."
             )
             return None
-        entries = {
-            store: {page: entries_on(now, done.key, store, page) for page in pages}
-            for store, pages in before.entries.items()
-            if store in copies
-        }
-        held = {store: copies[store].sidecar for store in before.sidecars if store in copies}
-        sidecars = {store: each.data if each else None for store, each in held.items()}
-        etag, stays = etag_of(live.wheel), "its checksum and the mirrors' copies stay"
-        change = Change(
-            done.location,
-            Status.WOULD_FIX,
-            notes=("put back its links and sidecars", *[stays] * done.needs_staging),
-            etag=etag,
-            sha256=live.sha256,
-            pages=done.pages,
-            index_before=IndexState(etag, entries, sidecars),
-            index_after=IndexState(etag, before.entries, before.sidecars),
+        [goal] = goals_of([(change, None)])
+        is_back = not any(
+            each.cure and each.severity == "error" for each in compare(state, want(state, goal))
         )
-        if was_undone and change.index_before == change.index_after:
-            reason = "its links and sidecars are as they were"
-            return replace(change, status=Status.ALREADY_FIXED, notes=(), reason=reason)
-        return change
+        if is_back and (was_undone or not saved.has_faults):
+            return replace(change, status=Status.ALREADY_FIXED, reason="its links are as they were")
+        return replace(change, notes=_notes(change, done))
 
-    def _original(self, receipt: Receipt) -> Backup | Absent:
+    def _require_no_later_yank(self, change: Change, done: Change, links: Linked) -> None:
+        for page, link in links:
+            if link.entry.yanked not in (yank_set_by(each.links, page) for each in (change, done)):
+                raise later_change(self._site.primary, page.key, self._run.id)
+        if not links:
+            raise later_change(self._site.primary, done.key, self._run.id)
+
+    def _original(self, done: Change, receipt: Receipt) -> Backup | Absent:
         if receipt.replaced_sha256 is None:
-            return Absent()
+            had_it = (store for store, each in receipt.swaps.items() if each.before)
+            return Absent(tuple(had_it) if done.only_creates else ())
         primary = receipt.swaps[self._run.primary].before
         return Backup(
             receipt.replaced_sha256,
@@ -185,19 +204,14 @@ class Rollback(Operation):
                 return mirror
         return None
 
-    def _undo(self, done: Change, receipt: Receipt) -> Change | None:
-        site, run, original = self._site, self._run, self._original(receipt)
+    def _with_original(
+        self, reader: StoreReader, change: Change, done: Change, receipt: Receipt
+    ) -> Change | None:
+        site, run = self._site, self._run
         found = (swap.before.sha256 for swap in receipt.swaps.values() if swap.before)
         ours = tuple(sorted(filter(None, {receipt.sha256, receipt.replaced_sha256, *found})))
-        swap, live = receipt.swaps[run.primary], site.primary.head(done.key)
-        is_original = etag_of(live) == etag_of(swap.before)
-        if live and not is_original:
-            sha256 = live.sha256 or site.primary.rehash(live, site.reporter)
-            is_original = sha256 == receipt.replaced_sha256
-            # This check is only the quick one: staging hashes what it is about to replace.
-            is_ours = is_original or (sha256 in ours and swap.writes)
-        else:
-            is_ours = is_original or receipt.sha256 is None
+        live = site.primary.head(done.key)
+        is_original, is_ours = self._whose(live, receipt, ours)
         if changed := self._changed_mirror(done.key, receipt, ours) if is_ours else site.primary:
             if run.state != State.CONFLICTED:
                 raise later_change(changed, done.key, run.id)
@@ -207,47 +221,70 @@ class Rollback(Operation):
                 "stays as it is in every store."
             )
             return None
-        removes = isinstance(original, Absent)
-        had_it = tuple(store for store, each in receipt.swaps.items() if each.before)
-        kept_in = had_it if removes and done.only_creates else ()
-        mirrors = mirror_states(site, done.key, live, settle=is_original)
-        note = "remove: it did not exist before" if removes else "restore the original"
-        return Change(
-            done.location,
-            Status.ALREADY_FIXED if is_original else Status.WOULD_FIX,
-            original,
-            () if is_original else (note,),
-            "the original is live" if is_original else "",
-            etag_of(live),
-            live.sha256 if live else None,
-            replaces=live is not None,
+        change = replace(
+            change,
+            before=FileState(live is not None, etag_of(live), live.sha256 if live else None),
+            content=self._original(done, receipt),
             may_replace=ours,
-            mirrors={name: state for name, state in mirrors.items() if name not in kept_in},
-            pages=done.pages,
-            owns_links=removes or receipt.sha256 is None,
-            entries_after=done.entries_before,
-            size=done.size,
-            only_creates=done.only_creates,
-            kept_in=kept_in,
         )
+        mirrors = mirror_states(site, done.key, live, settle=is_original)
+        change = replace(
+            change, mirrors={m: s for m, s in mirrors.items() if m not in change.kept_in}
+        )
+        if change.removes and change.pages and done.location.channel in site.channels:
+            change = replace(change, pages=with_lists_above(reader, done.location, change.pages))
+        if is_original:
+            return replace(change, status=Status.ALREADY_FIXED, reason="the original is live")
+        note = "remove: it did not exist before" if change.removes else "restore the original"
+        return replace(change, notes=(note,))
 
-    def _undo_yank(self, catalog: Catalog, done: Change) -> Change | None:
-        """For a change that wrote no wheel."""
-        if done.yank is None or done.pages is None or not done.needs_run:
-            return None
-        before = {page: entry.yanked for page, entry in done.entries_before.items()}
-        reasons = (reason for reason in before.values() if reason is not None)
-        yank = Yank(next(reasons, None), before)
-        now = yanks_of(catalog, done.location, done.pages)
-        for page, reason in now:
-            if reason not in (yank.on(page), done.yank.on(page)):
-                raise later_change(self._site.primary, page, self._run.id)
-        if not now:
-            raise later_change(self._site.primary, done.key, self._run.id)
-        change = Change(
-            done.location, Status.ALREADY_FIXED, sha256=done.sha256, pages=done.pages, yank=yank
-        )
-        if all(reason == yank.on(page) for page, reason in now):
-            return replace(change, reason="its links are as they were")
-        note = "take the yank away" if yank.reason is None else "yank it as before"
-        return replace(change, status=Status.WOULD_FIX, notes=(note,))
+    def _whose(
+        self, live: Revision | None, receipt: Receipt, ours: Sequence[str]
+    ) -> tuple[bool, bool]:
+        """Whether the primary holds what the run found, and whether that or what it wrote."""
+        swap = receipt.swaps[self._run.primary]
+        if etag_of(live) == etag_of(swap.before):
+            return True, True
+        if live is None:
+            return False, receipt.sha256 is None
+        # This check is only the quick one: staging hashes what it is about to replace.
+        sha256 = live.sha256 or self._site.primary.rehash(live, self._site.reporter)
+        is_original = sha256 == receipt.replaced_sha256
+        return is_original, is_original or (sha256 in ours and swap.writes)
+
+
+def _reversed(reader: Reader, done: Change) -> Change:
+    """Its links are to be what they were before, in whatever `done` changed of them."""
+    wave = done.links.wave if isinstance(done.links, Add | Restore) else None
+    links = Restore(
+        done.before, done.relists and not done.before.has_faults, sets_yanks(done.links), wave
+    )
+    pages = done.pages
+    if pages and not done.before.has_faults:
+        pages = reader.pages_for(done.location, pages)
+    return Change(
+        done.location,
+        Status.WOULD_FIX,
+        links=links,
+        pages=pages,
+        size=done.size,
+        only_creates=done.only_creates,
+    )
+
+
+def _was_yank_copied(mended: Change, links: Linked) -> bool:
+    """Whether a mending made the pages agree on a yank, and nobody has changed that since."""
+    if isinstance(mended.links, Restore):
+        return mended.links.yanks
+    before = {each.yanked for each in mended.before.entries}
+    return None in before and {link.entry.yanked for _, link in links} <= before
+
+
+def _notes(change: Change, done: Change) -> tuple[str, ...]:
+    if done.before.has_faults:
+        stays = ["its checksum and the mirrors' copies stay"] * done.needs_staging
+        return ("put back its links and sidecars", *stays)
+    if not sets_yanks(change.links):
+        return ("put back its links",)
+    is_yanked = any(each.yanked is not None for each in done.before.entries)
+    return ("yank it as before" if is_yanked else "take the yank away",)

@@ -6,17 +6,18 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from wheelmend.errors import ConflictError
-from wheelmend.index.reconcile import reconcile
+from wheelmend.index.read_stores import StoreReader
+from wheelmend.index.write import reconcile
 from wheelmend.operations import describe
-from wheelmend.operations.aftercare import Checks, Written, look_after
 from wheelmend.operations.results import Report
+from wheelmend.operations.settling import Checks, Written, settle
 from wheelmend.site.site import Site
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.backup import backup_folder
 from wheelmend.transaction.changes import keys_to_write
 from wheelmend.transaction.codec import RecordError
 from wheelmend.transaction.ledger import Ledger
-from wheelmend.transaction.records import Run, State, expectations
+from wheelmend.transaction.records import Run, State, goals_of
 from wheelmend.transaction.unpurged import Unpurged
 
 
@@ -60,11 +61,11 @@ def abort(site: Site, run_id: str, *, dry_run: bool = False) -> Report:
         )
     if dry_run or not run.began_commit:
         return describe.report_of(run, staged)
-    expected = expectations(staged)
-    snapshot, unpurged = reconcile(site, expected), Unpurged(ledger, [run], ())
+    goals = StoreReader(site).with_all_pages(goals_of(staged))
+    snapshot, unpurged = reconcile(site, goals), Unpurged(ledger, [run], ())
     report, stale = describe.report_of(run, staged, snapshot), keys_to_write(run.changes)
-    written = Written(report, expected, snapshot, unpurged, stale)
-    return look_after(site, written, Checks(), verifying=False)
+    written = Written(report, goals, snapshot, unpurged, stale)
+    return settle(site, written, Checks(), verifying=False)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from enum import StrEnum
 from wheelmend.errors import FixError
 from wheelmend.fixes.apply import apply_recipes
 from wheelmend.fixes.recipe import Recipe
-from wheelmend.index.catalog import FoundWheel
 from wheelmend.index.find import find_wheels, without_outranked
+from wheelmend.index.read import FoundFile
 from wheelmend.index.selection import Selections
 from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
@@ -47,7 +47,7 @@ class Verdict:
 def status(site: Site, selections: Selections, recipes: Sequence[Recipe]) -> list[Verdict]:
     """Judges each recipe against each wheel as it is published, recipe by recipe."""
 
-    def judge_all(found: FoundWheel) -> list[Verdict]:
+    def judge_all(found: FoundFile) -> list[Verdict]:
         wheel = Wheel(found.open(), found.location.name, site.work_dir)
         return [_judge(wheel, found.location, recipe) for recipe in recipes]
 

@@ -5,24 +5,24 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from wheelmend.errors import NoMatchError, WheelmendError
-from wheelmend.index.catalog import StoreCatalog
 from wheelmend.index.cdn import cdns_of
 from wheelmend.index.purge import foresee, purge
-from wheelmend.index.reconcile import reconcile
+from wheelmend.index.read_stores import StoreReader
+from wheelmend.index.write import reconcile
 from wheelmend.operations import describe
-from wheelmend.operations.aftercare import Checks as Checks
-from wheelmend.operations.aftercare import Written, look_after
 from wheelmend.operations.guards import require_mirrors
 from wheelmend.operations.operation import Operation
 from wheelmend.operations.patching import patcher
 from wheelmend.operations.planning import begin, plan_to_publish, preview
 from wheelmend.operations.results import Report
+from wheelmend.operations.settling import Checks as Checks
+from wheelmend.operations.settling import Written, settle
 from wheelmend.site.site import Site
 from wheelmend.transaction import commit as committing
 from wheelmend.transaction import stage as staging
 from wheelmend.transaction.changes import Change, keys_to_write
 from wheelmend.transaction.ledger import Ledger
-from wheelmend.transaction.records import Run, State, expectations
+from wheelmend.transaction.records import Run, State, goals_of
 from wheelmend.transaction.unpurged import Unpurged
 
 
@@ -64,7 +64,7 @@ def stage(
 
 def commit(site: Site, what: str | Operation, checks: Checks) -> Report:
     """Makes a staged run live: the one with this id, or the open one of this operation."""
-    return look_after(site, _commit_staged(Ledger(site), what), checks, verifying=False)
+    return settle(site, _commit_staged(Ledger(site), what), checks, verifying=False)
 
 
 def _commit_staged(ledger: Ledger, what: str | Operation) -> Written:
@@ -73,7 +73,7 @@ def _commit_staged(ledger: Ledger, what: str | Operation) -> Written:
         return _commit(ledger, ledger.load(what, to_publish=True))
     if run := ledger.open_run(what.fingerprints(site)):
         return _commit(ledger, run)
-    changes = plan_to_publish(site, what)
+    changes = plan_to_publish(StoreReader(site), what)
     if any(change.needs_run for change in changes):
         raise WheelmendError(
             "No staged run has these flags and recipes.",
@@ -91,7 +91,8 @@ def carry_out(site: Site, operation: Operation, checks: Checks) -> Report:
         site.reporter.note(f"Carrying on with run {earlier.id}.")
         finished, earlier = _commit(ledger, earlier), None
         purge(site, finished.stale_keys, wait=False)
-    changes = plan_to_publish(site, operation)
+    reader = StoreReader(site)
+    changes = plan_to_publish(reader, operation)
     if earlier or any(change.needs_run for change in changes):
         if finished:
             site.reporter.warn(
@@ -102,9 +103,9 @@ def carry_out(site: Site, operation: Operation, checks: Checks) -> Report:
         run = begin(ledger, operation, changes, earlier)
         patch = patcher(ledger, run, checks.smoke)
         staging.stage(ledger, run, run.changes, patch, patch_again=checks.smoke)
-        finished = _commit(ledger, run)
+        finished = _commit(ledger, run, reader)
     written = finished or _refresh_only(ledger, operation, changes)
-    return look_after(site, written, checks, verifying=True)
+    return settle(site, written, checks, verifying=True)
 
 
 def chosen_changes(run: Run, wheels: Sequence[str]) -> list[Change]:
@@ -131,15 +132,17 @@ def _run_for(ledger: Ledger, operation: Operation) -> Run:
             "this command once more for any wheel that was not part of it."
         )
         return earlier
-    return begin(ledger, operation, plan_to_publish(ledger.site, operation), earlier)
+    return begin(ledger, operation, plan_to_publish(StoreReader(ledger.site), operation), earlier)
 
 
-def _commit(ledger: Ledger, before: Run) -> Written:
+def _commit(ledger: Ledger, before: Run, planned_with: StoreReader | None = None) -> Written:
     site = ledger.site
+    reader = planned_with or StoreReader(site)
     _require_purge_secrets(site, before.undoes is None and not before.began_commit, before.changes)
     if site.left_out and not before.began_commit:  # The links may have moved since the plan.
-        require_mirrors(StoreCatalog(site), [each for each in before.changes if each.needs_run])
-    run, snapshot = committing.commit(ledger, before, patcher(ledger, before))
+        reader = StoreReader(site)
+        require_mirrors(reader, [each for each in before.changes if each.needs_run])
+    run, goals, snapshot = committing.commit(ledger, before, patcher(ledger, before), reader)
     staged, earlier = ledger.staged(run), ledger.ended_unpurged([run.id.rpartition("-")[2]])
     earlier = [each for each in earlier if each.id != run.id]
     unpurged = Unpurged(ledger, [run, *earlier], [change.key for change in run.changes])
@@ -153,7 +156,7 @@ def _commit(ledger: Ledger, before: Run) -> Written:
     else:
         stale |= set(run.unpurged)
         report = describe.with_manual_purge(report, site, run)
-    return Written(report, expectations(staged), snapshot, unpurged, frozenset(stale))
+    return Written(report, goals, snapshot, unpurged, frozenset(stale))
 
 
 def _require_purge_secrets(site: Site, may_refuse: bool, changes: Sequence[Change]) -> None:
@@ -163,8 +166,8 @@ def _require_purge_secrets(site: Site, may_refuse: bool, changes: Sequence[Chang
 
 
 def _refresh_only(ledger: Ledger, operation: Operation, changes: Sequence[Change]) -> Written:
-    site, expected = ledger.site, expectations([(change, None) for change in changes])
+    site, goals = ledger.site, goals_of([(change, None) for change in changes])
     earlier = ledger.ended_unpurged(operation.fingerprints(site))
     unpurged = Unpurged(ledger, earlier, [change.key for change in changes])
-    snapshot, report = reconcile(site, expected, announce=unpurged.add), plan_report(site, changes)
-    return Written(report, expected, snapshot, unpurged, frozenset(unpurged.keys))
+    snapshot, report = reconcile(site, goals, announce=unpurged.add), plan_report(site, changes)
+    return Written(report, goals, snapshot, unpurged, frozenset(unpurged.keys))

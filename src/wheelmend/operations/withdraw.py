@@ -6,33 +6,26 @@ from typing import Any
 from msgspec.structs import replace
 
 from wheelmend.errors import NoMatchError, UsageError
-from wheelmend.index.catalog import Catalog, FoundWheel, StoreCatalog
-from wheelmend.index.expectation import PageSet, Yank
-from wheelmend.index.find import live_wheels, match
-from wheelmend.index.pages_above import mentions_of
-from wheelmend.index.placing import pages_for
+from wheelmend.index.find import live_wheels, match, variant_lists
+from wheelmend.index.goal import Drop, FileState, Yank
+from wheelmend.index.read import FoundFile, Reader
+from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selections, spelled
-from wheelmend.operations import guards
-from wheelmend.operations.fallout import Fallout, fallout_of
+from wheelmend.operations import guards, warnings
+from wheelmend.operations.consequences import Consequences, consequences_of
+from wheelmend.operations.listing import with_lists_above
 from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.operation import Operation
 from wheelmend.site import manage_v2
 from wheelmend.site.channel import Location
-from wheelmend.site.site import Site
-from wheelmend.store.base import etag_of
+from wheelmend.site.file_name import wheel_name
 from wheelmend.threads import in_parallel
-from wheelmend.transaction.changes import Absent, Change
+from wheelmend.transaction.changes import Absent, Change, state_of
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import State
 from wheelmend.wheel.status import Status
 
 MAX_REASON = 500
-
-
-def yanks_of(catalog: Catalog, location: Location, pages: PageSet) -> list[tuple[str, str | None]]:
-    """The page and the yank's reason for each link to the wheel."""
-    found = catalog.pages(list(pages.keys))
-    return [(page.key, link.entry.yanked) for page in found for link in page.links_to(location.key)]
 
 
 class Withdraw(Operation):
@@ -50,14 +43,15 @@ class Withdraw(Operation):
                 f"The reason must be printable text of 1 to {MAX_REASON} characters.",
                 "Say in a sentence what is wrong with the wheels. Installers show it to users.",
             )
-        self.fallout = Fallout()
+        self.consequences = Consequences()
         """What the last plan means for users."""
 
     def command(self) -> dict[str, Any]:
         selection = spelled(self._selections)
         return {"selection": selection, "reason": self._reason, "remove": self._remove}
 
-    def require_consent(self, site: Site, changes: Sequence[Change]) -> None:
+    def require_consent(self, reader: Reader, changes: Sequence[Change]) -> None:
+        site = reader.site
         erases_yanks = site.file.erases_yanks or manage_v2.erases_yanks(site)
         if erases_yanks and not self._remove:
             raise UsageError(
@@ -66,81 +60,113 @@ class Withdraw(Operation):
                 "that writes the index pages.",
                 "Pass --remove to take them away, with a backup.",
             )
-        if not self._overwrite_release:
-            remedy = "Pass --overwrite-release" + (
-                "" if erases_yanks else ", or leave --remove out"
+        if self._overwrite_release:
+            return
+        remedy = "Pass --overwrite-release" + ("" if erases_yanks else ", or leave --remove out")
+        guards.refuse_overwriting_immutable(reader, changes, f"{remedy}.")
+        removing = [each for each in changes if each.writes_primary]
+        for url, error in sorted(warnings.unread_pages(reader, removing).items()):
+            raise UsageError(
+                f"A page at {url} may link to these files, and can't be read. {error.cause}",
+                "Make it readable, or pass --overwrite-release to remove them all the same.",
             )
-            guards.refuse_overwriting_immutable(site, changes, f"{remedy}.")
 
-    def plan(self, catalog: Catalog) -> list[Change]:
-        site = catalog.site
+    def plan(self, reader: Reader) -> list[Change]:
+        site = reader.site
         guards.require_published(site, self._selections, self.name)
         try:
-            found = live_wheels(site, match(catalog, self._selections))
+            found = live_wheels(site, match(reader, self._selections))
         except NoMatchError:
-            if removed := self._removed_before(catalog):
+            if removed := self._removed_before(reader):
                 return removed
             raise
         selected = {each.location.key for each in found}
         for location in (each.location for each in found):
-            for page, link in catalog.links_in_place_of(location):
+            for page, link in reader.links_in_place_of(location):
                 if link.key not in selected:
                     consequence = "installers would go on taking it"
                     raise guards.stand_in_error(page, link, location, consequence)
+        found += _idle_variant_lists(reader, [each.location for each in found])
         plan_one = self._removal if self._remove else self._yank
-        changes = in_parallel(lambda each: plan_one(catalog, each), found)
-        withdrawn = [each.location for each in changes if each.status != Status.NOT_APPLICABLE]
-        self.fallout = fallout_of(catalog, withdrawn)
+        changes = in_parallel(lambda each: plan_one(reader, each), found)
+        if self._remove:
+            changes += self._of_second_names(reader, found)
+        warnings.of_other_channels(reader, changes)
+        withdrawn = (each.location for each in changes[: len(found)] if each.pages)
+        self.consequences = consequences_of(reader, list(withdrawn))
         return changes
 
-    def _yank(self, catalog: Catalog, found: FoundWheel) -> Change:
-        location, pages = found.location, pages_for(catalog, found.location)
-        if not (yanks := yanks_of(catalog, location, pages)):
+    def _yank(self, reader: Reader, found: FoundFile) -> Change:
+        location, pages = found.location, reader.pages_for(found.location)
+        if not (links := reader.project(location).links_to(location.key)):
+            if not reader.pages(pages.keys):
+                raise UsageError(
+                    f"There is no page {(*pages.keys, 'for it')[0]}, so a yank of "
+                    f"{location.filename} would reach no one.",
+                    f'Correct "pages" in {reader.site.origin}. Only --remove withdraws a wheel '
+                    "that has no page.",
+                )
             reason = "no page links to it, so only --remove withdraws it"
-            return Change(location, Status.NOT_APPLICABLE, reason=reason, sha256=found.sha256)
-        yank = Yank(self._reason)
-        change = Change(location, Status.WOULD_FIX, sha256=found.sha256, pages=pages, yank=yank)
-        if all(reason == self._reason for _, reason in yanks):
+            return Change(location, Status.NOT_APPLICABLE, state_of(found), reason=reason)
+        change = Change(
+            location, Status.WOULD_FIX, state_of(found), None, Yank(self._reason), pages
+        )
+        if all(link.entry.yanked == self._reason for _, link in links):
             return replace(change, status=Status.ALREADY_FIXED, reason="it is yanked already")
         return replace(change, notes=(f"yank, with the reason: {self._reason}",))
 
-    def _removal(self, catalog: Catalog, found: FoundWheel) -> Change:
-        site, location, live = catalog.site, found.location, found.revision
-        pages = pages_for(catalog, location)
-        listing = [page for page, _ in yanks_of(catalog, location, pages)]
-        return Change(
-            location,
-            Status.WOULD_FIX,
-            Absent(),
-            (f"remove, with the reason: {self._reason}",),
-            etag=etag_of(live),
-            sha256=found.sha256,
-            replaces=True,
-            mirrors=mirror_states(site, location.key, live) if live else {},
-            pages=replace(pages, above=mentions_of(site.channel(location.channel), listing)),
-            owns_links=True,
+    def _removal(self, reader: Reader, found: FoundFile) -> Change:
+        location, live = found.location, found.revision
+        return replace(
+            self._unlisting(reader, location),
+            before=state_of(found),
+            content=Absent(),
+            mirrors=mirror_states(reader.site, location.key, live) if live else {},
             size=live.size if live else None,
         )
 
-    def _removed_before(self, catalog: Catalog) -> list[Change]:
+    def _unlisting(self, reader: Reader, location: Location) -> Change:
+        pages = with_lists_above(reader, location, reader.pages_for(location))
+        notes = (f"remove, with the reason: {self._reason}",)
+        return Change(location, Status.WOULD_FIX, FileState(True), None, Drop(), pages, notes)
+
+    def _of_second_names(self, reader: Reader, found: list[FoundFile]) -> list[Change]:
+        """A symbolic link stays, and works again after a rollback. Only the links to it go."""
+        keys = {each.location.key for each in found}
+        names = (at for each in found for at in guards.second_names_of(reader, each.location))
+        return [self._unlisting(reader, at) for at in names if at.key not in keys]
+
+    def _removed_before(self, reader: Reader) -> list[Change]:
         """The same command again finds no wheel, but it finds its earlier run."""
-        if not (self._remove and isinstance(catalog, StoreCatalog)):
+        if not (self._remove and isinstance(reader, StoreReader)):
             return []
-        site = catalog.site
+        site = reader.site
         run = Ledger(site).newest_run(self.fingerprints(site))
         if not run or run.state != State.COMMITTED:
             return []
         if any(in_parallel(site.primary.head, (each.key for each in run.changes))):
             return []
         reason = f"run {run.id} removed it"
-        return [
-            Change(
-                each.location,
-                Status.ALREADY_FIXED,
-                Absent(),
-                reason=reason,
-                pages=each.pages,
-                owns_links=True,
-            )
-            for each in run.changes
-        ]
+        gone = (
+            Change(each.location, Status.ALREADY_FIXED, pages=each.pages) for each in run.changes
+        )
+        return [replace(each, content=Absent(), links=Drop(), reason=reason) for each in gone]
+
+
+def _idle_variant_lists(reader: Reader, withdrawn: list[Location]) -> list[FoundFile]:
+    """The lists of variants beside which no wheel with a variant label stays on offer."""
+    keys = {each.key for each in withdrawn}
+
+    def is_needed(at: Location) -> bool:
+        pages = (page for page, _ in reader.project(at).links_to(at.key))
+        links = (link for page in pages for link in page.links(at.file.version))
+        staying = (
+            wheel_name(k.entry.filename)
+            for k in links
+            if k.key not in keys and k.entry.yanked is None
+        )
+        return any(
+            name and name.label and name.parsed_version == at.file.version for name in staying
+        )
+
+    return [each for each in variant_lists(reader, withdrawn) if not is_needed(each.location)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
+from wheelmend.site.file_name import FileName, file_name
 from wheelmend.site.patterns import KeyPattern, is_plain_key
 from wheelmend.site.tables import ChannelTable
 from wheelmend.wheel.name import WheelName
@@ -13,7 +14,7 @@ from wheelmend.wheel.variant import TOP_LEVEL
 
 
 class Location(Struct, frozen=True):
-    """Where a wheel is published, or would be."""
+    """Where a file is published, or would be."""
 
     channel: str
     variant: str
@@ -34,8 +35,30 @@ class Location(Struct, frozen=True):
         return self.key.rpartition("/")[2]
 
     @property
+    def file(self) -> FileName:
+        """Raises ValueError for a name that tells no project and version."""
+        if not (parsed := file_name(self.key)):
+            raise ValueError(f"{self.filename!r} is not the name of a wheel or an sdist")
+        return parsed
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.key.endswith(".whl")
+
+    @property
     def name(self) -> WheelName:
+        """Only a wheel has one."""
         return WheelName.parse(self.filename)
+
+    @property
+    def python(self) -> str:
+        """The interpreter that a wheel is for. Any other file has its kind in that place."""
+        return self.name.interpreter if self.is_wheel else self.file.kind
+
+    @property
+    def placeholders(self) -> dict[str, str]:
+        """The values that it gives to the patterns of pages."""
+        return placeholders(self.file) | {"folder": self.folder.rstrip("/")}
 
     @property
     def sidecar_key(self) -> str:
@@ -67,12 +90,22 @@ class Channel:
         return any(pattern.has("variant") for pattern in self.patterns)
 
     @property
+    def has_variant_folders(self) -> bool:
+        """Whether each variant keeps its files in a folder of its own."""
+        return self.wheels is not None and self.wheels.has("variant")
+
+    @property
+    def has_variant_pages(self) -> bool:
+        return any(pattern.has("variant") for pattern in self.pages)
+
+    @property
     def roots(self) -> set[str]:
         """The folders that hold all its pages and wheels."""
         return {pattern.root for pattern in self.patterns}
 
     def may_be_variant(self, word: str) -> bool:
-        return not self.variant_pattern or bool(self.variant_pattern.match(word))
+        fits = not self.variant_pattern or self.variant_pattern.match(word)
+        return bool(fits) and word.isprintable()
 
     def variant_named_by(self, name: WheelName) -> str | None:
         """The variant that a wheel's local label names. None for a label such as `git9844da95`."""
@@ -91,7 +124,7 @@ class Channel:
         """Its own pages, and those that all variants share."""
         return _filled(self.pages, variant, values)
 
-    def folder_for(self, variant: str, name: WheelName) -> str | None:
+    def folder_for(self, variant: str, name: WheelName | FileName) -> str | None:
         """Where a new wheel goes. None if the site file does not say."""
         return self.wheels.fill(variant=variant, **placeholders(name)) if self.wheels else None
 
@@ -107,9 +140,10 @@ class Channel:
         return any(variant == TOP_LEVEL or self.may_be_variant(variant) for variant in variants)
 
 
-def placeholders(name: WheelName) -> dict[str, str]:
-    """The values that a wheel's name gives to a pattern."""
-    return {"project": name.project, "version": name.parsed_version.public}
+def placeholders(name: WheelName | FileName) -> dict[str, str]:
+    """The values that a file's name gives to a pattern."""
+    version = name.parsed_version if isinstance(name, WheelName) else name.version
+    return {"project": name.project, "version": version.public}
 
 
 def _filled(patterns: Iterable[KeyPattern], variant: str, values: dict[str, str]) -> list[str]:

@@ -84,6 +84,14 @@ class Site:
         )
 
     @cached_property
+    def second_names(self) -> dict[str, str]:
+        """The variants that are symbolic links, such as `test/latest/`, with their real folders."""
+        patterns = (pattern for each in self.channels.values() for pattern in each.patterns)
+        roots = {each.root for each in patterns if each.text.startswith(f"{each.root}{{variant}}")}
+        address = self.settings[0].address
+        return {name: real for root in roots for name, real in address.second_names(root).items()}
+
+    @cached_property
     def primary(self) -> Store:
         return self.settings[0].connect(is_mirror=False)
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -74,6 +75,10 @@ class BucketAddress:
             "aws_session_token": self._variable("SESSION_TOKEN") or None,
         }
 
+    def second_names(self, folder: str) -> dict[str, str]:
+        """A bucket has no symbolic links."""
+        return {}
+
     def __str__(self) -> str:
         return f"s3://{self.bucket}/{self.prefix}".rstrip("/")
 
@@ -88,6 +93,15 @@ class FolderAddress:
     """Absolute, with no symbolic link in it."""
     setting: str
     """The key that names the folder, for messages."""
+
+    def second_names(self, folder: str) -> dict[str, str]:
+        """The symbolic links in a folder that lead to a folder beside them, with that folder."""
+        found, parent = {}, Path(os.path.realpath(self.path / folder))
+        with suppress(OSError), os.scandir(parent) as entries:
+            for entry in (each for each in entries if each.is_symlink() and each.is_dir()):
+                if (target := Path(os.path.realpath(entry))).parent == parent:
+                    found[f"{folder}{entry.name}/"] = f"{folder}{target.name}/"
+        return found
 
     def __str__(self) -> str:
         return str(self.path)

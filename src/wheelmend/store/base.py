@@ -233,6 +233,12 @@ class Store(ABC):
     def require_writable(self, key: str) -> None:  # noqa: B027 - most stores take any key
         """Raises an error if writing to the key would change something outside the store."""
 
+    def require_permission(self, key: str) -> None:  # noqa: B027 - a bucket can't be asked
+        """Raises an error if a write to the key is sure to be denied."""
+
+    def is_symbolic_link(self, key: str) -> bool:
+        return False
+
     def is_alias(self, alias: str, key: str) -> bool:
         """Whether writing to `key` also changes what `alias` holds."""
         return False

@@ -92,7 +92,8 @@ class Folder(Store):
             yield
         except OSError as error:
             raise StoreError(
-                f"Can't use {error.filename or self.url(key)}: {error.strerror or error}.",
+                f"Can't use {error.filename2 or error.filename or self.url(key)}: "
+                f"{error.strerror or error}.",
                 f"Check the permissions and the free space there, and {self.address.setting}. "
                 "Then run the same command again.",
             ) from None
@@ -107,11 +108,22 @@ class Folder(Store):
                     f"change {self.address.setting} to a folder that holds it.",
                 )
 
+    def require_permission(self, key: str) -> None:
+        folder = next(each for each in (self._root / key).parents if os.path.lexists(each))
+        if not os.access(folder, os.W_OK | os.X_OK):
+            raise StoreError(
+                f"Can't write {self.url(key)}: this user may not write to {folder}.",
+                "Nothing went live. Correct the permissions, then run the same command again.",
+            )
+
     def is_alias(self, alias: str, key: str) -> bool:
         path = self._root / key
         return Path(os.path.realpath(self._root / alias)) == Path(
             os.path.realpath(path.parent), path.name
         )
+
+    def is_symbolic_link(self, key: str) -> bool:
+        return os.path.islink(self._root / key)  # noqa: PTH114 - it raises no error
 
     def _describe(self, key: str, status: os.stat_result) -> Revision:
         traits = {"Mode": stat.S_IMODE(status.st_mode), "Owner": status.st_uid}

@@ -112,7 +112,8 @@ class Builder:
         if isinstance(opened, RangedSource):
             opened.ranges_ahead //= self.in_flight
         with suppress(BadWheelError):  # A copy is made even of what is no sound wheel.
-            metadata = Wheel(opened, self._change.location.name).core_metadata()
+            if self._change.location.is_wheel:
+                metadata = Wheel(opened, self._change.location.name).core_metadata()
         spliced = verbatim(opened, sinks, reporter)
         digests.flush()
         return NewWheel(source, spliced, digests, metadata)
@@ -120,7 +121,7 @@ class Builder:
     def _require_faithful(
         self, live: Revision, backup: Revision, sha256: str, accepted: tuple[str, ...]
     ) -> None:
-        published = live.sha256 or self._change.sha256
+        published = live.sha256 or self._change.before.sha256
         require_faithful(self._site, live, published, backup, sha256, accepted)
 
     def _hash_backup(self, live: Revision, backup: Revision) -> str:

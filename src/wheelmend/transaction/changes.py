@@ -5,11 +5,10 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
-from wheelmend.errors import UsageError
-from wheelmend.index.entry import Entry
-from wheelmend.index.expectation import IndexState, PageSet, Reach, Yank
+from wheelmend.index.goal import Correct, Drop, FileState, Links, PageSet, Reach, changes_listing
+from wheelmend.index.read import FoundFile
 from wheelmend.site.channel import Location
-from wheelmend.store.base import Revision
+from wheelmend.store.base import Revision, etag_of
 from wheelmend.store.traits import Traits
 from wheelmend.wheel.status import Status
 
@@ -58,6 +57,9 @@ class Backup(_Content, frozen=True):
 class Absent(_Content, frozen=True):
     """Nothing: the key is removed."""
 
+    kept_in: tuple[str, ...] = ()
+    """The mirrors that keep their copy."""
+
 
 Content = Patched | CopyOf | External | Backup | Absent
 
@@ -77,60 +79,54 @@ class MirrorState(StrEnum):
         return self not in (MirrorState.SAME, MirrorState.READS_THROUGH)
 
 
-class Change(Struct, frozen=True):
-    """One wheel of a plan."""
+class Change(Struct, frozen=True, omit_defaults=True):
+    """One file of a plan: what it was, and in `content` and `links` what it is to be."""
 
     location: Location
     status: Status
     """Only `would-fix` writes to the primary. An `already-fixed` wheel may still need a mirror."""
+    before: FileState = FileState()
+    """When the plan was made. A mirror's copy is looked at in staging, since any download can
+    change a mirror that reads through."""
     content: Content | None = None
     """What the key is to hold. None leaves it as it is."""
+    links: Links = Correct()
+    pages: PageSet | None = None
+    """None if its links are not looked after."""
     notes: tuple[str, ...] = ()
     """What changes, in words."""
     reason: str = ""
     """Why nothing does."""
-    etag: str | None = None
-    """Of what the primary held at the key when the plan was made. A mirror's is taken at staging,
-    since any download can change a mirror that reads through."""
-    sha256: str | None = None
-    """The published hash of that."""
-    replaces: bool = False
-    """Whether the key held anything. Without credentials this is known, but the ETag is not."""
-    may_replace: tuple[str, ...] | None = None
-    """For a rollback: the hashes that the undone run found or wrote. Any other came later."""
     mirrors: dict[str, MirrorState] = field(default_factory=dict)
     made_from: Location | None = None
-    """The wheel that this one is a renamed or promoted form of."""
-    pages: PageSet | None = None
-    """None if its links are not looked after."""
-    owns_links: bool = False
-    """Whether links are added and removed with the wheel, and not just corrected."""
-    reach: Reach | None = None
-    yank: Yank | None = None
+    """The file that this one is a renamed or promoted form of."""
     size: int | None = None
-    """Of the wheel that it starts from."""
+    """Of the file that it starts from."""
+    reach: Reach | None = None
+    may_replace: tuple[str, ...] | None = None
+    """For a rollback: the hashes that the undone run found or wrote. Any other came later."""
     only_creates: bool = False
     """Whether other bytes at the key are a conflict in a mirror too."""
-    kept_in: tuple[str, ...] = ()
-    """For a removal: the mirrors that keep their copy."""
-    entries_before: dict[str, Entry] = field(default_factory=dict)
-    """By page, as the primary had them."""
-    entries_after: dict[str, Entry] = field(default_factory=dict)
-    """For a rollback: the undone change's `entries_before`."""
-    index_before: IndexState | None = None
-    """For a change that keeps the wheel's bytes: the entries and sidecars that it rewrites."""
-    index_after: IndexState | None = None
-    """For a rollback: the undone change's `index_before`."""
 
     def __post_init__(self) -> None:
-        try:
-            self.location.name  # noqa: B018 - a stored record may name anything
-        except UsageError as error:
-            raise ValueError(error.cause) from None
+        self.location.file  # noqa: B018 - a stored record may name anything
 
     @property
     def key(self) -> str:
         return self.location.key
+
+    @property
+    def removes(self) -> bool:
+        return isinstance(self.content, Absent) or isinstance(self.links, Drop)
+
+    @property
+    def kept_in(self) -> tuple[str, ...]:
+        return self.content.kept_in if isinstance(self.content, Absent) else ()
+
+    @property
+    def relists(self) -> bool:
+        """Whether it may add or drop links, and with them pages."""
+        return self.removes or changes_listing(self.links)
 
     @property
     def writes_primary(self) -> bool:
@@ -151,32 +147,37 @@ class Change(Struct, frozen=True):
         """Every key that this change may write. A sidecar or page that is right is left alone."""
         if not self.needs_run:
             return ()
-        files: tuple[str, ...] = (self.key, self.location.sidecar_key) if self.needs_staging else ()
-        if self.index_before and self.index_before.sidecars and not files:
-            files = (self.location.sidecar_key,)
-        has_links = self.entries_before and not self.owns_links
-        above = (each.page for each in self.pages.above) if self.pages else ()
-        return (
-            *files,
-            *above,
-            *(self.entries_before if has_links else self.pages.keys if self.pages else ()),
-        )
+        has_sidecar = self.location.is_wheel and (self.needs_staging or bool(self.before.sidecars))
+        files = [self.key] * self.needs_staging + [self.location.sidecar_key] * has_sidecar
+        pages = self.pages or PageSet()
+        linking = [key for key in pages.keys if self.before.on(key, "").links]
+        return (*files, *pages.lists, *(linking if linking and not self.relists else pages.keys))
 
     @property
     def old_sha256(self) -> str | None:
-        """The published hash of the wheel that it starts from."""
+        """The published hash of the file that it starts from."""
         if isinstance(self.content, Patched | CopyOf | External):
             return self.content.sha256
-        return self.sha256
+        return self.before.sha256
 
     @property
     def gist(self) -> tuple[object, ...]:
         """What decides the change's result. Two plans that agree in it can share staged files."""
         corrupt = {name for name, state in self.mirrors.items() if state == MirrorState.CORRUPT}
-        work = (
-            (self.content, self.needs_staging, corrupt, self.index_before) if self.needs_run else ()
-        )
-        return self.location, self.status, self.etag, self.pages and self.pages.own, *work
+        before, pages = self.before, self.pages or PageSet()
+        faulty = {
+            (key, store): [link.entry for link in state.links]
+            for key in (pages.keys if before.has_faults else ())
+            for store, state in before.pages.get(key, {}).items()
+        }
+        work = (self.content, self.needs_staging, corrupt, faulty, before.sidecars)
+        etag = before.etag if self.content or before.has_faults else None
+        return self.location, self.status, etag, pages.own, work if self.needs_run else ()
+
+
+def state_of(live: FoundFile | None) -> FileState:
+    """A change's `before`, as far as the file itself goes. Planning adds the pages."""
+    return FileState(True, etag_of(live.revision), live.sha256) if live else FileState()
 
 
 def keys_to_write(changes: Iterable[Change]) -> frozenset[str]:

@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from wheelmend.errors import StoreError, UsageError
-from wheelmend.transaction import format1
+from wheelmend.transaction import format1, format2
 from wheelmend.transaction.records import FORMAT, PendingNote, Receipt, Run
 
 Record = TypeVar("Record", Run, Receipt, PendingNote)
@@ -52,8 +52,10 @@ def decode(
                 f"{where} has format {version}; this wheelmend reads up to {FORMAT}.",
                 "Upgrade wheelmend.",
             )
-        if version < FORMAT:
+        if version < 2:
             return format1.upgrade(cls, data, folders_in)
+        if version == 2:
+            return format2.upgrade(cls, data)
         return msgspec.json.decode(data, type=cls)
     except (msgspec.MsgspecError, ValueError, RecursionError, UsageError) as error:
         raise unreadable(where, str(error)[:200]) from None

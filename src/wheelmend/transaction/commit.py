@@ -9,17 +9,18 @@ from msgspec.structs import replace
 
 from wheelmend import stopping
 from wheelmend.errors import ConflictError, StoreError, WheelmendError
-from wheelmend.index.expectation import Expectation
+from wheelmend.index.goal import Goal
 from wheelmend.index.purge import purge
-from wheelmend.index.reconcile import reconcile, salvage_for, unlist
-from wheelmend.index.snapshot import Observer, Snapshot
+from wheelmend.index.read_stores import StoreReader
+from wheelmend.index.state import Snapshot
+from wheelmend.index.write import reconcile, salvage_for, unlist
 from wheelmend.site.site import Site
 from wheelmend.spelling import counted
 from wheelmend.threads import in_background, in_parallel
 from wheelmend.transaction.building import Patcher
 from wheelmend.transaction.changes import keys_to_write
 from wheelmend.transaction.ledger import Ledger
-from wheelmend.transaction.records import Run, State, expectations
+from wheelmend.transaction.records import Run, State, goals_of
 from wheelmend.transaction.stage import require_not_given_up
 from wheelmend.transaction.swapping import Swapper
 
@@ -27,8 +28,10 @@ _ATTEMPTS = 4
 _SECONDS_TO_REPORT = 2
 
 
-def commit(ledger: Ledger, run: Run, patch: Patcher) -> tuple[Run, Snapshot]:
-    """Swaps the wheels, then brings the index in line. `patch` is needed only to stage again."""
+def commit(
+    ledger: Ledger, run: Run, patch: Patcher, reader: StoreReader
+) -> tuple[Run, list[Goal], Snapshot]:
+    """Swaps the files, then brings the index in line. `patch` is needed only to stage again."""
     site, staged = ledger.site, ledger.staged(require_not_given_up(run))
     if unstaged := [change for change, receipt in staged if change.needs_staging and not receipt]:
         raise WheelmendError(
@@ -37,51 +40,58 @@ def commit(ledger: Ledger, run: Run, patch: Patcher) -> tuple[Run, Snapshot]:
             f"{', '.join(change.location.filename for change in unstaged)}.",
             f'Run `wheelmend stage --run {run.id}` (or "Re-run failed jobs"), then commit again.',
         )
-    expected = expectations(staged)
+    goals = reader.with_all_pages(goals_of(staged))
     if run.state == State.COMMITTED:
-        return _finish(ledger, run), reconcile(site, expected)
-
-    wheels = [Swapper(ledger, run, change, receipt, patch) for change, receipt in staged if receipt]
-    salvage = salvage_for(site, expected)
-
-    def go_live(wheel: Swapper) -> None:
-        with salvage.swapping(wheel.change.key):
-            wheel.go_live()
-
-    def when_stopped() -> None:
-        if run.began_commit:
-            salvage.run()
-            _leave_partly_live(site, run)
-
-    with stopping.last_duty(when_stopped):
+        return _finish(ledger, run), goals, reconcile(site, goals)
+    files = [Swapper(ledger, run, change, receipt, patch) for change, receipt in staged if receipt]
+    going = _GoingLive(ledger, run, goals, files)
+    with stopping.last_duty(going.when_stopped):
         try:
-            pages = None
-            for attempt in range(_ATTEMPTS):
-                _check(site, wheels, expected if run.began_commit else ())
-                if attempt == 0:  # Read beforehand, large pages do not keep users waiting.
-                    with suppress(StoreError):
-                        pages = Observer(site, expected).pages(site.stores)
-                run = ledger.update(run, partial(_committing, bool(site.file.cdns)))
-                if _unlist(site, wheels, expected):
-                    pages = None
-                in_parallel(go_live, wheels)
-                if not any(wheel.waiting for wheel in wheels):
-                    snapshot = reconcile(site, expected, pages)
-                    for wheel in wheels:
-                        wheel.notice_copies(snapshot)
-                if not (waiting := [wheel for wheel in wheels if wheel.waiting]):
-                    break
-            else:
-                raise StoreError(
-                    f"{waiting[0].change.key} did not go live in {_ATTEMPTS} attempts.",
-                    "Run the same command again: it carries on where it stopped.",
-                )
+            snapshot = going.until_live(reader)
         except Exception as error:
             stopping.raise_if_cancelled()
-            stopped = isinstance(error, ConflictError) and any(wheel.waiting for wheel in wheels)
-            _after_failure(ledger, run, expected, conflict=stopped)
+            stopped = isinstance(error, ConflictError) and any(file.waiting for file in files)
+            _after_failure(ledger, going.run, goals, conflict=stopped)
             raise
-    return _finish(ledger, run), snapshot
+    return _finish(ledger, going.run), goals, snapshot
+
+
+class _GoingLive:
+    def __init__(self, ledger: Ledger, run: Run, goals: list[Goal], files: list[Swapper]) -> None:
+        self._ledger, self._site, self.run = ledger, ledger.site, run
+        self._goals, self._files = goals, files
+        self._salvage = salvage_for(self._site, goals)
+
+    def when_stopped(self) -> None:
+        if self.run.began_commit:
+            self._salvage.run()
+            _leave_partly_live(self._site, self.run)
+
+    def _swap(self, file: Swapper) -> None:
+        with self._salvage.swapping(file.change.key):
+            file.go_live()
+
+    def until_live(self, reader: StoreReader) -> Snapshot:
+        site, goals, files, pages = self._site, self._goals, self._files, None
+        for attempt in range(_ATTEMPTS):
+            _check(site, files, goals if self.run.began_commit else ())
+            if attempt == 0:  # Read beforehand, large pages do not keep users waiting.
+                with suppress(StoreError):
+                    pages = reader.pages_of(goals, reader.stores, anew=False)
+            self.run = self._ledger.update(self.run, partial(_committing, bool(site.file.cdns)))
+            if _unlist(site, files, goals):
+                pages = None
+            in_parallel(self._swap, files)
+            if not any(file.waiting for file in files):
+                snapshot = reconcile(site, goals, pages)
+                for file in files:
+                    file.notice_copies(snapshot)
+            if not (waiting := [file for file in files if file.waiting]):
+                return snapshot
+        raise StoreError(
+            f"{waiting[0].change.key} did not go live in {_ATTEMPTS} attempts.",
+            "Run the same command again: it carries on where it stopped.",
+        )
 
 
 def _committing(has_cdns: bool, run: Run) -> Run:
@@ -91,7 +101,7 @@ def _committing(has_cdns: bool, run: Run) -> Run:
     return replace(run, state=State.COMMITTING, began_commit=True, unpurged=unpurged)
 
 
-def _check(site: Site, wheels: Sequence[Swapper], partly_live: Sequence[Expectation]) -> None:
+def _check(site: Site, wheels: Sequence[Swapper], partly_live: Sequence[Goal]) -> None:
     """Every live file is unchanged and every pending one is there, before any goes live."""
     lost = in_parallel(Swapper.lost_files, wheels)
     if not any(lost):
@@ -104,10 +114,10 @@ def _check(site: Site, wheels: Sequence[Swapper], partly_live: Sequence[Expectat
     in_parallel(Swapper.lost_files, wheels)
 
 
-def _unlist(site: Site, wheels: Sequence[Swapper], expected: Sequence[Expectation]) -> bool:
+def _unlist(site: Site, wheels: Sequence[Swapper], goals: Sequence[Goal]) -> bool:
     """Removes links before their wheels go. False if no wheel is about to be removed."""
     waiting = {wheel.change.key for wheel in wheels if wheel.waiting}
-    if leaving := [each for each in expected if each.removed and each.location.key in waiting]:
+    if leaving := [each for each in goals if each.removed and each.location.key in waiting]:
         unlist(site, leaving)
     return bool(leaving)
 
@@ -153,11 +163,11 @@ def _leave_partly_live(site: Site, run: Run) -> None:
         wait([begun], stopping.seconds_left(but_for=_SECONDS_TO_REPORT) if is_stopping else None)
 
 
-def _after_failure(ledger: Ledger, run: Run, expected: list[Expectation], conflict: bool) -> None:
+def _after_failure(ledger: Ledger, run: Run, goals: list[Goal], conflict: bool) -> None:
     """After a failure, the index must still describe whatever is live."""
     if run.began_commit:
         try:
-            reconcile(ledger.site, expected)
+            reconcile(ledger.site, goals)
         except WheelmendError as error:
             ledger.site.reporter.warn(f"The index may be stale. {error.cause}")
         _leave_partly_live(ledger.site, run)

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar, cast
 import msgspec
 from msgspec import Struct
 
-from wheelmend.index.expectation import PageSet
+from wheelmend.index.goal import Add, Correct, FileState, Form, Links, PageSet, Restore
 from wheelmend.index.selection import Selection
 from wheelmend.site.channel import Location
 from wheelmend.store.base import Pending, Revision
@@ -96,7 +96,9 @@ class _Place(Struct):
         caching = "no-cache,no-store,must-revalidate"
         if self.channel == "release":
             caching = "max-age=600, public, must-revalidate"
-        return PageSet((own,), tuple(others), (), self.channel != "nightly", True, True, caching)
+        return PageSet(
+            (own,), tuple(others), form=Form(self.channel != "nightly", True, True, caching)
+        )
 
 
 class _Original(Struct):
@@ -137,21 +139,25 @@ class _Item(Struct):
         return changes.Patched(source, self.source_etag, self.source_sha256)
 
     def upgraded(self, folders_in: Callable[[str], list[str]]) -> Change:
-        is_renamed = self.source not in (None, self.place)
+        source = self.source.upgraded() if self.source and self.source != self.place else None
+        pages, links = self.place.pages(folders_in), cast(Links, Correct())
+        if self.original:
+            links = Restore(FileState(), relists=self.owns_links)
+        elif self.owns_links:
+            links = Add(pages.shared, source.key if source else None)
+        sha256 = None if self.outside or source else self.source_sha256
         return Change(
             self.place.upgraded(),
             self.status,
+            FileState(self.etag is not None, self.etag, sha256),
             self._content(),
+            links,
+            None if self.status == Status.NOT_APPLICABLE else pages,
             self.changes,
             self.reason,
-            self.etag,
-            None if self.outside or is_renamed else self.source_sha256,
-            replaces=self.etag is not None,
+            {_MIRROR: MirrorState(self.mirror)} if self.mirror else {},
+            source,
             may_replace=self.original.may_replace if self.original else None,
-            mirrors={_MIRROR: MirrorState(self.mirror)} if self.mirror else {},
-            made_from=self.source.upgraded() if self.source and is_renamed else None,
-            pages=None if self.status == Status.NOT_APPLICABLE else self.place.pages(folders_in),
-            owns_links=self.owns_links,
         )
 
 

@@ -11,6 +11,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from wheelmend.errors import ConflictError, NoMatchError, StoreError, UsageError
+from wheelmend.index.goal import Correct
 from wheelmend.site.site import Site, StoreSettings
 from wheelmend.store.address import FolderAddress
 from wheelmend.store.base import MissingError, Pending, Revision, Store, etag_of
@@ -236,9 +237,15 @@ class Ledger:
         return found[0] if found else None
 
     def staged(self, run: Run) -> list[Staged]:
-        """Each change of the run, with its receipt. A yank that was rolled back is left out."""
+        """Each change of the run, with its receipt.
+
+        One that changed only links, and was rolled back, no longer asks anything of them.
+        """
         undone = set(run.restored)
-        changes = (replace(c, yank=None) if c.key in undone else c for c in run.changes)
+        changes = (
+            replace(each, links=Correct()) if each.key in undone and not each.content else each
+            for each in run.changes
+        )
         return in_parallel(lambda change: (change, self.receipt(run, change)), changes)
 
     def add_receipt(self, run: Run, change: Change, receipt: Receipt) -> Receipt:

@@ -3,18 +3,19 @@
 Every later release must read what this one wrote: add fields with defaults, and rename none.
 """
 
+from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
-from wheelmend.index.expectation import Expectation
+from wheelmend.index.goal import Goal, Wrote
 from wheelmend.store.base import Pending, Revision
 from wheelmend.store.traits import Traits
-from wheelmend.transaction.changes import Absent, Backup, Change
+from wheelmend.transaction.changes import Backup, Change
 
-FORMAT = 2
+FORMAT = 3
 _NotEmpty = Meta(min_length=1)
 
 
@@ -137,33 +138,31 @@ Staged = tuple[Change, Receipt | None]
 """A change, with its receipt if it has one."""
 
 
-def expectations(staged: list[Staged]) -> list[Expectation]:
+def goals_of(staged: Iterable[Staged]) -> list[Goal]:
     """What the index should hold once these changes are live."""
-    expected = []
-    for change, receipt in staged:
-        backup = change.content if isinstance(change.content, Backup) else None
-        is_gone = change.index_before is not None and change.index_before.etag is None
-        made_from = change.made_from
-        if made_from and made_from.channel != change.location.channel:
-            made_from = None  # Another channel's link passes on neither its form nor its yank.
-        listed = change.entries_before if isinstance(change.content, Absent) else {}
-        if change.pages:
-            expected.append(
-                Expectation(
-                    change.location,
-                    change.pages,
-                    receipt.sha256 if receipt else backup.sha256 if backup else None,
-                    receipt.metadata if receipt else None,
-                    removed=isinstance(change.content, Absent) or is_gone,
-                    owns_links=change.owns_links,
-                    original_key=made_from.key if made_from else None,
-                    python_changed=bool(receipt and receipt.python_changed),
-                    had_sidecar=backup.had_sidecar if backup else None,
-                    reach=change.reach,
-                    yank=change.yank,
-                    index_state=change.index_after,
-                    restored=listed or change.entries_after,
-                    kept_in=change.kept_in,
-                )
-            )
-    return expected
+    return [
+        Goal(
+            change.location,
+            change.pages,
+            change.links,
+            change.before,
+            _wrote(change, receipt),
+            change.removes,
+            change.kept_in,
+            reach=change.reach,
+        )
+        for change, receipt in staged
+        if change.pages
+    ]
+
+
+def _wrote(change: Change, receipt: Receipt | None) -> Wrote | None:
+    metadata, python_changed = (
+        (receipt.metadata, receipt.python_changed) if receipt else (b"", False)
+    )
+    if isinstance(backup := change.content, Backup):
+        return Wrote(backup.sha256, metadata, True, python_changed, backup.had_sidecar)
+    if not (receipt and receipt.sha256):
+        return None
+    is_new = receipt.sha256 != (receipt.replaced_sha256 or receipt.source_sha256)
+    return Wrote(receipt.sha256, metadata, is_new, python_changed)

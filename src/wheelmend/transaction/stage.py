@@ -122,11 +122,11 @@ class Stager:
     def _stage(self) -> None:
         change, primary = self._change, self._site.primary
         live = primary.head(change.key)
-        if etag_of(live) != change.etag:
+        if etag_of(live) != change.before.etag:
             raise changed_since_plan(primary, change.key)
         live = live and primary.with_access_and_tags(live, self._site.reporter)
         had_sidecar = primary.head(change.location.sidecar_key) is not None or any(
-            entry.metadata_hashes for entry in change.entries_before.values()
+            entry.metadata_hashes for entry in change.before.entries
         )
         stores = [store for store in self._site.stores if store.name in self._run.stores]
 
@@ -195,36 +195,44 @@ class Stager:
 
     def _mirror_swap(self, mirror: Store, new: NewWheel | None, traits: Traits) -> Swap:
         """A mirror is never read: each part that it copies is held to the primary's bytes."""
-        change, content = self._change, self._change.content
-        live = mirror.head(change.key)
+        change = self._change
+        live, stream = mirror.head(change.key), self.builder.streams.get(mirror.name)
         has = (live.sha256, live.size) if live else None
         wanted = (new.spliced.sha256, new.spliced.segments.size) if new else None
-        if has == wanted and change.mirrors.get(mirror.name) != MirrorState.CORRUPT:
+        is_corrupt = change.mirrors.get(mirror.name) == MirrorState.CORRUPT
+        if (has == wanted and not is_corrupt) or mirror.name in change.kept_in:
             return Swap(live)
-        if mirror.name in change.kept_in:
-            return Swap(live)
-        if new and change.only_creates:
-            stream, sha256 = self.builder.streams.get(mirror.name), new.spliced.sha256
-            if live and (live.sha256 or mirror.rehash(live, self._site.reporter)) != sha256:
-                raise changed_since_plan(mirror, live.key)
-            if stream and stream.sha256 == sha256 and not live:
-                return Swap(None, traits=stream.traits, pending=stream.finish())
-        if live and change.may_replace and live.sha256 not in (None, *change.may_replace):
-            raise later_change(mirror, live.key, self._run.undoes)
-        live = live and mirror.with_access_and_tags(live, self._site.reporter)
-        donor = backup = live and back_up(self._ledger, self._run, mirror, change.location, live)
+        if live:
+            self._require_replaceable(mirror, live, new)
+            live = mirror.with_access_and_tags(live, self._site.reporter)
+        elif new and stream and stream.sha256 == new.spliced.sha256:
+            return Swap(None, traits=stream.traits, pending=stream.finish())
+        backup = live and back_up(self._ledger, self._run, mirror, change.location, live)
         if new is None:
             return Swap(live, backup, remove=True)
+        return self._fill(mirror, self._with_donor(mirror, Swap(live, backup, backup, traits)), new)
+
+    def _require_replaceable(self, mirror: Store, live: Revision, new: NewWheel | None) -> None:
+        change, reporter = self._change, self._site.reporter
+        only = new.spliced.sha256 if new and change.only_creates else None
+        if only and (live.sha256 or mirror.rehash(live, reporter)) != only:
+            raise changed_since_plan(mirror, live.key)
+        if change.may_replace and live.sha256 not in (None, *change.may_replace):
+            raise later_change(mirror, live.key, self._run.undoes)
+
+    def _with_donor(self, mirror: Store, swap: Swap) -> Swap:
+        """Also with the headers that the mirror's new copy gets, given the primary's."""
+        content = self._change.content
         if isinstance(content, Backup):
-            donor = content.backups.get(mirror.name, backup)
-            traits = content.traits.get(mirror.name) or traits | self._access_of_its_page(mirror)
-        elif live:
-            traits = live.traits
-        else:
-            traits = traits | self._access_of_its_page(mirror)
-            if isinstance(content, Patched | CopyOf) and content.source.key != change.key:
-                donor = mirror.head(content.source.key)
-        return self._fill(mirror, Swap(live, backup, donor, traits), new)
+            traits = content.traits.get(mirror.name) or swap.traits | self._access_of_its_page(
+                mirror
+            )
+            return replace(swap, donor=content.backups.get(mirror.name, swap.backup), traits=traits)
+        if swap.before:
+            return replace(swap, traits=swap.before.traits)
+        if isinstance(content, Patched | CopyOf) and content.source.key != self._change.key:
+            swap = replace(swap, donor=mirror.head(content.source.key))
+        return replace(swap, traits=swap.traits | self._access_of_its_page(mirror))
 
     def _fill(self, store: Store, swap: Swap, new: NewWheel) -> Swap:
         traits = with_checksum(swap.traits, new.spliced.sha256)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from wheelmend.errors import ConflictError
-from wheelmend.index.snapshot import Snapshot
+from wheelmend.index.state import Snapshot
 from wheelmend.store.base import MissingError, Revision, Store, etag_of
 from wheelmend.transaction.backup import changed_since_plan
 from wheelmend.transaction.building import Patcher
@@ -82,8 +82,8 @@ class Swapper:
         A download that began before the removal can copy the wheel into a mirror after it.
         """
         copies = snapshot.copies.get(self.change.key)
-        if copies and self._receipt.sha256 is None and not copies[self._primary.name].wheel:
-            holders = (store for store in self._stores if copies[store.name].wheel)
+        if copies and self._receipt.sha256 is None and not copies[self._primary.name].file:
+            holders = (store for store in self._stores if copies[store.name].file)
             self.waiting = [store for store in holders if store.name not in self.change.kept_in]
 
     def restage(self, stores: list[Store]) -> None:

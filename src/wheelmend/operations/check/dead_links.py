@@ -55,6 +55,8 @@ class DeadLinks:
         key = finding.about[0]
         if namesake := min(self._namesakes(key), default=None):
             doubt, way_out = f"but the store holds {namesake}", _BY_HAND
+        elif self._most_are_gone and not key.endswith(".whl"):
+            doubt, way_out = "like most of the wheels that links lead to", _BY_HAND
         elif self._most_are_gone and not all(each.wheel for each in self._scope.selections):
             count = len(self._gone) + len(self._there)
             doubt = f"like {len(self._gone):,} of the {count:,} wheels that links lead to"

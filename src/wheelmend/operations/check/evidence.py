@@ -1,11 +1,14 @@
 """What is known of one wheel. It starts with what is published, and reads the wheel on demand."""
 
+import tarfile
 import threading
+import zipfile
+import zlib
 from contextlib import suppress
 from dataclasses import replace
 
 from wheelmend.errors import BadWheelError
-from wheelmend.index.snapshot import Copy
+from wheelmend.index.state import Copy
 from wheelmend.operations.check.project import Subject
 from wheelmend.operations.check.view import View
 from wheelmend.threads import DIRECTORIES_AT_ONCE
@@ -26,7 +29,7 @@ class Evidence:
     def __init__(self, view: View, subject: Subject) -> None:
         self._view, self._subject = view, subject
         self.held = view.copies(subject.location.key, subject.links)
-        self.wheels = {store: copy.wheel for store, copy in self.held.items() if copy.wheel}
+        self.wheels = {store: copy.file for store, copy in self.held.items() if copy.file}
         """By store. The primary's is first, if it has one."""
         self.checksums = {s: wheel.sha256 for s, wheel in self.wheels.items() if wheel.sha256}
         self.link_hashes = set(filter(None, (link.entry.sha256 for _, link in subject.links)))
@@ -35,7 +38,7 @@ class Evidence:
         sidecars = (copy.sidecar.data for copy in self.held.values() if copy.sidecar)
         self.metadata: bytes | None = next(sidecars, b"")
         """Empty while unknown. None if the wheel turned out to be unreadable."""
-        self.is_opened = False
+        self.is_opened = not subject.location.is_wheel
 
     @property
     def hashes_disagree(self) -> bool:
@@ -45,7 +48,7 @@ class Evidence:
     @property
     def sidecar_is_another_wheels(self) -> bool:
         """Whether the sidecar names another project or version, or is not METADATA at all."""
-        if not any(copy.sidecar for copy in self.held.values()):
+        if self.is_opened or not any(copy.sidecar for copy in self.held.values()):
             return False
         with suppress(BadWheelError):
             fields, name = MetadataFields.parse(self.metadata or b""), self._subject.name
@@ -88,7 +91,7 @@ class Evidence:
                 copy, sha256=sha256, metadata=self.metadata, true_sha256=self.hashes.get(store)
             )
 
-        return {s: filled(s, copy) if copy.wheel else copy for s, copy in self.held.items()}
+        return {s: filled(s, copy) if copy.file else copy for s, copy in self.held.items()}
 
     def primary_is_vouched_for(self) -> bool:
         """Whether the primary's bytes are the right ones, as far as anything published can tell."""
@@ -104,9 +107,11 @@ class Evidence:
         if not self.link_hashes or ours in self.checksums.values():
             return True
         # A folder has no checksum to ask. A wheel that is whole was rebuilt, and not damaged.
-        return primary in self._view.folders and self._matches_its_record()
+        return primary in self._view.folders and self._is_whole()
 
-    def _matches_its_record(self) -> bool:
+    def _is_whole(self) -> bool:
+        if not self._subject.location.is_wheel:
+            return _is_whole_archive(self._view.url(self._view.primary, self._subject.location.key))
         with _few_wheels_open, suppress(BadWheelError):
             wheel = self._wheel()
             for path in wheel.files():
@@ -115,3 +120,17 @@ class Evidence:
                     pass
             return True
         return False
+
+
+def _is_whole_archive(path: str) -> bool:
+    """Whether an sdist can be read to its end."""
+    with suppress(
+        tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError
+    ):
+        if path.endswith(".zip"):
+            with zipfile.ZipFile(path) as archive:
+                return archive.testzip() is None
+        with tarfile.open(path) as tar:
+            tar.getmembers()
+            return not tar.fileobj.read(1 << 20).strip(b"\0")  # The checksum follows the padding.
+    return False

@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from wheelmend.audit.findings import Severity
-from wheelmend.index.differences import Difference, differences
-from wheelmend.index.expectation import Expectation
-from wheelmend.index.snapshot import Copy, Pages, Snapshot
+from wheelmend.index.compare import Difference, differences
+from wheelmend.index.goal import Add, Correct, Drop, Goal, PageSet
+from wheelmend.index.state import Copy, Pages
 from wheelmend.operations.check.evidence import UNREAD, Evidence
 from wheelmend.operations.check.findings import Finding, Waivers
 from wheelmend.operations.check.project import Subject
 from wheelmend.operations.check.scope import Scope
-from wheelmend.operations.check.view import View
+from wheelmend.operations.check.view import StoreView, View
 from wheelmend.site import manage_v2
 
 _ABOUT_METADATA = ("sidecar-wrong", "link-metadata-wrong", "link-python-wrong")
 _ABOUT_HASHES = ("link-hash-wrong", "wheel-differs", "checksum-wrong")
+_BEYOND_FIX = ("wheel-unreadable", "link-python-narrower")
 _UNCLEAR = "; wheelmend can't tell which hash is right"
 _DECIDE = (
     "Find out which bytes are right, and upload them to the primary with their checksum. If the "
@@ -41,9 +42,11 @@ class Examination:
     ) -> None:
         self._site, self._view, self._options, self.subject = scope.site, view, options, subject
         self._pages = {key: pages[key] for key in subject.pages.keys}
+        if isinstance(view, StoreView) and subject.pages.above:
+            lists = Goal(subject.location, PageSet(above=subject.pages.above))
+            self._pages |= view.pages_of([lists], view.stores, anew=False)
         self.primary, self.evidence = view.stores[0], Evidence(view, subject)
         evidence = self.evidence
-        self._reading_through = frozenset(filter(self._reads_through, view.stores[1:]))
         if options.rehash or view.folders.issuperset(view.stores):
             evidence.read_bytes(doubt_checksums=options.rehash)
             evidence.read_metadata()
@@ -63,35 +66,20 @@ class Examination:
         self.evidence.read_metadata()
         self.findings = self._judged()
 
-    def _reads_through(self, mirror: str) -> bool:
-        ours, theirs = self.evidence.held[self.primary], self.evidence.held[mirror]
-        location = self.subject.location
-        lacking = [location.key] if ours.wheel and not theirs.wheel else []
-        lacking += [location.sidecar_key] if ours.sidecar and not theirs.sidecar else []
-        lacking += [
-            k for k, held in self._pages.items() if self.primary in held and mirror not in held
-        ]
-        return bool(lacking) and self._view.reads_through(mirror, lacking[0])
-
-    def differences(self, copies: dict[str, Copy], wheel: Expectation) -> list[Difference]:
+    def differences(self, copies: dict[str, Copy], goal: Goal) -> list[Difference]:
         """What would be wrong with the index if the stores held these copies."""
-        is_indexed = (
-            manage_v2.needs_native_checksums(self._site) and self.primary in self._view.buckets
-        )
-        snapshot = Snapshot(
-            self._view.stores,
-            self._pages,
-            {wheel.location.key: copies},
-            self._view.hosts,
-            self._reading_through,
-            is_indexed and self._site.primary.features.native_sha256,
-        )
-        return differences(snapshot, [wheel])
+        state = self._view.snapshot(self._view.stores, self._pages, {goal.location.key: copies})
+        return differences(state, [goal])
+
+    def goal(self, *, may_relist: bool = True) -> Goal:
+        """A file that no store has loses its links, and one that a page lacks gains one."""
+        location, pages, lacking = self.subject.location, self.subject.pages, self.subject.lacking
+        if not self.evidence.wheels:
+            return Goal(location, pages, Drop(), removed=True)
+        return Goal(location, pages, Add(lacking) if lacking and may_relist else Correct())
 
     def _judged(self) -> list[Finding]:
-        evidence, subject = self.evidence, self.subject
-        owns_links = bool(subject.pages.shared) or not evidence.wheels
-        wheel = Expectation(subject.location, subject.pages, owns_links=owns_links)
+        evidence, wheel = self.evidence, self.goal()
         found = self.differences(evidence.copies(), wheel)
         is_clear = self.primary not in evidence.wheels or evidence.primary_is_vouched_for()
         if refuted := {
@@ -117,51 +105,42 @@ class Examination:
         return self._without_forbidden_overwrite(findings)
 
     def _counts(self, difference: Difference) -> bool:
-        check, store, evidence = difference.check, difference.store, self.evidence
-        if not evidence.wheels:
-            return check == "sidecar-orphaned" or (
-                check == "link-dead" and store in self._pages[difference.key]
-            )
-        if check == "sidecar-missing" and store in self._reading_through:
-            return not evidence.held[self.primary].sidecar
+        check, store, wheels = difference.check, difference.store, self.evidence.wheels
         if check == "sidecar-missing" and difference.severity == "note":
-            return store in self._view.buckets | self._view.folders
+            is_served = store != self.primary and self.evidence.held[self.primary].sidecar
+            return isinstance(self._view, StoreView) and not is_served
         if check == "wheel-unreadable":
-            return store == next(iter(evidence.wheels))
+            return store == next(iter(wheels))
         # A wheel that one store has is missing from the others, and is not dead or orphaned.
-        return check not in ("link-dead", "sidecar-orphaned", "link-unchecked", "checksum-missing")
+        is_gone = check in ("link-dead", "sidecar-orphaned")
+        return not wheels if is_gone else check not in ("link-unchecked", "checksum-missing")
 
     def _finding(self, difference: Difference) -> Finding:
-        check, store, key = difference.check, difference.store, difference.key
+        check, store = difference.check, difference.store
         severity, message = Severity(difference.severity), difference.problem
-        if key in self._pages and store not in self._pages[key]:
-            check, severity = "link-missing", Severity.ERROR
-            message = (
-                f"does not list {self.subject.location.filename}, because this store lacks the page"
-            )
-        elif check == "link-hash-missing":
-            message = message.replace(
-                f"has #sha256=(none), not {self.evidence.sha256(store)}", "has no hash"
-            )
-        elif check == "sidecar-orphaned":
+        if check == "sidecar-orphaned":
             severity, message = Severity.WARNING, "is left over from a wheel that is gone"
         elif check == "wheel-missing":
             leading = (link.destination for _, link in self.subject.links if link.destination)
             is_linked = any(each.store == store for each in leading)
             severity = Severity.ERROR if is_linked else Severity.WARNING
             message += ", and links lead to it" if is_linked else ", though no link leads to it"
-        return self._about(check, severity, store, key, message.replace(UNREAD, "unknown"))
+        return self._about(
+            check, severity, store, difference.key, message.replace(UNREAD, "unknown")
+        )
 
     def _about(self, check: str, severity: Severity, store: str, key: str, message: str) -> Finding:
-        about = (self.subject.location.key, key, self.subject.name.project)
+        about = (self.subject.location.key, key, self.subject.location.file.project)
         return Finding(
-            check, severity, self._view.url(store, key), message, about, check != "wheel-unreadable"
+            check, severity, self._view.url(store, key), message, about, check not in _BEYOND_FIX
         )
 
     def _missing_checksums(self) -> Iterator[Finding]:
         """Where the channel does not say, only an indexer that reads checksums needs them."""
         pages, evidence = self.subject.pages, self.evidence
-        is_needed = pages.hashes or (pages.hashed and manage_v2.needs_native_checksums(self._site))
+        is_needed = pages.form.hashes
+        if is_needed is None and manage_v2.needs_native_checksums(self._site):
+            is_needed = any(page.has_hashes for page, _ in self.subject.links)
         for store in evidence.wheels if is_needed else ():
             if store in self._view.buckets and store not in evidence.checksums:
                 severity = Severity.ERROR if store == self.primary else Severity.WARNING

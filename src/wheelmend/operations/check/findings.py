@@ -18,6 +18,13 @@ REMEDIES = {
     "link-size-wrong": f"{_FIX} corrects the size.",
     "link-incomplete": f"{_FIX} announces the sidecar.",
     "link-missing": f"{_FIX} lists the wheel again.",
+    "link-yank-wrong": f"{_FIX} copies the yank that another of its links has.",
+    "link-python-narrower": (
+        "No action is needed if the index is stricter on purpose. Otherwise run the program that "
+        "writes the pages."
+    ),
+    "link-repeated": "Remove the link to the file that is not meant.",
+    "list-wrong": f"{_FIX} corrects the list.",
     "unlisted": (
         "No action is needed if the site leaves old versions off its pages on purpose. Otherwise "
         "run the program that writes the pages."

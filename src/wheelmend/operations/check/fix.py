@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from wheelmend.errors import NoMatchError
-from wheelmend.index.catalog import Catalog
+from wheelmend.index.read import Reader
 from wheelmend.index.selection import spelled
 from wheelmend.operations import steps
 from wheelmend.operations.check.examine import Options
@@ -47,16 +47,18 @@ class CheckFix(Operation):
         waivers = [list(pair) for pair in self._options.waivers.pairs]
         return {"selection": spelled(self._scope.selections), "waive": waivers}
 
-    def plan(self, catalog: Catalog) -> list[Change]:
+    def plan(self, reader: Reader) -> list[Change]:
         look = partial(survey, self._scope, self._options, self._purpose)
         try:
             self.found = look()
         except NoMatchError:
-            if not self._has_dropped_links(catalog.site):
+            if not self._has_dropped_links(reader.site):
                 raise
             self.found = look(may_be_empty=True)
         self.found.mends = self._one_of_each_name(self.found.mends)
-        corrected = (each.change.sha256 for each in self.found.mends if each.corrects_checksum)
+        corrected = (
+            each.change.before.sha256 for each in self.found.mends if each.corrects_checksum
+        )
         self.accepted_sha256 = tuple(filter(None, corrected))
         return [each.change for each in self.found.mends]
 
@@ -64,12 +66,12 @@ class CheckFix(Operation):
         """Whether this command's last run may be why the selection has nothing left."""
         run = Ledger(site).newest_run(self.fingerprints(site))
         changes = run.changes if run and run.state == State.COMMITTED else ()
-        return any(not change.replaces for change in changes)
+        return any(not change.before.exists for change in changes)
 
     def _one_of_each_name(self, mends: list[Mend]) -> list[Mend]:
         """A run can change only one file of a name in a variant. That must not stop the rest."""
         first: dict[tuple[str, str], Mend] = {}
-        for mend in sorted(mends, key=lambda m: not (m.change.pages and m.change.pages.others)):
+        for mend in sorted(mends, key=lambda m: not m.is_listed):
             at = mend.change.location
             if (taken := first.setdefault((at.variant, at.filename), mend)) is not mend:
                 self._scope.site.reporter.warn(

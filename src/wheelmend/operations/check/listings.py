@@ -15,10 +15,11 @@ class Listings:
 
     def __init__(self, store: Store, scope: Scope) -> None:
         self._store, self._scope, self._projects = store, scope, scope.projects
+        self._second_names = tuple(scope.site.second_names)
         self.etags: dict[str, str] = {}
         """By key. Of wheels and sidecars, only the selected projects' are kept."""
-        self.wheels: dict[str, set[str]] = {}
-        """By project: the keys of its wheels, and of those that only a sidecar is left of."""
+        self.files: dict[str, set[str]] = {}
+        """By project: the keys of its files, and of those that only a sidecar is left of."""
         self._trees: list[str] = []
         self._folders: set[str] = set()
         self._locks: dict[str, threading.Lock] = {}
@@ -55,11 +56,12 @@ class Listings:
 
     def _keep(self, listing: Listing) -> None:
         for key, file in listing.files.items():
-            if (wheel := key.removesuffix(".metadata")).endswith(".whl"):
-                project = project_of(wheel)
+            if key.startswith(self._second_names):
+                continue
+            if project := project_of(wheel := key.removesuffix(".metadata")):
                 if self._projects is not None and project not in self._projects:
                     continue
-                self.wheels.setdefault(project, set()).add(wheel)
+                self.files.setdefault(project, set()).add(wheel)
             self.etags[key] = file.etag
 
     def cover(self, keys: Iterable[str]) -> None:

@@ -1,11 +1,13 @@
 """The change that mends one wheel's findings, with all that its rollback needs."""
 
-from dataclasses import dataclass, replace
+import dataclasses
+from dataclasses import dataclass
 
-from wheelmend.index.differences import PageCure, SidecarCure
-from wheelmend.index.entry import Entry
-from wheelmend.index.expectation import Expectation, IndexState
-from wheelmend.index.snapshot import Copy
+from msgspec.structs import replace
+
+from wheelmend.index.compare import PageCure, SidecarCure
+from wheelmend.index.goal import FileState, Goal, PageState
+from wheelmend.index.state import Copy
 from wheelmend.operations.check.evidence import UNREAD
 from wheelmend.operations.check.examine import Examination
 from wheelmend.operations.check.findings import Finding, Waivers
@@ -30,6 +32,7 @@ class Mend:
     size: int
     mirror_copies: int
     corrects_checksum: bool
+    is_listed: bool
 
 
 def _wanted(examination: Examination, waivers: Waivers) -> list[Finding]:
@@ -56,75 +59,82 @@ def mend_for(
         )
     if not (wanted := _wanted(examination, waivers)):
         return None
-
     live, location = evidence.wheels.get(primary), subject.location
     sha256 = evidence.sha256(primary) if live and evidence.sha256(primary) != UNREAD else None
     checks = {each.check for each in wanted}
     overwrites = any(map(examination.overwrites, wanted))
-    mirrors = {}
-    for mirror in view.stores[1:] if live else ():
-        where = view.url(mirror, location.key)
-        states = [_MIRROR_STATES[each.check] for each in wanted if each.where == where]
-        sound = MirrorState.SAME if mirror in evidence.wheels else MirrorState.READS_THROUGH
-        mirrors[mirror] = (
-            MirrorState.CORRUPT if MirrorState.CORRUPT in states else [*states, sound][0]
-        )
-    is_staged = overwrites or any(state.lags for state in mirrors.values())
-    # Staging gives the wheel to every mirror that does not publish its checksum.
-    copied = [
-        m for m, state in mirrors.items() if state.lags or evidence.checksums.get(m) != sha256
-    ]
-    copied = copied if is_staged else []
-
-    owns_links = bool(checks & {"link-missing", "link-dead", "sidecar-orphaned"})
-    expected = Expectation(location, subject.pages, removed=not live, owns_links=owns_links)
-    before = _index_before(examination, expected, copied)
-    rewritten = (
-        (page, link)
-        for page, link in subject.links
-        if page.key in before.entries.get(page.store, ())
-    )
-    change = Change(
-        location,
-        Status.ALREADY_FIXED if is_staged and not overwrites else Status.WOULD_FIX,
-        CopyOf(location, etag_of(live), sha256) if is_staged else None,
-        tuple(f"mend {check}" for check in sorted(checks)),
-        etag=etag_of(live),
-        sha256=sha256,
-        replaces=live is not None,
-        mirrors=mirrors,
-        pages=subject.pages.with_spellings(rewritten),
-        owns_links=owns_links,
-        index_before=before,
+    mirrors = _mirror_states(view, examination, wanted) if live else {}
+    change = Change(location, Status.WOULD_FIX, mirrors=mirrors)
+    copied = []
+    if overwrites or any(state.lags for state in mirrors.values()):
+        status = Status.WOULD_FIX if overwrites else Status.ALREADY_FIXED
+        change = replace(change, status=status, content=CopyOf(location, etag_of(live), sha256))
+        # Staging gives the wheel to every mirror that does not publish its checksum.
+        copied = [m for m, it in mirrors.items() if it.lags or evidence.checksums.get(m) != sha256]
+    goal = examination.goal(may_relist="link-missing" in checks)
+    change = replace(
+        change,
+        before=replace(_faulty_parts(examination, goal, copied), sha256=sha256),
+        links=goal.links,
+        pages=goal.pages,
+        notes=tuple(f"mend {check}" for check in sorted(checks)),
     )
     corrects = overwrites and primary in evidence.checksums
-    return Mend(change, live.size if live else 0, len(copied), corrects)
+    return Mend(change, live.size if live else 0, len(copied), corrects, bool(subject.links))
 
 
-def _index_before(examination: Examination, wheel: Expectation, copied: list[str]) -> IndexState:
-    """Asks the judge what the run will write: sidecars once the mirrors are filled, then links."""
+def _mirror_states(
+    view: View, examination: Examination, wanted: list[Finding]
+) -> dict[str, MirrorState]:
+    def state_of(mirror: str) -> MirrorState:
+        where = view.url(mirror, examination.subject.location.key)
+        states = [
+            _MIRROR_STATES[f.check]
+            for f in wanted
+            if f.check in _MIRROR_STATES and f.where == where
+        ]
+        sound = (
+            MirrorState.SAME if mirror in examination.evidence.wheels else MirrorState.READS_THROUGH
+        )
+        return MirrorState.CORRUPT if MirrorState.CORRUPT in states else [*states, sound][0]
+
+    return {mirror: state_of(mirror) for mirror in view.stores[1:]}
+
+
+def _faulty_parts(examination: Examination, goal: Goal, copied: list[str]) -> FileState:
+    """What the run will write: sidecars once the mirrors are filled, then links.
+
+    The pages are only named. Planning fills them in.
+    """
     copies, primary = examination.evidence.copies(), examination.primary
     for mirror in copied:
-        copies[mirror] = replace(copies[primary], sidecar=copies[mirror].sidecar)
+        copies[mirror] = dataclasses.replace(copies[primary], sidecar=copies[mirror].sidecar)
     sidecars: dict[str, bytes | None] = {}
-    for each in examination.differences(copies, wheel):
+    for each in examination.differences(copies, goal):
         if isinstance(each.cure, SidecarCure):
             old, data = copies[each.store].sidecar, each.cure.data
             sidecars[each.store] = old.data if old else None
             copies[each.store] = _with_sidecar(copies[each.store], each.key, data)
-    entries: dict[str, dict[str, tuple[Entry, ...]]] = {}
-    for each in examination.differences(copies, wheel):
-        if isinstance(each.cure, PageCure):
-            links = examination.subject.links
-            entries.setdefault(each.store, {})[each.key] = tuple(
-                link.entry
-                for page, link in links
-                if (page.store, page.key) == (each.store, each.key)
-            )
-    return IndexState(etag_of(copies[primary].wheel), entries, sidecars)
+    found = examination.differences(copies, goal)
+    cures = [each.cure for each in found if isinstance(each.cure, PageCure)]
+    faulty = [cure.page for cure in cures]
+    if any(
+        e.link and e.entry and e.link.entry.yanked != e.entry.yanked
+        for e in (c.edit for c in cures)
+    ):
+        faulty += [
+            page for page, _ in examination.subject.links
+        ]  # They tell where the yank is from.
+    pages: dict[str, dict[str, PageState]] = {}
+    for page in faulty:
+        pages.setdefault(page.key, {})[page.store] = PageState()
+    live = copies[primary].file
+    return FileState(live is not None, etag_of(live), None, pages, sidecars, has_faults=True)
 
 
 def _with_sidecar(copy: Copy, key: str, data: bytes | None) -> Copy:
     if data is None:
-        return replace(copy, sidecar=None)
-    return replace(copy, sidecar=Document(data, Revision(key, len(data), "", native_sha256=True)))
+        return dataclasses.replace(copy, sidecar=None)
+    return dataclasses.replace(
+        copy, sidecar=Document(data, Revision(key, len(data), "", native_sha256=True))
+    )

@@ -66,7 +66,9 @@ def holes(scope: Scope, view: View, subjects: Sequence[Subject]) -> Iterator[Fin
     newest = max(releases, default=None)
     for version, wheels in releases.items():
         first = wheels[0]
-        asking = [each for each in scope.selecting(first.name, first.variants[0]) if each.version]
+        asking = [
+            each for each in scope.selecting(first.location, first.variants[0]) if each.version
+        ]
         siblings = [
             Sibling(each.name, variant, None) for each in wheels for variant in each.variants
         ]

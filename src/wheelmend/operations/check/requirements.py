@@ -15,17 +15,17 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from wheelmend.audit.findings import Severity, some
 from wheelmend.binary.platforms import Machine, machines_of
 from wheelmend.errors import BadWheelError
-from wheelmend.index.catalog import wheel_name
 from wheelmend.installers.choice import runs_on
 from wheelmend.operations.check.findings import Finding
-from wheelmend.operations.check.project import SDIST_ENDINGS, PageGroup
+from wheelmend.operations.check.project import PageGroup
 from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.check.view import View
+from wheelmend.site.file_name import file_name, wheel_name
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.name import WheelName
@@ -109,10 +109,8 @@ def _offers(view: View, project: str, flat: PageGroup) -> dict[str, Offers]:
             for filename in contents.filenames:
                 if name := wheel_name(filename):
                     offers[name.parsed_version].append(name)
-                elif filename.endswith(SDIST_ENDINGS):
-                    with suppress(InvalidVersion):
-                        stem = filename.removesuffix(".tar.gz").removesuffix(".zip")
-                        offers[Version(stem.rpartition("-")[2])].append(None)
+                elif (file := file_name(filename)) and file.kind == "sdist":
+                    offers[file.version].append(None)
     return by_variant
 
 

@@ -10,9 +10,9 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from wheelmend.index.selection import ALL_VARIANTS, Selection, Selections
-from wheelmend.site.channel import Channel
+from wheelmend.site.channel import Channel, Location
+from wheelmend.site.file_name import file_name
 from wheelmend.site.site import Site
-from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.variant import TOP_LEVEL, variant_as_typed
 
 
@@ -26,8 +26,10 @@ class PageName(NamedTuple):
 
 
 def project_of(key: str) -> str:
-    """The normalized project of a wheel's or a sidecar's key, without parsing all the name."""
-    return canonicalize_name(key.rpartition("/")[2].partition("-")[0])
+    """The normalized project of a file, if its name tells one. A wheel's is not wholly parsed."""
+    if key.endswith(".whl"):
+        return canonicalize_name(key.rpartition("/")[2].partition("-")[0])
+    return name.project if (name := file_name(key)) else ""
 
 
 def _filename(selection: Selection) -> str:
@@ -63,31 +65,28 @@ class Scope:
     def has_variant(self, variant: str) -> bool:
         return any(variant.lower() in (_variants(s) or [variant.lower()]) for s in self.selections)
 
-    def selecting(self, name: WheelName, variant: str) -> list[Selection]:
-        """The selections that have this wheel."""
+    def selecting(self, at: Location, variant: str) -> list[Selection]:
+        """The selections that have this file. One with Pythons or platforms has only wheels."""
 
         def has(each: Selection) -> bool:
             if each.wheel:
-                return _filename(each).lower() == str(name).lower()
-            is_project = each.package in ("", name.project)
-            return is_project and (not each.version or each.has_version(name))
+                return _filename(each).lower() == at.filename.lower()
+            if not at.is_wheel and (each.pythons or each.platforms):
+                return False
+            is_project = each.package in ("", at.file.project)
+            return is_project and (not each.version or each.has_version(at.file.version))
 
         return [
             each
             for each in self.selections
             if has(each) and variant.lower() in (_variants(each) or [variant.lower()])
-            if each.has_python(name) and each.has_platform(name) and not each.leaves_out(name)
+            if each.has_python(at) and each.has_platform(at) and not each.leaves_out(at)
         ]
 
     @property
     def has_whole_releases(self) -> bool:
         """Whether a wheel that is not selected is one that was not published."""
         return not any(each.wheel or each.excludes for each in self.selections)
-
-    @property
-    def is_whole_projects(self) -> bool:
-        narrowed = (s.version or s.pythons or s.platforms for s in self.selections)
-        return self.has_whole_releases and not any(narrowed)
 
     def page_name(self, key: str) -> PageName | None:
         """None unless the key is one of the channel's pages. Those with {folder} are not known."""

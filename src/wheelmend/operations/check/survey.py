@@ -79,11 +79,11 @@ class _Surveyor:
         self._matched: set[Selection] = set()
         self._variants: set[str] = set()
         self._tagged: list[Location] = []
-        self._dead_links = DeadLinks(scope)
+        self._dead_links, self._unnamed = DeadLinks(scope), set(self._flat.unnamed)
 
     def run(self, may_be_empty: bool) -> Survey:
         scope, view = self._scope, self._view
-        projects = sorted(scope.projects or view.projects() | self._flat.contents.keys())
+        projects = sorted(scope.projects or view.all_projects() | self._flat.contents.keys())
         tally = sum(in_parallel(self._project, projects, _PROJECTS_AT_ONCE), Counter[str]())
         if not (may_be_empty or any(each.check == "page-unreadable" for each in self._findings)):
             self._require_matches()
@@ -144,20 +144,22 @@ class _Surveyor:
     def _project(self, name: str) -> Counter[str]:
         scope, view = self._scope, self._view
         project = Project(scope, view, name, self._flat)
-        subjects = project.subjects()
+        files = project.subjects()
+        subjects = [each for each in files if each.location.is_wheel]
+        self._unnamed |= project.unnamed
         if len(subjects) >= _WORTH_A_NOTE:
             scope.site.reporter.note(f"Checking {counted(len(subjects), 'wheel')} of {name}.")
         newest: dict[str, Version] = {}
         for subject in subjects:
             for variant in subject.variants:
-                self._matched.update(scope.selecting(subject.name, variant))
+                self._matched.update(scope.selecting(subject.location, variant))
                 self._variants.add(variant.lower())
                 if subject.links:
                     release = releases.release_of(subject)
                     newest[variant] = max(release, newest.get(variant, release))
 
         def is_current(subject: Subject, variant: str) -> bool:
-            is_named = any(each.version for each in scope.selecting(subject.name, variant))
+            is_named = any(each.version for each in scope.selecting(subject.location, variant))
             return is_named or newest.get(variant) == releases.release_of(subject)
 
         def examine(subject: Subject) -> _Examined:
@@ -173,7 +175,10 @@ class _Surveyor:
             for s, found in examined
             if found.is_stored and s.location.channel == scope.channel.name
         ]
-        findings = [*project.unreadable, *project.dead_sdists()]
+        findings = [*project.unreadable, *project.repeated_names()]
+        findings += self._of_other_files(
+            project, [each for each in files if not each.location.is_wheel]
+        )
         findings += releases.unlisted(scope, view, ours)
         findings += releases.holes(scope, view, [s for s in ours if s.pages.keys])
         self._tagged.extend(releases.winning_build_tags(ours))
@@ -197,10 +202,17 @@ class _Surveyor:
         self._findings.extend(findings)
         return tally
 
+    def _of_other_files(self, project: Project, subjects: list[Subject]) -> Iterator[Finding]:
+        for subject in subjects:
+            self._matched.update(self._scope.selecting(subject.location, subject.variants[0]))
+        for found in in_parallel(lambda each: self._examine(project, each, False), subjects):
+            self._mends.extend(filter(None, [found.mend]))
+            yield from found.findings
+
     def _examine(self, project: Project, subject: Subject, is_current: bool) -> _Examined:
         examination = Examination(self._scope, self._view, self._options, subject, project.pages)
         evidence, mend = examination.evidence, None
-        is_offered = bool(evidence.wheels) and subject.is_offered
+        is_offered = bool(evidence.wheels) and subject.is_offered and subject.location.is_wheel
         if is_offered and is_current and evidence.metadata == b"":
             examination.look_closer()
         if self._purpose != "report":
@@ -216,7 +228,7 @@ class _Surveyor:
         scope = self._scope
         for run in (each for each in list_runs(scope.site) if each.state.is_open):
             ours = (c.location for c in run.changes if c.location.channel == scope.channel.name)
-            if keys := [each.key for each in ours if scope.selecting(each.name, each.variant)]:
+            if keys := [each.key for each in ours if scope.selecting(each, each.variant)]:
                 message = f"the {run.operation} run {run.id} is still {run.state}"
                 message += ", and may be partly live" if run.began_commit else ""
                 where = scope.site.primary.vault.url(f"runs/{run.id}")
@@ -247,6 +259,11 @@ class _Surveyor:
                     f"{mirror.name.upper()} was skipped, so the hashes in links to it were not "
                     "checked."
                 )
+        if self._unnamed:
+            yield (
+                f"The name of {counted(len(self._unnamed), 'file')} is not that of a wheel or an "
+                f"sdist, such as {min(self._unnamed)[:255]}. Such a file is not checked."
+            )
         if count := tally["unhashed"]:
             yield f"The bytes of {counted(count, 'wheel')} were not hashed; --rehash does that."
         if count := tally["unopened"]:

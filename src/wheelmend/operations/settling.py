@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from wheelmend.index.cdn import linked_paths
-from wheelmend.index.expectation import Expectation
+from wheelmend.index.goal import Goal
 from wheelmend.index.purge import Purge, purge
 from wheelmend.index.sidecar_watch import POLL_SECONDS, SidecarWatch
-from wheelmend.index.snapshot import Snapshot
+from wheelmend.index.state import Snapshot
 from wheelmend.index.verify import Verification, verify
 from wheelmend.operations.results import Report
 from wheelmend.site.site import Site
@@ -33,14 +33,14 @@ class Written:
     """What a command has just made live."""
 
     report: Report
-    expected: Sequence[Expectation]
+    goals: Sequence[Goal]
     snapshot: Snapshot
     unpurged: Unpurged
     stale_keys: frozenset[str] = frozenset()
     """What caches may hold an old form of, besides the keys in the stores' journals."""
 
 
-def look_after(
+def settle(
     site: Site,
     written: Written,
     checks: Checks,
@@ -53,29 +53,29 @@ def look_after(
     Deleted sidecars are put back throughout, and the watch lasts at least while `is_busy` says so.
     """
     deadline = time.monotonic() + checks.sidecar_watch
-    if not (written.expected or written.stale_keys):
+    if not (written.goals or written.stale_keys):
         return written.report
-    with SidecarWatch(site, written.expected, written.snapshot) as watch:
-        carer = _Carer(site, written, watch)
-        carer.purge(written.stale_keys)
+    with SidecarWatch(site, written.goals, written.snapshot) as watch:
+        settler = _Settler(site, written, watch)
+        settler.purge(written.stale_keys)
         if (left := deadline - time.monotonic()) > 0:
             site.reporter.note(f"Watching the sidecars for {left:.0f} s.")
         while time.monotonic() < deadline or is_busy():
             time.sleep(POLL_SECONDS)
-            carer.purge()
-        verification = carer.verify(checks) if verifying else None
+            settler.purge()
+        verification = settler.verify(checks) if verifying else None
         if not verifying:
             watch.look()
-    carer.purge()
-    refreshed = tuple(sorted(carer.refreshed))
+    settler.purge()
+    refreshed = tuple(sorted(settler.refreshed))
     return replace(
-        written.report, refreshed=refreshed, purge=carer.result, verification=verification
+        written.report, refreshed=refreshed, purge=settler.result, verification=verification
     )
 
 
-class _Carer:
+class _Settler:
     def __init__(self, site: Site, written: Written, watch: SidecarWatch) -> None:
-        self._site, self._expected, self._watch = site, written.expected, watch
+        self._site, self._goals, self._watch = site, written.goals, watch
         self._unpurged, self._failed = written.unpurged, set[str]()
         self.result = Purge(manual=written.report.purge.manual if written.report.purge else ())
         self.refreshed: set[str] = set()
@@ -84,12 +84,12 @@ class _Carer:
     def purge(self, also: frozenset[str] = frozenset()) -> None:
         """Purges every key that changed since the last call, and what failed then."""
         disturbed, written = self._watch.take_changes()
-        wheels = {each.location.key for each in self._expected}
+        wheels = {each.location.key for each in self._goals}
         self.refreshed.update(store.url(key) for store, key in written if key not in wheels)
         if keys := {*also, *disturbed, *(key for _, key in written)}:
             keys |= self._failed
             snapshot = self._watch.snapshot
-            as_linked = [p for each in self._expected for p in linked_paths(snapshot, each, keys)]
+            as_linked = [p for each in self._goals for p in linked_paths(snapshot, each, keys)]
             self._unpurged.add(keys)
             self.result = self.result.followed_by(purge(self._site, keys, as_linked=as_linked))
             self._failed = keys if self.result.failures else set()
@@ -109,7 +109,7 @@ class _Carer:
     def _verify_once(self, snapshot: Snapshot, checks: Checks) -> Verification:
         return verify(
             self._site,
-            self._expected,
+            self._goals,
             snapshot,
             rehash=checks.rehash,
             cdn_wait=0 if self.result.failures else checks.cdn_wait,

@@ -4,38 +4,37 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from wheelmend.index import verify as verifying
-from wheelmend.index.catalog import StoreCatalog
-from wheelmend.index.expectation import Expectation
 from wheelmend.index.find import match
-from wheelmend.index.placing import pages_for
-from wheelmend.index.reconcile import reconcile
+from wheelmend.index.goal import Goal
+from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selections
 from wheelmend.index.sidecar_watch import disturbed
-from wheelmend.index.snapshot import Observer, Snapshot
+from wheelmend.index.state import Snapshot
+from wheelmend.index.write import reconcile
 from wheelmend.operations import describe
-from wheelmend.operations.aftercare import Checks, Written, look_after
 from wheelmend.operations.results import Report
+from wheelmend.operations.settling import Checks, Written, settle
 from wheelmend.site.site import Site
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.ledger import Ledger
-from wheelmend.transaction.records import expectations
+from wheelmend.transaction.records import goals_of
 from wheelmend.transaction.unpurged import Unpurged
 
 
 class _Subject:
     def __init__(self, site: Site, run_or_selection: str | Selections) -> None:
-        self._site, self.run = site, None
+        self._site, self.run, self.reader = site, None, StoreReader(site)
+        reader = self.reader
         if isinstance(run_or_selection, str):
             ledger = Ledger(site)
             self.run = ledger.load(run_or_selection)
             self._staged = ledger.staged(self.run)
-            self.expected = expectations(self._staged)
+            self.goals = reader.with_all_pages(goals_of(self._staged))
             return
-        catalog = StoreCatalog(site)
-        matches = match(catalog, run_or_selection)
+        matches = match(reader, run_or_selection)
         locations = [each.location for each in matches.wheels]
-        self.expected = in_parallel(
-            lambda each: Expectation(each, pages_for(catalog, each)), locations + matches.dead
+        self.goals = in_parallel(
+            lambda each: Goal(each, reader.pages_for(each)), locations + matches.dead
         )
 
     def report(self, snapshot: Snapshot) -> Report:
@@ -43,7 +42,7 @@ class _Subject:
             # A workflow's last summary comes from here, and has to list these too.
             report = describe.report_of(self.run, self._staged, snapshot)
             return describe.with_manual_purge(report, self._site, self.run)
-        wheels = (describe.observed(each.location, snapshot) for each in self.expected)
+        wheels = (describe.observed(each.location, snapshot) for each in self.goals)
         return Report(tuple(wheels))
 
 
@@ -59,24 +58,22 @@ def refresh(
     subject = _Subject(site, run_or_selection)
     # A run that is going live right now clears its own keys, once it has written them.
     runs = [subject.run] if subject.run and not subject.run.state.is_open else []
-    unpurged = Unpurged(Ledger(site), runs, [each.location.key for each in subject.expected])
-    snapshot = reconcile(site, subject.expected, announce=unpurged.add)
+    unpurged = Unpurged(Ledger(site), runs, [each.location.key for each in subject.goals])
+    snapshot = reconcile(site, subject.goals, announce=unpurged.add)
     report, stale = subject.report(snapshot), frozenset(unpurged.keys)
-    written = Written(report, subject.expected, snapshot, unpurged, stale)
-    return look_after(site, written, checks, verifying=verifying, is_busy=is_busy)
+    written = Written(report, subject.goals, snapshot, unpurged, stale)
+    return settle(site, written, checks, verifying=verifying, is_busy=is_busy)
 
 
 def verify(site: Site, run_or_selection: str | Selections, checks: Checks) -> Report:
     """Names each mismatch, and writes nothing."""
     subject = _Subject(site, run_or_selection)
-    expected, observer = subject.expected, Observer(site, subject.expected)
-    snapshot = observer.snapshot(site.stores)
-    found = verifying.verify(
-        site, expected, snapshot, rehash=checks.rehash, cdn_wait=checks.cdn_wait
-    )
-    if found.purge and disturbed(site, expected, snapshot):  # Then no cache is to blame.
-        snapshot = observer.snapshot(site.stores)
-        found = verifying.verify(site, expected, snapshot, rehash=checks.rehash, cdn_wait=0)
+    goals, reader = subject.goals, subject.reader
+    snapshot = reader.look(goals, site.stores, reader.pages_of(goals, reader.stores, anew=False))
+    found = verifying.verify(site, goals, snapshot, rehash=checks.rehash, cdn_wait=checks.cdn_wait)
+    if found.purge and disturbed(site, goals, snapshot):  # Then no cache is to blame.
+        snapshot = reader.look(goals, site.stores)
+        found = verifying.verify(site, goals, snapshot, rehash=checks.rehash, cdn_wait=0)
     if subject.run and subject.run.unpurged and site.file.cdns:
         site.reporter.warn(
             f"The CDN purge of run {subject.run.id} is not done, so some of the CDN's servers may "

@@ -1,23 +1,23 @@
 """What a withdrawal means for users: what they get in its place, and what no longer installs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import zip_longest
-from typing import NamedTuple
 
 from msgspec.structs import replace
-from packaging.utils import canonicalize_name, parse_sdist_filename
-from packaging.version import Version
+from packaging.utils import canonicalize_name
 
 from wheelmend.errors import BadWheelError
-from wheelmend.index.catalog import Catalog
 from wheelmend.index.entry import Entry
+from wheelmend.index.find import sdists_left
 from wheelmend.index.page import Link
+from wheelmend.index.read import Reader
 from wheelmend.installers.choice import runs_beside, satisfies
 from wheelmend.operations.pins import links_for, requirements_in
 from wheelmend.site.channel import Channel, Location
+from wheelmend.site.file_name import file_name
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.variant import TOP_LEVEL
@@ -46,56 +46,48 @@ class Dependent:
 
 
 @dataclass(frozen=True)
-class Fallout:
+class Consequences:
     """The consequences of one withdrawal."""
 
     fallbacks: tuple[Fallback, ...] = ()
     dependents: tuple[Dependent, ...] = ()
 
 
-class _Sdist(NamedTuple):
-    project: str
-    version: Version
-    entry: Entry
-
-
-def fallout_of(catalog: Catalog, withdrawn: Sequence[Location]) -> Fallout:
+def consequences_of(reader: Reader, withdrawn: Sequence[Location]) -> Consequences:
     """Works out what users get once these wheels are withdrawn.
 
     The wheels must all be of one channel, whose pages still list them.
     """
     if not withdrawn:
-        return Fallout()
-    channel, keys = catalog.site.channel(withdrawn[0].channel), {each.key for each in withdrawn}
+        return Consequences()
+    channel, keys = reader.site.channel(withdrawn[0].channel), {each.key for each in withdrawn}
 
     @cache
     def links(variant: str, project: str) -> list[Link]:
-        return links_for(catalog, channel, variant, project)
+        return links_for(reader, channel, variant, project)
 
-    @cache
-    def sdists(variant: str, project: str) -> list[_Sdist]:
-        pages = catalog.pages(channel.own_pages(variant, project=project))
-        found = filter(None, (_sdist(link.entry) for page in pages for link in page.links()))
-        return [each for each in found if each.project == project]
+    def sdists(variant: str, project: str) -> Iterator[Entry]:
+        """As if built: installers take one on any system that its requires-python allows."""
+        for page in reader.pages(channel.own_pages(variant, project=project)):
+            for link in (each for each in page.links() if each.key not in keys):
+                name = file_name(link.entry.filename)
+                if name and (name.project, name.kind) == (project, "sdist"):
+                    yield replace(link.entry, filename=f"any-{name.version}-py2.py3-none-any.whl")
 
-    staying = {
-        sdist.entry.filename
-        for wheel in withdrawn
-        for sdist in sdists(wheel.variant, wheel.name.project)
-        if sdist.entry.yanked is None and sdist.version.public == wheel.name.parsed_version.public
-    }
-    for filename in sorted(staying):
-        catalog.site.reporter.warn(
+    for filename in sdists_left(reader, withdrawn):
+        reader.site.reporter.warn(
             f"{filename} is not withdrawn, since it is not a wheel, so installers may build that "
-            "version from it. Yank or remove its link on the page."
+            "version from it. --sdists takes it too."
         )
+    withdrawn = [each for each in withdrawn if each.is_wheel]
+    if not withdrawn:
+        return Consequences()
 
     @cache
     def left(variant: str, project: str) -> list[Entry]:
         """In the order in which installers prefer them."""
         kept = (link.entry for link in links(variant, project) if link.key not in keys)
-        built = map(_as_if_built, sdists(variant, project))
-        return sorted([*kept, *built], key=_preference, reverse=True)
+        return sorted([*kept, *sdists(variant, project)], key=_preference, reverse=True)
 
     def fallback(wheel: Location) -> Fallback:
         usable = (each for each in left(wheel.variant, wheel.name.project) if each.yanked is None)
@@ -107,7 +99,7 @@ def fallout_of(catalog: Catalog, withdrawn: Sequence[Location]) -> Fallout:
 
     def dependents(wheel: Location) -> list[Dependent]:
         found = []
-        for each in requirements_in(_metadata(catalog, wheel), wheel.name):
+        for each in requirements_in(_metadata(reader, wheel), wheel.name):
             if (project := canonicalize_name(each.name)) in projects:
                 gone = (k.entry for k in links(wheel.variant, project) if k.key in keys)
                 is_met = satisfies(left(wheel.variant, project), each, wheel.name)
@@ -116,20 +108,9 @@ def fallout_of(catalog: Catalog, withdrawn: Sequence[Location]) -> Fallout:
                     found.append(Dependent(wheel.filename, wheel.variant, text))
         return found
 
-    others = _other_wheels(catalog, channel, withdrawn)
+    others = _other_wheels(reader, channel, withdrawn)
     found = in_parallel(dependents, others, DIRECTORIES_AT_ONCE)
-    return Fallout(tuple(map(fallback, withdrawn)), tuple(d for each in found for d in each))
-
-
-def _sdist(entry: Entry) -> _Sdist | None:
-    with suppress(ValueError):
-        return _Sdist(*parse_sdist_filename(entry.filename), entry)
-    return None
-
-
-def _as_if_built(sdist: _Sdist) -> Entry:
-    """Installers take an sdist on any system that its requires-python allows."""
-    return replace(sdist.entry, filename=f"any-{sdist.version}-py2.py3-none-any.whl")
+    return Consequences(tuple(map(fallback, withdrawn)), tuple(d for each in found for d in each))
 
 
 def _preference(entry: Entry) -> tuple[object, ...]:
@@ -138,37 +119,37 @@ def _preference(entry: Entry) -> tuple[object, ...]:
 
 
 def _other_wheels(
-    catalog: Catalog, channel: Channel, withdrawn: Sequence[Location]
+    reader: Reader, channel: Channel, withdrawn: Sequence[Location]
 ) -> list[Location]:
     """Those that are listed beside the withdrawn ones; past a limit, each project's newest."""
     variants, keys = {each.variant for each in withdrawn}, {each.key for each in withdrawn}
     if TOP_LEVEL in variants and channel.settings.top_level_everywhere:
-        variants.update(catalog.variants(channel, withdrawn[0].name.project))
+        variants.update(reader.variants(channel, withdrawn[0].name.project))
     projects = {each.name.project for each in withdrawn}
 
     def newest_first(variant: str, project: str) -> list[Location]:
         if projects == {project}:
             return []
-        listed = (link.key for link in links_for(catalog, channel, variant, project))
+        listed = (link.key for link in links_for(reader, channel, variant, project))
         wheels = [Location(channel.name, variant, k) for k in listed if k and k not in keys]
         return sorted(wheels, key=lambda each: each.name.parsed_version, reverse=True)
 
-    pairs = [(v, project) for v in sorted(variants) for project in catalog.projects(channel, v)]
+    pairs = [(v, project) for v in sorted(variants) for project in reader.projects(channel, v)]
     by_project = in_parallel(lambda pair: newest_first(*pair), pairs)
     in_turns = (wheel for turn in zip_longest(*by_project) for wheel in turn if wheel)
     wheels = list({wheel.key: wheel for wheel in in_turns}.values())
     if len(wheels) > MOST_SEARCHED:
-        catalog.site.reporter.warn(
+        reader.site.reporter.warn(
             f"Of {len(wheels):,} other wheels, only the {MOST_SEARCHED:,} newest were searched "
             "for pins."
         )
     return wheels[:MOST_SEARCHED]
 
 
-def _metadata(catalog: Catalog, wheel: Location) -> bytes:
-    if sidecar := catalog.read(wheel.sidecar_key):
-        return sidecar
+def _metadata(reader: Reader, wheel: Location) -> bytes:
+    if sidecar := reader.get(wheel.sidecar_key, reader.primary):
+        return sidecar.data
     with suppress(BadWheelError):
-        if found := catalog.lookup(wheel):
+        if found := reader.lookup(wheel):
             return Wheel(found.open(), wheel.name).core_metadata()
     return b""

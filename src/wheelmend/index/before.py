@@ -1,0 +1,82 @@
+"""Notes what pages say of a run's files before it changes them, for its rollback."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from msgspec.structs import replace
+from packaging.utils import canonicalize_name
+
+from wheelmend.errors import StoreError
+from wheelmend.index.goal import Blank, FileState, Goal, PageState
+from wheelmend.index.name_list import NameList
+from wheelmend.index.page import Edit, Link, Page
+from wheelmend.index.read_stores import StoreReader
+from wheelmend.index.state import StoredPage
+from wheelmend.threads import in_parallel
+
+
+def states_before(reader: StoreReader, goals: Sequence[Goal]) -> list[FileState]:
+    """Each goal's `before`, with its pages. One with faults keeps to the pages that it names."""
+    try:
+        pages = reader.pages_of(goals, reader.stores, anew=False)
+    except StoreError:  # A mirror's page must not hold up a fix. A rollback gives it the primary's.
+        if any(each.before.has_faults for each in goals):
+            raise
+        pages = reader.pages_of(goals, reader.stores[:1], anew=False)
+    relisting = [each for each in goals if each.relists or each.before.has_faults]
+    keys = {goal.location.key for goal in relisting}
+    names = {(m.page, canonicalize_name(m.name)) for goal in relisting for m in goal.pages.above}
+    may_empty = {key for goal in relisting for key in (*goal.pages.keys, *goal.pages.lists)}
+
+    def has_others(page: Page) -> bool:
+        if isinstance(page, NameList):
+            return any((page.key, name) not in names for name in page.named)
+        return any(link.key not in keys for link in page.each_link())
+
+    @cache
+    def blank(key: str, store: str) -> Blank | None:
+        page, revision = pages[key][store]
+        if key not in may_empty or has_others(page):
+            return None
+        revision = reader.store(store).with_access_and_tags(revision, reader.site.reporter)
+        links = (
+            [k for each in page.named.values() for k in each]
+            if isinstance(page, NameList)
+            else page.links()
+        )
+        return Blank(page.render(Edit(link, None) for link in links), revision.traits)
+
+    def state_on(goal: Goal, held: StoredPage | None) -> PageState:
+        if held is None:
+            return PageState()
+        page = held.page
+        return PageState(tuple(map(page.written, _links(goal, page))), blank(page.key, page.store))
+
+    def before(goal: Goal) -> FileState:
+        old = goal.before
+        stores_by_page = dict.fromkeys(goal.pages.keys, reader.stores)
+        if old.has_faults:
+            stores_by_page = {key: tuple(stores) for key, stores in old.pages.items()}
+        stores_by_page |= dict.fromkeys(goal.pages.lists, reader.stores)
+        states = {
+            key: {store: state_on(goal, pages[key].get(store)) for store in stores}
+            for key, stores in stores_by_page.items()
+            if key in pages
+        }
+        if not old.has_faults:
+            states = {key: _without_repeats(each) for key, each in states.items()}
+        return replace(old, pages=states)
+
+    return in_parallel(before, goals)
+
+
+def _links(goal: Goal, page: Page) -> list[Link]:
+    if not isinstance(page, NameList):
+        return page.links_to(goal.location.key)
+    names = (each.name for each in goal.pages.above if each.page == page.key)
+    return [link for name in dict.fromkeys(names) for link in page.links_named(name)]
+
+
+def _without_repeats(by_store: dict[str, PageState]) -> dict[str, PageState]:
+    (primary, first), *mirrors = by_store.items()
+    return {primary: first} | {s: each for s, each in mirrors if each != first or each.blank}

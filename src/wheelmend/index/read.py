@@ -1,0 +1,364 @@
+"""The one reader of a site: which files a project has, and which pages link to each."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from msgspec.structs import replace
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from wheelmend.errors import StoreError, WheelmendError
+from wheelmend.index.links import Hosts
+from wheelmend.index.page import Page, PageError
+from wheelmend.index.state import Linked, Pages, StoredPage, links_on, twins_of
+from wheelmend.site.channel import Channel, Location
+from wheelmend.site.file_name import file_name, wheel_name
+from wheelmend.site.site import Site
+from wheelmend.store.base import Document, Revision
+from wheelmend.threads import in_parallel
+from wheelmend.wheel.source import Source
+from wheelmend.wheel.variant import TOP_LEVEL
+
+if TYPE_CHECKING:
+    from wheelmend.index.goal import PageSet
+    from wheelmend.index.name_list import Mention
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class FoundFile:
+    """A file that can be read."""
+
+    location: Location
+    """Where it is published or, for a path or a URL, where it would be."""
+    open: Callable[[], Source]
+    sha256: str | None = None
+    """The published hash: the store's checksum, or else the link's."""
+    revision: Revision | None = None
+    """On the primary. None if the store was not asked."""
+    outside: str = ""
+    """The path or URL of a wheel that does not come from the channel."""
+    is_yanked: bool = False
+    outranked_by: str = ""
+    """Of a wheel that was selected by its version: the file that installers always prefer."""
+
+
+class PagePlace(NamedTuple):
+    """Whose page a key is."""
+
+    channel: Channel
+    variant: str
+
+
+@dataclass(frozen=True)
+class Project:
+    """Every page of one project: on every channel and variant, in every encoding and store."""
+
+    pages: Pages
+    places: dict[str, list[PagePlace]]
+    """By page. Channels can share one."""
+    unreadable: dict[str, WheelmendError]
+    """By the URL of what could not be read. A page there may link to anything."""
+
+    def links_to(self, key: str) -> Linked:
+        return links_on(self.pages, self.pages, key)
+
+    def places_of(self, key: str) -> list[PagePlace]:
+        """The channels and variants whose pages link to a file."""
+        pages = dict.fromkeys(page.key for page, _ in self.links_to(key))
+        return [place for page in pages for place in self.places[page]]
+
+    def namesakes(self, location: Location) -> set[str]:
+        """The other files of this name that any page links to."""
+        pages = (each.page for held in self.pages.values() for each in held.values())
+        links = (link for page in pages for link in page.links(location.file.version))
+        named = {
+            link.key for link in links if link.key and link.entry.filename == location.filename
+        }
+        return named - {location.key}
+
+
+class Reader(ABC):
+    """Reads a site, and each page of it only once. Any thread may call any method."""
+
+    where: str
+    """The URL of the root, for messages."""
+
+    def __init__(self, site: Site) -> None:
+        self.site, self.hosts, self.primary = site, Hosts.of(site), site.settings[0].name
+        self._known: dict[Hashable, Any] = {}
+        self._reading: dict[Hashable, threading.Lock] = {}
+
+    @property
+    def stores(self) -> tuple[str, ...]:
+        """The names of those that it sees, the primary first."""
+        return (self.primary,)
+
+    @abstractmethod
+    def get(self, key: str, store: str) -> Document | None:
+        """A small file, as it is now."""
+
+    @abstractmethod
+    def url(self, store: str, key: str) -> str:
+        """How messages name a file."""
+
+    @abstractmethod
+    def lookup(self, location: Location) -> FoundFile | None:
+        """Finds the file at this location. None if there is none."""
+
+    @abstractmethod
+    def _names_at(self, prefix: str, suffix: str) -> list[str]:
+        """The names that stand between these two in the keys of pages."""
+
+    @abstractmethod
+    def _listed(self, folder: str, project: str, version: Version | None) -> list[str]:
+        """The keys in a folder that may be the project's files."""
+
+    def _once(self, identity: Hashable, read: Callable[[], T]) -> T:
+        with self._reading.setdefault(identity, threading.Lock()):
+            if identity not in self._known:
+                self._known[identity] = read()
+        known: T = self._known[identity]
+        return known
+
+    def page_now(self, key: str, store: str, *, is_list: bool = False) -> StoredPage | None:
+        """Reads a page anew. Raises PageError for one in a form that can't be edited."""
+        from wheelmend.index import encodings  # A fix of a local file starts without it.
+
+        read = encodings.read_list if is_list else encodings.read_page
+        found = self.get(key, store)
+        return found and StoredPage(read(key, found.data, store, self.hosts), found.revision)
+
+    def stored(self, key: str, store: str, *, is_list: bool = False) -> StoredPage | None:
+        """Like `page_now`, as the page was when it was first read."""
+        return self._once((key, store, is_list), lambda: self.page_now(key, store, is_list=is_list))
+
+    def pages(self, keys: Iterable[str]) -> list[Page]:
+        """The primary's pages with these keys, without those that do not exist."""
+        found = in_parallel(lambda key: self.stored(key, self.primary), keys)
+        return [each.page for each in found if each]
+
+    def in_stores(
+        self,
+        keys: Iterable[str],
+        stores: Sequence[str],
+        read: Callable[[str, str], StoredPage | None],
+    ) -> Pages:
+        """Reads these pages from each store. Equal copies are parsed only once."""
+        pages: Pages = {key: {} for key in keys}
+        wanted = list(product(pages, stores))
+        for (key, store), held in zip(wanted, in_parallel(lambda e: read(*e), wanted), strict=True):
+            for other in pages[key].values() if held else ():
+                if held and other.page.data == held.page.data:
+                    held.page.share_entries(other.page)
+            pages[key] |= {store: held} if held else {}
+        return pages
+
+    def own_pages(self, location: Location) -> list[Page]:
+        """The existing pages that users of the file's variant install it from."""
+        channel = self.site.channel(location.channel)
+        return self.pages(channel.own_pages(location.variant, **location.placeholders))
+
+    def variants(self, channel: Channel, project: str, version: Version | None = None) -> list[str]:
+        """The channel's variants, without the top level. Some may have no file of the project."""
+        inner = {root for other in self.site.channels.values() for root in other.roots}
+        not_variants = inner - channel.roots | self.site.second_names.keys()
+        return sorted(
+            name
+            for name in set(self._folder_names(channel, _values(project, version)))
+            if channel.may_be_variant(name)
+            and not any(f"{root}{name}/" in not_variants for root in channel.roots)
+        )
+
+    def _folder_names(self, channel: Channel, values: dict[str, str]) -> Iterator[str]:
+        """The names that stand where the channel has {variant}."""
+        around = (pattern.around("variant", **values) for pattern in channel.patterns)
+        for prefix, suffix in dict.fromkeys(filter(None, around)):
+            yield from self.names_at(prefix, suffix)
+
+    def names_at(self, prefix: str, suffix: str) -> list[str]:
+        return self._once((prefix, suffix), lambda: self._names_at(prefix, suffix))
+
+    def projects(self, channel: Channel, variant: str) -> list[str]:
+        """The projects that may have a page in this variant."""
+        own = [each for each in channel.pages if each.has("variant") and variant != TOP_LEVEL]
+        around = (each.around("project", variant=variant) for each in own or channel.pages)
+        names = {name for each in filter(None, around) for name in self.names_at(*each)}
+        for page in self.pages(channel.own_pages(variant)):  # One page for all projects.
+            names |= {n.project for k in page.links() if (n := wheel_name(k.entry.filename))}
+        return sorted(set(map(canonicalize_name, names)))
+
+    def project(self, location: Location) -> Project:
+        """Every page that could link to this file. A failure to read one is noted, not raised."""
+        patterns = [pattern for each in self.site.channels.values() for pattern in each.pages]
+        values = {k: v for k, v in location.placeholders.items() if any(p.has(k) for p in patterns)}
+        return self._once(frozenset(values.items()), lambda: self._read_project(location, values))
+
+    def _read_project(self, location: Location, values: dict[str, str]) -> Project:
+        places: dict[str, list[PagePlace]] = {}
+        unreadable: dict[str, WheelmendError] = {}
+
+        def variants_of(channel: Channel) -> list[str]:
+            try:
+                return self.variants(channel, location.file.project, location.file.version)
+            except StoreError as error:
+                unreadable[self.url(self.primary, min(channel.roots))] = error
+                return []
+
+        def read(key: str, store: str) -> StoredPage | None:
+            try:
+                return self.stored(key, store)
+            except (StoreError, PageError) as error:
+                unreadable[self.url(store, key)] = error
+                return None
+
+        channels = list(self.site.channels.values())
+        for channel, variants in zip(channels, in_parallel(variants_of, channels), strict=True):
+            for variant in (TOP_LEVEL, *variants):
+                own = variant == TOP_LEVEL or channel.has_variant_pages
+                for key in channel.own_pages(variant, **values) if own else ():
+                    places.setdefault(key, []).append(PagePlace(channel, variant))
+        return Project(self.in_stores(places, self.stores, read), places, unreadable)
+
+    def pages_for(self, location: Location, known: "PageSet | None" = None) -> "PageSet":
+        """The pages that link to a file now, with its variant's and those that are `known`."""
+        from wheelmend.index.goal import Form, PageSet
+
+        if not (channel := self.site.channels.get(location.channel)):
+            return known or PageSet()
+        if known is None:
+            values = location.placeholders
+            known = PageSet(
+                tuple(channel.own_pages(location.variant, **values)),
+                tuple(channel.all_pages(location.variant, **values)),
+                form=Form.of(channel),
+            )
+        project = self.project(location)
+        linking = [page.key for page, _ in project.links_to(location.key)]
+        existing = [key for key, held in project.pages.items() if held]
+        linking += [twin for key in linking for twin in twins_of(key, existing)]
+        others = [key for key in dict.fromkeys((*known.keys, *linking)) if key not in known.own]
+
+        def is_shared(key: str) -> bool:
+            places = project.places.get(key, ())
+            return key in known.shared or any(place.channel is channel for place in places)
+
+        foreign = tuple(key for key in others if not is_shared(key))
+        return replace(known, shared=tuple(filter(is_shared, others)), foreign=foreign)
+
+    def with_lists(self, location: Location, pages: "PageSet", keys: Iterable[str]) -> "PageSet":
+        """Adds the lists above these pages, which a run may make or delete."""
+        places, own = self.project(location).places, self.site.channel(location.channel)
+        channels = (
+            (key, places[key][0].channel if key in pages.foreign and key in places else own)
+            for key in keys
+        )
+        mentions = [each for key, channel in channels for each in self.mentions(channel, key)]
+        return replace(pages, above=tuple(dict.fromkeys((*pages.above, *mentions))))
+
+    def mentions(self, channel: Channel, key: str, exists: bool | None = None) -> list["Mention"]:
+        """Where the lists name this page. One that leaves an existing page out may go on so."""
+        from wheelmend.index.name_list import NameList, mentions_of
+
+        kept, exists = [], bool(self.pages([key])) if exists is None else exists
+        for mention in mentions_of(channel, key):
+            with suppress(PageError):  # The command that would write it warns of that.
+                held = self.stored(mention.page, self.primary, is_list=True)
+                listed = (
+                    held and isinstance(held.page, NameList) and held.page.links_named(mention.name)
+                )
+                if exists and not listed:
+                    break
+                exists = held is not None
+            kept.append(mention)
+        return kept
+
+    def files(
+        self,
+        channel: Channel,
+        variant: str,
+        project: str,
+        version: Version | None = None,
+        *,
+        of_any_version: bool = False,
+    ) -> list[Location]:
+        """The project's files in a variant: those in its folder, and those that its pages list.
+
+        With `version` it has all of that version, however spelled, and may have others too.
+        """
+        values, hint = _values(project, version), None if of_any_version else version
+        pages = self.pages(channel.own_pages(variant, **values))
+        linked = {link.key for page in pages for link in page.links(hint) if link.key}
+        folder = channel.wheels.fill(variant=variant, **values) if channel.wheels else None
+        stored: set[str] = set()
+        # Where all variants share a folder, only the pages tell them apart.
+        if folder is not None and (variant == TOP_LEVEL or channel.has_variant_folders):
+            listed = self._once(
+                (folder, project, hint), lambda: self._listed(folder, project, hint)
+            )
+            stored = set(listed) - linked
+        found = [
+            Location(channel.name, owner, key)
+            for key in sorted(linked | stored)
+            if (name := file_name(key)) and name.project == project and name.kind != "signature"
+            if (owner := self._variant_of(key, channel, variant))
+        ]
+        return [at for at in found if at.key in linked or not self._is_of_another_channel(at)]
+
+    def wheels(
+        self, channel: Channel, variant: str, project: str, version: Version | None = None
+    ) -> list[Location]:
+        """Those of `files` that are wheels."""
+        return [each for each in self.files(channel, variant, project, version) if each.is_wheel]
+
+    def _variant_of(self, key: str, channel: Channel, variant: str) -> str | None:
+        """The variant of a file that this variant has. None if its pages only show it too.
+
+        The top level's pages show every variant's files, and a variant's may show the top level's.
+        """
+        holder = self.site.channel_at(key)
+        if not (holder and channel.wheels) or holder.wheels == channel.wheels:
+            holder = channel
+        if not (holder.has_variant_folders and channel.has_variants):
+            return variant
+        own = holder.variant_at(key)
+        is_shown = own == TOP_LEVEL and channel.settings.top_level_everywhere
+        is_borrowed = own and variant != TOP_LEVEL and channel.has_variant_pages and not is_shown
+        if own != variant and not is_borrowed:
+            return None
+        return own if own and holder is channel and own != TOP_LEVEL else variant
+
+    def _is_of_another_channel(self, location: Location) -> bool:
+        """In a folder that channels share, a file is on those that list it."""
+        channel = self.site.channel(location.channel)
+        if sum(each.wheels == channel.wheels for each in self.site.channels.values()) == 1:
+            return False
+        listing = {place.channel.name for place in self.project(location).places_of(location.key)}
+        return bool(listing) and channel.name not in listing
+
+    def links_to(self, location: Location) -> Linked:
+        """The links to a file on its own pages."""
+        pages = self.own_pages(location)
+        return [(page, link) for page in pages for link in page.links_to(location.key)]
+
+    def links_in_place_of(self, location: Location) -> Linked:
+        """For a file that its own pages do not list: their links to other files of its name."""
+        with suppress(PageError):  # A command that only reads the wheel does not need the page.
+            return [
+                (page, link)
+                for page in (() if self.links_to(location) else self.own_pages(location))
+                for link in page.links(location.file.version)
+                if link.entry.filename == location.filename
+            ]
+        return []
+
+
+def _values(project: str, version: Version | None) -> dict[str, str]:
+    values = {"project": project, "version": version.public if version else ""}
+    return {name: value for name, value in values.items() if value}

@@ -1,0 +1,69 @@
+"""Reads a site as its users do: at the public URL, with no credentials."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from urllib.parse import urljoin
+
+from packaging.version import Version
+
+from wheelmend.errors import StoreError
+from wheelmend.index.links import page_url
+from wheelmend.index.name_list import NameList
+from wheelmend.index.page import Link, Page, PageError
+from wheelmend.index.read import FoundFile, Reader
+from wheelmend.site.channel import Channel, Location
+from wheelmend.site.patterns import is_plain_key
+from wheelmend.site.site import Site
+from wheelmend.store.base import Document, Revision
+from wheelmend.store.http import fetch, open_url
+from wheelmend.wheel.variant import TOP_LEVEL
+
+
+class PublicReader(Reader):
+    """It knows only the files that have a link, and the variants that a page shows."""
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self.where = f"{site.public_url}/"
+
+    def get(self, key: str, store: str) -> Document | None:
+        found = fetch(self.url(store, key))
+        return found and Document(found[0], Revision(key, len(found[0]), ""))
+
+    def url(self, store: str, key: str) -> str:
+        return page_url(self.site.public_url, key)
+
+    def target(self, page: Page, link: Link) -> str:
+        """The URL that installers ask for."""
+        return urljoin(urljoin(self.url(page.store, page.key), page.base), link.entry.url)
+
+    def _listed(self, folder: str, project: str, version: Version | None) -> list[str]:
+        return []
+
+    def _names_at(self, prefix: str, suffix: str) -> list[str]:
+        with suppress(PageError):
+            key = f"{prefix}index.html"
+            above = self.stored(key, self.primary, is_list=True) if suffix == "/" else None
+            if above and isinstance(above.page, NameList):
+                return list(filter(is_plain_key, above.page.names))
+        return []
+
+    def _folder_names(self, channel: Channel, values: dict[str, str]) -> Iterator[str]:
+        with suppress(StoreError):  # A host need not serve the list of variants.
+            yield from super()._folder_names(channel, values)
+        with suppress(PageError):
+            for key in channel.own_pages(TOP_LEVEL, **values):
+                yield from self._once((channel.name, key), partial(self._variants_on, channel, key))
+
+    def _variants_on(self, channel: Channel, key: str) -> set[str]:
+        held = self.page_now(key, self.primary)  # It is not kept: a check would keep them all.
+        linked = (link.key for link in (held.page.each_link() if held else ()) if link.key)
+        folders = {each[: each.rfind("/") + 1] for each in linked}
+        return set(filter(None, map(channel.variant_at, folders))) - {TOP_LEVEL}
+
+    def lookup(self, location: Location) -> FoundFile | None:
+        for page, link in self.links_to(location):
+            opener = partial(open_url, self.target(page, link), self.site.work_dir)
+            return FoundFile(location, opener, link.entry.sha256)
+        return None

@@ -1,0 +1,239 @@
+"""What the sidecars, pages and lists should be, given the files that are live. It does no I/O."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from msgspec.structs import replace
+
+from wheelmend.index.encodings import empty_list, empty_page, read_list, read_page
+from wheelmend.index.goal import Add, Blank, FileState, Goal, Restore, sets_yanks
+from wheelmend.index.name_list import Mention, NameList
+from wheelmend.index.page import Edit, Link, Page, Written
+from wheelmend.index.state import Snapshot, twins_of
+from wheelmend.index.want_entry import corrected, model_on, new_entry
+from wheelmend.store.base import etag_of
+
+
+@dataclass(frozen=True)
+class WantedLinks:
+    """What one store's copy of a page should have for one file, or for one name."""
+
+    page: Page
+    """Where the store lacks the page, this is what to start from."""
+    name: str
+    edits: list[Edit]
+    """One for each link that is there or should be. Most leave their link as it is."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """All that the index should hold for one file."""
+
+    goal: Goal
+    sidecars: dict[str, bytes | None]
+    """By store. None for no sidecar."""
+    links: list[WantedLinks]
+    is_as_it_was: bool = False
+    """Whether a rollback brings back its faults on purpose."""
+
+
+def want(state: Snapshot, goal: Goal) -> Wanted:
+    """A link describes the sidecar that is there now, so sidecars must be written first."""
+    if saved := faults_to_restore(state, goal):
+        sidecars = {store: data for store, data in saved.sidecars.items() if store in state.stores}
+        return Wanted(goal, sidecars, list(_as_it_was(state, goal, saved)), is_as_it_was=True)
+    primary = state.primary(goal.location.key)
+    if primary.true_sha256 not in (None, primary.sha256):
+        return Wanted(goal, {}, [])  # Nothing may be rewritten to agree with a wrong checksum.
+    stores = state.stores if goal.location.is_wheel else ()
+    links = (_links(state, goal, store, key) for store in state.stores for key in goal.pages.keys)
+    return Wanted(goal, {s: _sidecar(state, goal, s) for s in stores}, list(filter(None, links)))
+
+
+def faults_to_restore(state: Snapshot, goal: Goal) -> FileState | None:
+    """None if there are none, or if the file has changed since, so that they no longer fit it."""
+    saved = goal.links.state if isinstance(goal.links, Restore) else FileState()
+    is_same_file = saved.etag == etag_of(state.primary(goal.location.key).file)
+    return saved if saved.has_faults and is_same_file else None
+
+
+def _as_it_was(state: Snapshot, goal: Goal, saved: FileState) -> Iterator[WantedLinks]:
+    keeps_yanks = not sets_yanks(goal.links)
+    for key in (key for key in saved.pages if key in goal.pages.keys):
+        for store in (store for store in saved.pages[key] if store in state.stores):
+            held = state.pages[key].get(store)
+            page, edits = held.page if held else _blank_page(state, goal, store, key), []
+            for link, once in zip_longest(
+                page.links_to(goal.location.key), saved.on(key, store).links
+            ):
+                entry = once.entry if once else None
+                if link and entry and keeps_yanks:
+                    entry = replace(entry, yanked=link.entry.yanked)
+                edits.append(Edit(link, entry, None if link else model_on(page, goal), once))
+            yield WantedLinks(page, goal.location.filename, edits)
+
+
+def is_announced(state: Snapshot, goal: Goal, key: str) -> bool:
+    """Whether one of the goal's pages says that this wheel has a sidecar."""
+    return any(link.entry.metadata_hashes for link in state.links_to(key, *goal.pages.keys))
+
+
+def _sidecar(state: Snapshot, goal: Goal, store: str) -> bytes | None:
+    key = goal.location.key
+    own, served = state.copies[key][store], state.served(key, store)
+    assert served is not None
+    as_it_is = own.sidecar.data if own.sidecar else None
+    if served.file is None:
+        return None if goal.relists else as_it_is
+    if goal.wrote and goal.wrote.had_sidecar is False and served.sha256 == goal.sha256:
+        return None
+    if served.metadata is None:
+        return as_it_is  # An unreadable wheel tells nothing about its sidecar.
+    return served.metadata if own.sidecar or (own.file and _needs_sidecar(state, goal)) else None
+
+
+def _needs_sidecar(state: Snapshot, goal: Goal) -> bool:
+    original = goal.links.original if isinstance(goal.links, Add) else None
+    return bool(
+        goal.pages.form.sidecars
+        or (goal.wrote and goal.wrote.had_sidecar)
+        or any(each.sidecar for each in state.copies[goal.location.key].values())
+        or any(is_announced(state, goal, key) for key in (goal.location.key, original) if key)
+    )
+
+
+def _links(state: Snapshot, goal: Goal, store: str, key: str) -> WantedLinks | None:
+    held, belongs = state.pages[key], _belongs(state, goal, key)
+    if store in held:
+        page = held[store].page
+    elif not belongs or (store in state.reading_through and state.stores[0] in held):
+        return None
+    else:
+        page = _start_from_another_store(state, store, key) or _blank_page(state, goal, store, key)
+    saved = goal.restored.on(key, store).links if goal.restored else ()
+    edits = [
+        _kept(state, goal, page, link, saved[0] if saved else None) if belongs else Edit(link, None)
+        for link in page.links_to(goal.location.key)
+    ]
+    if belongs and not edits:
+        edits = list(_added(state, goal, page, saved))
+    return WantedLinks(page, goal.location.filename, edits)
+
+
+def _kept(state: Snapshot, goal: Goal, page: Page, link: Link, once: Written | None) -> Edit:
+    assert link.destination is not None
+    served = state.served(goal.location.key, link.destination.store)
+    if served and served.file:
+        return Edit(link, corrected(state, goal, page, link.entry, served), once=once)
+    return Edit(link, None if served and goal.relists else link.entry)
+
+
+def _added(state: Snapshot, goal: Goal, page: Page, saved: Sequence[Written]) -> Iterator[Edit]:
+    model = model_on(page, goal)
+    store = model.destination.store if model and model.destination else page.store
+    served = state.served(goal.location.key, store)
+    if not (served and served.file):
+        return
+    for once in saved:
+        yield Edit(None, corrected(state, goal, page, once.entry, served), model, once)
+    if not saved:
+        yield Edit(None, new_entry(state, goal, page, model, served), model)
+
+
+def _belongs(state: Snapshot, goal: Goal, page_key: str) -> bool:
+    """Whether the page should list the file, in every store."""
+    key = goal.location.key
+    if goal.removed and (goal.unlisted or state.primary(key).file is None):
+        return False
+    saved = goal.restored if goal.relists else None
+    if saved and page_key in saved.pages:
+        if saved.on(page_key, state.stores[0]).links:
+            return True
+        if not (goal.wrote or goal.removed):  # Then the link is all that the undone run added.
+            return False
+    twins = twins_of(page_key, goal.pages.keys) if state.pages[page_key] else ()
+    if state.links_to(key, page_key, *twins):
+        return True
+    return isinstance(goal.links, Add) and _is_to_gain(state, goal, goal.links, page_key)
+
+
+def _is_to_gain(state: Snapshot, goal: Goal, adding: Add, page_key: str) -> bool:
+    if not state.pages[page_key]:
+        return page_key in goal.pages.own and not _would_hide_files(state, goal, page_key)
+    has_original = adding.original and state.links_to(adding.original, page_key)
+    return page_key in (*goal.pages.own, *adding.join) or bool(has_original)
+
+
+def _would_hide_files(state: Snapshot, goal: Goal, new_key: str) -> bool:
+    """A server prefers a new `index.v1_json` to the `index.html` beside it, which lists more."""
+    folder = new_key.rpartition("/")[0]
+    beside = (key for key in goal.pages.own if key.rpartition("/")[0] == folder)
+    pages = (each.page for key in beside for each in state.pages[key].values())
+    return any(link.key not in state.copies for page in pages for link in page.each_link())
+
+
+def _start_from_another_store(state: Snapshot, store: str, key: str) -> Page | None:
+    return next((other.page.in_store(store) for other in state.pages[key].values()), None)
+
+
+def blank_of(goal: Goal, key: str, store: str) -> Blank | None:
+    """What was left of the page when a run took its last link."""
+    states = (goal.links.state, goal.before) if isinstance(goal.links, Restore) else (goal.before,)
+    pages = (each.pages.get(key, {}).get(store) for each in states)
+    return next((each.blank for each in pages if each and each.blank and each.blank.data), None)
+
+
+def _blank_page(state: Snapshot, goal: Goal, store: str, key: str) -> Page:
+    if blank := blank_of(goal, key, store):
+        return read_page(key, blank.data, store, state.hosts)
+    return empty_page(key, goal.location.file.project, store, state.hosts)
+
+
+def stays_empty(state: Snapshot, goals: Sequence[Goal], page: Page) -> bool:
+    """Whether a page that has lost its last link is kept. The list at the top always is."""
+    if isinstance(page, NameList) and not parent_of(state, goals, page):
+        return True
+    saved = (goal.links.state for goal in goals if isinstance(goal.links, Restore))
+    return any((was := each.on(page.key, page.store)).blank and not was.links for each in saved)
+
+
+def parent_of(state: Snapshot, goals: Sequence[Goal], page: Page) -> str | None:
+    """The list above this page, if its store has one."""
+    above = (each.page for goal in goals for each in goal.pages.above if each.below == page.key)
+    return next((key for key in above if page.store in state.pages.get(key, ())), None)
+
+
+def want_names(state: Snapshot, goals: Sequence[Goal]) -> Iterator[tuple[Goal, WantedLinks]]:
+    """A list names the pages that are there now, so those must be written first."""
+    mentions = {each: goal for goal in goals for each in goal.pages.above}
+    for mention, goal in mentions.items():
+        for store in state.stores if {mention.page, mention.below} <= state.pages.keys() else ():
+            exists = not state.pages[mention.below].keys().isdisjoint((state.stores[0], store))
+            held = state.pages[mention.page].get(store)
+            page = held.page if held else exists and _new_list(state, goal, store, mention.page)
+            if isinstance(page, NameList):
+                edits = _name_edits(goal, page, mention, exists)
+                yield goal, WantedLinks(page, mention.name, edits)
+
+
+def _new_list(state: Snapshot, goal: Goal, store: str, key: str) -> Page | None:
+    """A list is begun only below another list."""
+    if state.stores[0] in state.pages[key]:
+        is_served = store in state.reading_through
+        return None if is_served else _start_from_another_store(state, store, key)
+    if blank := blank_of(goal, key, store):
+        return read_list(key, blank.data, store, state.hosts)
+    page = empty_list(key, store, state.hosts)
+    return page if parent_of(state, [goal], page) else None
+
+
+def _name_edits(goal: Goal, page: NameList, mention: Mention, exists: bool) -> list[Edit]:
+    if links := page.links_named(mention.name):
+        return [Edit(link, link.entry if exists else None) for link in links]
+    if not exists:
+        return []
+    entry, like = page.entry_for(mention.name)
+    saved = goal.restored.on(page.key, page.store).links if goal.restored else ()
+    once = next((each for each in saved if page.is_named(each.entry, mention.name)), None)
+    return [Edit(None, once.entry if once else entry, like, once)]

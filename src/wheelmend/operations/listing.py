@@ -1,0 +1,67 @@
+"""Which pages are to list a new file, and which lists change with them."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from wheelmend.index.goal import Add, PageSet
+from wheelmend.index.read import Reader
+from wheelmend.site.channel import Location
+from wheelmend.wheel.variant import TOP_LEVEL
+
+
+def as_new(reader: Reader, location: Location) -> tuple[PageSet, Add]:
+    """Its variant's own pages, and those of the channel's others that show such files."""
+    channel, pages = reader.site.channel(location.channel), reader.pages_for(location)
+    join = channel.all_pages(location.variant, **location.placeholders)
+    if location.variant == TOP_LEVEL and channel.settings.top_level_everywhere:
+        project = reader.project(location)
+        existing = (key for key, held in project.pages.items() if held)
+        join += [k for k in existing if any(p.channel is channel for p in project.places[k])]
+    join = [key for key in dict.fromkeys(join) if key not in pages.own]
+    return replace(pages, shared=tuple(dict.fromkeys((*join, *pages.shared)))), Add(tuple(join))
+
+
+def as_renamed(reader: Reader, location: Location, original: Location) -> tuple[PageSet, Add]:
+    """Also the pages that list its original. Another channel's get it only if it is a reissue."""
+    (pages, adding), theirs = as_new(reader, location), reader.pages_for(original)
+    is_reissue = (original.folder, original.file) == (location.folder, location.file)
+    shared = theirs.of_channel if original.variant == location.variant else ()
+    pages = replace(
+        pages,
+        shared=tuple(k for k in dict.fromkeys((*pages.shared, *shared)) if k not in pages.own),
+        foreign=tuple(dict.fromkeys((*pages.foreign, *(theirs.foreign if is_reissue else ())))),
+    )
+    return pages, replace(adding, original=original.key)
+
+
+def as_promoted(
+    reader: Reader, location: Location, source: Location, may_gain: Callable[[str], bool]
+) -> tuple[PageSet, Add]:
+    """Also the counterparts of the pages that list its source, on the variants that may gain it."""
+    target, (pages, adding) = reader.site.channel(location.channel), as_new(reader, location)
+    places = reader.project(source).places_of(source.key)
+    variants = {each.variant for each in places if each.channel.name == source.channel}
+    own = dict.fromkeys(pages.own)
+    for variant in sorted(variants):
+        if variant == TOP_LEVEL or (location.variant == source.variant and may_gain(variant)):
+            own |= dict.fromkeys(target.own_pages(variant, **location.placeholders))
+
+    # A page with links has a form of its own. A new one takes after the source's.
+    found = reader.own_pages(location)
+    told = [link for _, link in reader.links_to(source) or reader.links_in_place_of(source)]
+    beside = [link for page in found for link in page.links(location.file.version)]
+    beside = beside or [link for page in found if (link := page.any_wheel_link())]
+    sidecars = pages.form.sidecars or any(link.entry.metadata_hashes for link in beside or told)
+    shared = tuple(key for key in pages.shared if key not in own)
+    pages = replace(
+        pages, own=tuple(own), shared=shared, form=replace(pages.form, sidecars=sidecars)
+    )
+    entry = replace(told[0].entry, yanked=None) if told else None
+    return reader.with_lists(location, pages, own), replace(adding, source=entry)
+
+
+def with_lists_above(reader: Reader, location: Location, pages: PageSet) -> PageSet:
+    """For a file that goes, since a page goes with its last link."""
+    linking = dict.fromkeys(page.key for page, _ in reader.project(location).links_to(location.key))
+    return reader.with_lists(location, pages, linking)

@@ -1,0 +1,134 @@
+"""What a plan leaves undone or unseen, or does beyond what was named."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from wheelmend.errors import StoreError, WheelmendError
+from wheelmend.index.page import PageError
+from wheelmend.index.read import Reader
+from wheelmend.site.channel import Channel, Location
+from wheelmend.site.site import Site
+from wheelmend.threads import in_parallel
+from wheelmend.transaction.changes import Change, CopyOf
+from wheelmend.wheel.variant import TOP_LEVEL
+
+
+def unread_pages(reader: Reader, changes: Sequence[Change]) -> dict[str, WheelmendError]:
+    """By URL: why pages that might link to these files could not be read."""
+    looked_for = (each.location for each in changes if each.pages and not each.before.has_faults)
+    projects = map(reader.project, looked_for)
+    return {url: error for project in projects for url, error in project.unreadable.items()}
+
+
+def of_unread_pages(reader: Reader, changes: Sequence[Change]) -> None:
+    """A fault elsewhere must not hold up an urgent fix."""
+    if unread := unread_pages(reader, changes):
+        url, *others = sorted(unread)
+        more = f" and {len(others)} more" if others else ""
+        reader.site.reporter.warn(f"Any links at {url}{more} stay as they are. {unread[url].cause}")
+
+
+def of_other_channels(reader: Reader, changes: Sequence[Change]) -> None:
+    """Warns where a withdrawal reaches a channel that was not named."""
+    reached: dict[str, list[str]] = {}
+    for at in (each.location for each in changes if each.needs_run):
+        for name in {place.channel.name for place in reader.project(at).places_of(at.key)}:
+            reached.setdefault(name, []).append(at.key)
+    for name in sorted(reached.keys() - {each.location.channel for each in changes}):
+        reader.site.reporter.warn(
+            f"The {name} channel lists the very same files, such as {reached[name][0]}, so they "
+            "are withdrawn there too."
+        )
+
+
+def of_lost_attestations(reader: Reader, changes: Sequence[Change]) -> None:
+    """An attestation or a signature is of one file's bytes, so it can't pass to a changed wheel."""
+    sources = (
+        each.made_from or each.location
+        for each in changes
+        if each.writes_primary and not isinstance(each.content, CopyOf)
+    )
+    links = (link for at in sources for _, link in reader.project(at).links_to(at.key))
+    if names := sorted(
+        {k.entry.filename for k in links if k.entry.provenance or k.entry.is_signed}
+    ):
+        more = f" and {len(names) - 1} more" if names[1:] else ""
+        reader.site.reporter.warn(
+            f"The attestation or signature of {names[0]}{more} does not hold for the changed "
+            "bytes, so their links will have none."
+        )
+
+
+def of_other_copies(reader: Reader, changes: Sequence[Change]) -> None:
+    """Warns of copies on other channels that these changes leave as they are."""
+    site = reader.site
+
+    def look(location: Location, other: Channel) -> None:
+        if not (key := _namesake(reader, location, other)):
+            return
+        if site.channel(location.channel).promotes_to == other.name:
+            problem = "was already promoted, and stays as it is"
+        elif other.promotes_to == location.channel:
+            problem = "stays as it is, and promoting it again would put the old wheel back"
+        else:
+            problem = "is a copy on another channel, and stays as it is"
+        site.reporter.warn(f"{key} {problem}. Fix it too with --channel {other.name}.")
+
+    fixed = [each.made_from or each.location for each in changes if each.writes_primary]
+    wanted = [
+        (at, other) for at in fixed for other in site.channels.values() if other.name != at.channel
+    ]
+    in_parallel(lambda each: look(*each), wanted)
+
+
+def _namesake(reader: Reader, location: Location, other: Channel) -> str | None:
+    name, variant = location.name, location.variant
+    with suppress(StoreError, PageError):  # A role for one channel need not see the others.
+        if (folder := other.folder_for(variant, name)) is not None:
+            copies = [Location(other.name, variant, folder + location.filename)]
+        else:
+            copies = reader.wheels(other, variant, name.project, name.parsed_version)
+        for copy in copies:
+            if copy.name == name and copy.key != location.key and reader.lookup(copy):
+                return copy.key
+    return None
+
+
+def of_stray_labels(site: Site, changes: Sequence[Change]) -> None:
+    """Warns of new wheels whose local label does not fit their variant, once for each pair."""
+    strays: dict[tuple[str | None, str], list[Location]] = {}
+    for change in changes:
+        new = change.location
+        is_added = change.writes_primary and not change.before.exists
+        if is_added and new.is_wheel and not change.removes and _is_stray(site, change):
+            strays.setdefault((new.name.parsed_version.local, new.variant), []).append(new)
+    for (label, variant), (first, *others) in strays.items():
+        wheels = f"{first.filename} and {len(others)} more" if others else first.filename
+        if label:
+            problem = f"The label +{label} does not match the folder {first.folder or '/'}"
+            remedy = "Check the recipe's relabel, and --variant."
+        else:
+            problem = f"No label will say which build lies in {first.folder or '/'}"
+            remedy = "To prepare wheels for PyPI, pass --output-dir."
+        users = "every variant" if variant == TOP_LEVEL else variant
+        site.reporter.warn(f"{problem}, where users of {users} may get {wheels}. {remedy}")
+
+
+def _is_stray(site: Site, change: Change) -> bool:
+    """A label that never named a variant, such as a commit's, is no mismatch."""
+    new, old = change.location, change.made_from
+    channel = site.channels.get(new.channel)
+    if channel is None or not channel.has_variants or _names_its_folder(channel, new):
+        return False
+    names_another = channel.variant_named_by(new.name) not in (None, TOP_LEVEL)
+    return names_another or bool(old and _names_its_folder(channel, old))
+
+
+def _names_its_folder(channel: Channel, wheel: Location) -> bool:
+    """`+cpu.cxx11.abi` names `cpu-cxx11-abi`, and `+cu126` names `cu126_full` too."""
+    if (label := wheel.name.parsed_version.local) is None:
+        return False
+    ours, folders = (re.split(r"[._-]", each.lower()) for each in (label, wheel.variant))
+    is_start = all(a == b for a, b in zip(ours, folders, strict=False))
+    return is_start or channel.variant_named_by(wheel.name) == wheel.variant
