@@ -116,6 +116,15 @@ def test_a_better_tag_beats_a_build_tag_and_draws_a_warning(site):
     assert site.installed("uv") == "fixed"
 
 
+def test_a_manylinux_reissue_of_a_plain_linux_wheel_warns_of_the_newest_pip(site):
+    publish(site, plain := NAME.replace("any", f"linux_{platform.machine()}"))
+    retag = f'kind = "retag"\nplatform = ["manylinux_2_17_{platform.machine()}"]'
+    site.recipe.write_text(f'name = "x"\n[[fix]]\n{retag}\n')
+    warning = site.fix("--build-tag", "1").stderr
+    assert f"installers take {plain} in place of" in warning
+    assert "such as pip 26.3 or later" in warning
+
+
 def test_verify_fails_once_a_run_is_outranked_and_its_rollback_only_warns(site):
     publish(site, NAME)
     run = site.fix().json["run"]

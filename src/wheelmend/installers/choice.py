@@ -1,36 +1,45 @@
 """Which file pip and uv would take, when asked for one exact version and label. It does no I/O.
 
-Both prefer the better tag, then the higher build tag. pip first leaves out the links whose
-requires-python excludes it, and takes a yanked file only if there is no other. uv looks at both
-only after it has chosen, and may then fail.
+All prefer the better tag, then the higher build tag. `INSTALLERS` says where they differ, and
+tests/installers/test_differential.py holds that to the real programs.
 """
 
-import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from packaging import tags
-from packaging.requirements import Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.tags import Tag
+from packaging.tags import Tag, parse_tag
 
 from wheelmend.errors import UsageError
+from wheelmend.installers.systems import OTHER_PLATFORM, Python, System, ranks, systems_for
 from wheelmend.wheel.name import WheelName
 
-_PYTHONS = ((2, 7), *((3, minor) for minor in range(5, 17)))
-_INSTALLERS = ("pip", "uv")
-_OLD_NAMES = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}
-_LINUX = re.compile(r"(manylinux|musllinux)_(\d+)_(\d+)_(.+)")
-_MAC = re.compile(r"macosx_(\d{1,2})_(\d{1,2})_(.+)")
-_MAC_PROCESSORS = {
-    "universal2": ("x86_64", "arm64"),
-    "intel": ("x86_64",),
-    "universal": ("x86_64",),
-}
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
+    from packaging.specifiers import SpecifierSet
+
+
+@dataclass(frozen=True)
+class Installer:
+    """How one installer departs from "the better tag, then the higher build tag"."""
+
+    name: str
+    sifts_first: bool
+    """It drops links whose requires-python excludes it, and takes a yanked one only as a last
+    resort. Otherwise it looks at both after it has chosen, and may then fail."""
+    prefers_plain_linux: bool = False
+    """It ranks `linux_*` above manylinux and musllinux, and not below them."""
+    is_strict: bool = False
+    """It knows `cp312` but not `CP312`, and drops a link whose requires-python is malformed."""
+
+
+OLD_PIP = Installer("pip", sifts_first=True)
+NEW_PIP = Installer("pip 26.3 or later", sifts_first=True, prefers_plain_linux=True)
+UV = Installer("uv", sifts_first=False, is_strict=True)
+INSTALLERS = (OLD_PIP, NEW_PIP, UV)
 
 
 class Offer(Protocol):
@@ -54,17 +63,34 @@ class Choice:
     """Each file that is taken in its place somewhere, with such a system in words."""
 
 
-@dataclass(frozen=True)
-class _System:
-    python: tuple[int, int]
-    implementation: str
-    abi: str
-    platforms: tuple[str, ...]
-    """The best first."""
+def taken(offers: Iterable[Offer], system: System, installer: Installer) -> list[str]:
+    """The file that the installer settles on among the wheels of one version, if one fits.
 
-    def __str__(self) -> str:
-        threads = "t" if self.abi.endswith("t") else ""
-        return f"Python {self.python[0]}.{self.python[1]}{threads} on {self.platforms[0]}"
+    Several are a tie, of which pip takes the last on the page and uv the first by name.
+    """
+    rank_of = ranks(system.with_plain_linux_first() if installer.prefers_plain_linux else system)
+    merits = {}
+    for offer in offers:
+        name = WheelName.parse(offer.filename)
+        known = _strict_tags(name, offer.requires_python) if installer.is_strict else name.tags
+        fitting = [rank_of[tag] for tag in known if tag in rank_of]
+        if not fitting:
+            continue
+        if installer.sifts_first and not _allows(offer.requires_python, system.python):
+            continue
+        is_last_resort = installer.sifts_first and offer.yanked is not None
+        merits[offer.filename] = (not is_last_resort, -min(fitting), name.build_order)
+    best = max(merits.values(), default=None)
+    return [filename for filename, merit in merits.items() if merit == best]
+
+
+@lru_cache(maxsize=4096)
+def _strict_tags(name: WheelName, requires_python: str | None) -> frozenset[Tag]:
+    # uv mends a few common slips, such as `>=3.6.*`.
+    if _specifier((requires_python or "").replace(".*", "")) is None:
+        return frozenset()
+    spellings = product(*(part.split(".") for part in (name.python, name.abi, name.platform)))
+    return frozenset(Tag(*each) for each in spellings if "".join(each).islower())
 
 
 def choose(wheel: Offer, entries: Iterable[Offer]) -> Choice:
@@ -72,34 +98,32 @@ def choose(wheel: Offer, entries: Iterable[Offer]) -> Choice:
 
     Those are the entries of one page, and may be of any project or version.
     """
+    offers = _of_one_version(wheel, entries)
+    tags = {each.filename: WheelName.parse(each.filename).tags for each in offers}
+    wins, rivals = 0, dict[str, str]()
+    for system in systems_for(tags[wheel.filename], frozenset().union(*tags.values())):
+        if not _allows(wheel.requires_python, system.python):
+            continue
+        fitting = [each for each in offers if system.fits(tags[each.filename])]
+        for installer in INSTALLERS:
+            for filename in taken(fitting, system, installer):
+                if filename == wheel.filename:
+                    wins += 1
+                elif filename not in rivals:
+                    rivals[filename] = f"{installer.name} with {system}"
+    return Choice(wins, rivals)
+
+
+def _of_one_version(wheel: Offer, entries: Iterable[Offer]) -> Sequence[Offer]:
+    """The wheel and the others of its version. Of two entries for one file, the first counts."""
     name = WheelName.parse(wheel.filename)
-    files = {wheel.filename: (wheel, name)}
+    offers = {wheel.filename: wheel}
     for entry in entries:
         with suppress(UsageError):
             other = WheelName.parse(entry.filename)
             if (other.project, other.parsed_version) == (name.project, name.parsed_version):
-                files.setdefault(entry.filename, (entry, other))
-    offered = {filename: each.tags for filename, (_, each) in files.items()}
-    wins, rivals = 0, dict[str, str]()
-    for system, installer in product(
-        _systems(name, frozenset().union(*offered.values())), _INSTALLERS
-    ):
-        ranks, preference, is_uv = _ranks(system), {}, installer == "uv"
-        for filename, (entry, each) in files.items():
-            fitting = [ranks[tag] for tag in offered[filename] if tag in ranks]
-            is_allowed = _allows(entry.requires_python, system.python)
-            if fitting and (is_allowed or (is_uv and entry is not wheel)):
-                is_wanted = is_uv or entry.yanked is None
-                preference[filename] = (is_wanted, -min(fitting), each.build_order)
-        if (ours := preference.pop(wheel.filename, None)) is None:
-            continue
-        best = max(preference, key=preference.__getitem__, default=None)
-        if best is None or preference[best] < ours:
-            wins += 1
-            continue
-        rivals.setdefault(best, f"{installer} with {system}")
-        wins += preference[best] == ours  # On a tie, pip takes one and uv the other.
-    return Choice(wins, rivals)
+                offers.setdefault(entry.filename, entry)
+    return list(offers.values())
 
 
 @dataclass(frozen=True)
@@ -141,26 +165,27 @@ def outranking(wheel: Offer, entries: Iterable[Offer]) -> str | None:
 
 
 def runs_on(name: WheelName, python: str) -> bool:
-    """Whether the wheel's tags allow an interpreter such as `3.12` or `3.14t`."""
-    if name.abi not in ("abi3", "none"):
-        return name.interpreter == python
-    if name.abi == "abi3" and python.endswith("t"):
-        return False
-    minor = int(python.removeprefix("3.").removesuffix("t"))
-    floors = re.findall(r"(cp|py)3(\d*)", name.python)
+    """Whether the wheel's tags allow a CPython such as `3.12` or `3.14t`, on whatever platform."""
+    return _runs_on(name.python, name.abi, python)
+
+
+@lru_cache(maxsize=4096)
+def _runs_on(python_tag: str, abi_tag: str, python: str) -> bool:
+    major, minor = map(int, python.removesuffix("t").split("."))
+    tags = parse_tag(f"{python_tag}-{abi_tag}-{OTHER_PLATFORM}")
     return any(
-        int(floor or 0) == minor if (kind, name.abi) == ("cp", "none") else int(floor or 0) <= minor
-        for kind, floor in floors
+        (system.implementation, system.interpreter) == ("cp", python)
+        for system in systems_for(tags, pythons=[(major, minor)])
     )
 
 
-def is_pin(requirement: Requirement) -> bool:
+def is_pin(requirement: "Requirement") -> bool:
     """Whether it names one version, so that installers accept even a yanked file."""
     exact = (each for each in requirement.specifier if each.operator in ("==", "==="))
     return any(not each.version.endswith("*") for each in exact)
 
 
-def satisfies(entries: Iterable[Offer], requirement: Requirement, user: WheelName) -> bool:
+def satisfies(entries: Iterable[Offer], requirement: "Requirement", user: WheelName) -> bool:
     """Whether an installer finds the requirement among these, on a system that `user` is for."""
     return any(
         (entry.yanked is None or is_pin(requirement))
@@ -173,91 +198,31 @@ def satisfies(entries: Iterable[Offer], requirement: Requirement, user: WheelNam
 
 def runs_beside(name: WheelName, other: Offer) -> bool:
     """Whether some system that the wheel's tags allow can install the other file too."""
-    tags_only = replace(name, distribution="any", version="0", build="")
-    return _share_a_system(tags_only, WheelName.parse(other.filename).tags, other.requires_python)
+    return _share_a_system(name.tags, WheelName.parse(other.filename).tags, other.requires_python)
 
 
 @lru_cache(maxsize=4096)
-def _share_a_system(name: WheelName, theirs: frozenset[Tag], requires_python: str | None) -> bool:
+def _share_a_system(
+    ours: frozenset[Tag], theirs: frozenset[Tag], requires_python: str | None
+) -> bool:
     return any(
-        _allows(requires_python, system.python)
-        and not (name.tags.isdisjoint(_ranks(system)) or theirs.isdisjoint(_ranks(system)))
-        for system in _systems(name, name.tags | theirs)
+        system.fits(theirs) and _allows(requires_python, system.python)
+        for system in systems_for(ours, theirs)
     )
 
 
 @lru_cache(maxsize=1024)
-def _allows(requires_python: str | None, python: tuple[int, int]) -> bool:
+def _allows(requires_python: str | None, python: Python) -> bool:
+    specifier = _specifier(requires_python or "")
+    versions = (f"{python[0]}.{python[1]}.{patch}" for patch in (0, 99))
+    return specifier is None or any(map(specifier.contains, versions))
+
+
+def _specifier(text: str) -> "SpecifierSet | None":
+    # A fix of a local file starts without it.
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
     try:
-        specifier = SpecifierSet(requires_python or "")
+        return SpecifierSet(text)
     except InvalidSpecifier:
-        return True
-    return any(specifier.contains(f"{python[0]}.{python[1]}.{patch}") for patch in (0, 99))
-
-
-def _systems(name: WheelName, offered: frozenset[Tag]) -> Iterator[_System]:
-    """The oldest system for each platform tag on offer. Any newer one chooses as one of these."""
-    named = frozenset(tag.platform for tag in offered) - {"any"}
-    machines = {each for platform in named for each in _machines(platform, named)}
-    ours = set(name.platform.lower().split("."))
-    if "any" in ours:
-        machines.add(("any other platform",))
-    usable = [each for each in sorted(machines) if "any" in ours or ours & set(each)]
-    for interpreter, platforms in product(sorted(set(_interpreters(name))), usable):
-        yield _System(*interpreter, platforms)
-
-
-def _interpreters(name: WheelName) -> Iterator[tuple[tuple[int, int], str, str]]:
-    for tag in name.tags:
-        found = re.fullmatch(r"([a-z]+)(\d)(\d{0,2})", tag.interpreter)
-        if not found:
-            continue
-        own = (int(found[2]), int(found[3] or 0))
-        if tag.abi not in ("none", "abi3", "abi3t") or found[1] not in ("cp", "py"):
-            yield own, found[1], tag.abi
-            continue
-        for python in {*_PYTHONS, max(own, _PYTHONS[0])}:
-            abi = f"cp{python[0]}{python[1]}"
-            yield python, "cp", abi + ("m" if python < (3, 8) else "")
-            if python >= (3, 13):
-                yield python, "cp", f"{abi}t"
-
-
-def _linux(platform: str) -> tuple[tuple[str, str], tuple[int, int]] | None:
-    """Its C library and processor, and that library's version."""
-    old, _, processor = platform.partition("_")
-    if old in _OLD_NAMES:
-        return ("manylinux", processor), (2, _OLD_NAMES[old])
-    found = _LINUX.fullmatch(platform)
-    return ((found[1], found[4]), (int(found[2]), int(found[3]))) if found else None
-
-
-def _machines(platform: str, named: frozenset[str]) -> Iterator[tuple[str, ...]]:
-    if linux := _linux(platform):
-        kind, version = linux
-        older = {
-            p: it[1] for p in named if (it := _linux(p)) and it[0] == kind and it[1] <= version
-        }
-        best_first = sorted(
-            older, key=lambda p: (older[p], bool(_LINUX.fullmatch(p))), reverse=True
-        )
-        yield (*best_first, f"linux_{kind[1]}")
-    elif mac := _MAC.fullmatch(platform):
-        for processor in _MAC_PROCESSORS.get(mac[3], (mac[3],)):
-            version = max((int(mac[1]), int(mac[2])), (11, 0) if processor == "arm64" else (0, 0))
-            supported = tags.mac_platforms(version, processor)
-            if platforms := tuple(each for each in supported if each in named):
-                yield platforms
-    else:
-        yield (platform,)
-
-
-@lru_cache(maxsize=1024)
-def _ranks(system: _System) -> dict[Tag, int]:
-    interpreter = f"{system.implementation}{system.python[0]}{system.python[1]}"
-    if system.implementation == "cp":
-        own = tags.cpython_tags(system.python, [system.abi], system.platforms)
-    else:
-        own = tags.generic_tags(interpreter, [system.abi], system.platforms)
-    supported = [*own, *tags.compatible_tags(system.python, interpreter, system.platforms)]
-    return {tag: rank for rank, tag in reversed(list(enumerate(supported)))}
+        return None
