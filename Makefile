@@ -80,7 +80,7 @@ lock: $(READY)
 	$(LOCK) --output-file requirements.lock
 	$(LOCK) --output-file requirements-dev.lock --group dev --constraint requirements.lock
 
-$(READY): pyproject.toml requirements-dev.lock
+$(READY): pyproject.toml requirements-dev.lock $(wildcard tests/installers/pips/*.lock)
 	$(PYTHON) -m venv .venv
 	.ci/install
 	touch $@

@@ -115,13 +115,17 @@ def choose(wheel: Offer, entries: Iterable[Offer]) -> Choice:
 
 
 def _of_one_version(wheel: Offer, entries: Iterable[Offer]) -> Sequence[Offer]:
-    """The wheel and the others of its version. Of two entries for one file, the first counts."""
+    """The wheel and the others of its version. Of two entries for one file, the first counts.
+
+    An installer that knows variant labels settles on one before it looks at tags.
+    """
     name = WheelName.parse(wheel.filename)
+    ours = (name.project, name.parsed_version, name.label)
     offers = {wheel.filename: wheel}
     for entry in entries:
         with suppress(UsageError):
             other = WheelName.parse(entry.filename)
-            if (other.project, other.parsed_version) == (name.project, name.parsed_version):
+            if (other.project, other.parsed_version, other.label) == ours:
                 offers.setdefault(entry.filename, entry)
     return list(offers.values())
 
@@ -198,7 +202,9 @@ def satisfies(entries: Iterable[Offer], requirement: "Requirement", user: WheelN
 
 def runs_beside(name: WheelName, other: Offer) -> bool:
     """Whether some system that the wheel's tags allow can install the other file too."""
-    return _share_a_system(name.tags, WheelName.parse(other.filename).tags, other.requires_python)
+    theirs = WheelName.parse(other.filename)
+    is_seen = name.label or not theirs.label  # Most installers pass over a variant label.
+    return bool(is_seen) and _share_a_system(name.tags, theirs.tags, other.requires_python)
 
 
 @lru_cache(maxsize=4096)

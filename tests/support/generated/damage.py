@@ -112,6 +112,7 @@ class Mend(Value):
         sound, site = play.seen, play.site
         on_test = (f for f in sound.files if f.index in play.layout.indexes("test"))
         fitting = [f for f in on_test if f.version.public == "1.1" and f.is_wheel != self.to_sdist]
+        fitting = [file for file in fitting if not file.name.endswith(".json")]
         has_symlinks = play.layout.alias or play.layout.released == "symlink"
         is_beyond_repair = has_symlinks and self.damage == "new mirror"
         if is_beyond_repair or not (fitting and play.layout.is_described):

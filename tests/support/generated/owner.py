@@ -17,11 +17,13 @@ MODULE = "demo.py"
 
 
 def built(filename, text):
-    """A wheel or an sdist whose module has this text, and two lines for recipes to fix."""
+    """A file whose module has this text, and two lines for recipes to fix."""
     text += "a = 0\nb = 0\n"
     if filename.endswith(".whl"):
         tags = filename.replace("-cu130.whl", ".whl")  # A variant label is not a tag.
         return wheel_bytes(tags, {MODULE: text}, metadata="Requires-Python: >=3.8\n")
+    if filename.endswith(".json"):
+        return b'{"variants": {"cu130": {}}}'
     with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
         member = tarfile.TarInfo(f"{filename.removesuffix('.tar.gz')}/{MODULE}")
         member.size = len(text)
@@ -54,6 +56,7 @@ class Owner:
         }
         endings = [f"{usual}{label}-py3-none-{PLATFORM if layout.native else 'any'}.whl"]
         endings += [twins[layout.twin]] if layout.twin else []
+        endings += [f"{usual}{label}-variants.json"] * (layout.twin == "variant label")
         endings += [f"{usual}{label}.tar.gz"] * layout.sdists
         return [f"{distribution}-{ending}" for ending in endings]
 

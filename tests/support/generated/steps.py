@@ -199,7 +199,27 @@ class Add(Value):
             play.expect_installs(done, indexes)
 
 
-class Promote(OnARelease):
+class _OfAnyFile(OnARelease):
+    sdists: bool = one_of(False, True, odds=0.4)
+
+    def selected(self, play):
+        """A list of variants goes with the wheels that it describes."""
+        wheels = super().selected(play)
+        endings = (".tar.gz",) * self.sdists
+        listing = {(f.index, f.version) for f in wheels if f.name.endswith("-cu130.whl")}
+        return wheels + [
+            file
+            for file in sorted(play.seen.files, key=str)
+            if file.index in self.indexes(play) and file.project == PROJECT
+            if (file.name.endswith(endings) and file.version.public == self.version)
+            or (file.name.endswith(".json") and (file.index, file.version) in listing)
+        ]
+
+    def run(self, play, command, *flags, is_sound):
+        return super().run(play, command, *flags, *["--sdists"] * self.sdists, is_sound=is_sound)
+
+
+class Promote(_OfAnyFile):
     @property
     def is_possible(self):
         return self.channel == "test"
@@ -207,7 +227,7 @@ class Promote(OnARelease):
     def play(self, play):
         layout, wheels = play.layout, self.selected(play)
         targets = layout.indexes("stable", self.variant)
-        there = {(f.index, f.name): f for f in play.seen.wheels(targets, self.version)}
+        there = {(f.index, f.name): f for f in play.seen.files}
 
         def counterpart(file):
             return file.index.replace("test", "stable"), file.name
@@ -219,7 +239,7 @@ class Promote(OnARelease):
             return
         expect_none(done.before.files - done.after.files, "an original changed")
         play.expect_installs(done, targets)
-        now = {(f.index, f.name): f for f in play.seen.wheels(targets, self.version)}
+        now = {(f.index, f.name): f for f in play.seen.files}
         for file in (f for f in wheels if f.link.yanked is None or not _build_tag(f)):
             copy = now.get(counterpart(file))
             expect(copy and copy.data == file.data, "a wheel stayed behind", file)
@@ -228,7 +248,7 @@ class Promote(OnARelease):
                 expect(is_kept, f"a link lost its {name}", copy)
 
 
-class Yank(OnARelease):
+class Yank(_OfAnyFile):
     def play(self, play):
         keys = {file.key for file in self.selected(play)}
         if not (done := self.run(play, "withdraw", "--reason", REASON, is_sound=True)):
@@ -240,7 +260,7 @@ class Yank(OnARelease):
             expect(not file or file.key not in keys, "a yanked file is installed", file)
 
 
-class Remove(OnARelease):
+class Remove(_OfAnyFile):
     consent: bool = one_of(False, True, odds=0.4)
 
     def play(self, play):
