@@ -26,10 +26,9 @@ def urls_of(site: Site, keys: Iterable[str], as_linked: Iterable[str] = ()) -> l
 
     Each key counts on every host, since a mirror that reads through serves the primary's files too.
     """
-    keys = set(keys)
-    for name, real in site.second_names.items():
-        keys |= {name + key.removeprefix(real) for key in keys if key.startswith(real)}
     paths = {path for key in keys for path in _paths_of(key)}.union(as_linked)
+    for name, real in site.second_names.items():
+        paths |= {quote(name) + rest for p in paths if (rest := p.removeprefix(quote(real))) != p}
     return sorted(f"{root}/{path}" for root in public_roots(site) for path in paths)
 
 

@@ -101,8 +101,10 @@ def place_renamed(
     if not channel.variant_pattern and old.variant.lower() == old.name.parsed_version.local:
         variant = name.parsed_version.local or variant  # Here the labels name the variants.
     folder = channel.folder_for(variant, name)
+    holder = reader.site.channel_at(old.key) if reader and channel.wheels else None
+    is_borrowed = holder and holder.wheels != channel.wheels  # Its result is this channel's own.
     if variant == old.variant and channel.folder_for(variant, old.name) != old.folder:
-        folder = old.folder
+        folder = folder if is_borrowed else old.folder
     if reader is None:
         return Location(channel.name, variant, f"{folder or ''}{name}")
     return place(reader, channel, variant, str(name), old.folder if folder is None else folder)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from wheelmend.errors import ConflictError, UsageError
 from wheelmend.index.entry import Entry
-from wheelmend.index.goal import PageSet, Restore
+from wheelmend.index.goal import Add, PageSet, Restore
 from wheelmend.index.outside import is_url, outside_wheel
 from wheelmend.index.page import Link, Page
 from wheelmend.index.read import Reader
@@ -107,6 +107,7 @@ def require_publishable(reader: Reader, changes: Sequence[Change]) -> None:
     if isinstance(reader, StoreReader):
         require_mirrors(reader, writing)
         _require_known_layout(reader, [c for c in writing if not isinstance(c.links, Restore)])
+        _require_known_path(reader, writing)
         for change in writing:
             _require_writable(reader, change)
     _require_reach(reader, changes)
@@ -250,6 +251,23 @@ def _entry_after(page: Page, change: Change) -> Entry:
     return Entry(
         change.location.filename, "", yanked=originals[0].entry.yanked if originals else None
     )
+
+
+def _require_known_path(reader: StoreReader, changes: Sequence[Change]) -> None:
+    """A new link takes after its neighbour, which is misread if the site has an unnamed path."""
+    site, head = reader.site, reader.site.primary.head
+    adding = goals_of((each, None) for each in changes if isinstance(each.links, Add))
+    pairs = {page.key: (page, goal) for goal in adding for page in reader.pages(goal.pages.keys)}
+    for link in filter(None, (model_on(*pair) for pair in pairs.values())):
+        key = link.key or ""
+        if not link.entry.url.startswith(".") and not (site.channel_at(key) or head(key)):
+            tails = (key.split("/", cut)[-1] for cut in range(1, key.count("/") + 1))
+            if meant := next(filter(head, tails), None):
+                raise UsageError(
+                    f"The index links to {key}, but the store has that file as {meant}, so a new "
+                    "link would lead nowhere.",
+                    'Set "public-url" in the site file to the URL of the store, with its path.',
+                )
 
 
 def _require_known_layout(reader: StoreReader, changes: Sequence[Change]) -> None:

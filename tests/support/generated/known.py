@@ -43,6 +43,7 @@ MENDED = [
     Story(Layout(released="link", immutable=True), Fix(version="1.0")),
     Story(Layout(released="link"), Yank(channel="stable", version="1.0")),
     Story(Layout(released="link"), Promote(version="1.0")),
+    Story(Layout(released="link"), Relabel(channel="stable", version="1.0"), Remove(version="1.0")),
     # A symbolic link is no file of its own.
     Story(Layout(released="symlink"), Remove(version="1.0")),
     Story(Layout(variants="unlabelled", alias=True), Fix()),
@@ -51,6 +52,7 @@ MENDED = [
         Fix(channel="stable", version="1.0"),
         Remove(version="1.0"),
     ),
+    Story(Layout(cache="named", variants="labelled", alias=True, lower_escapes=True), Fix()),
     # A file in a folder that channels share is on those that list it.
     Story(Layout(shared_folder=True), Promote()),
     Story(Layout(shared_folder=True), Yank(channel="stable")),
@@ -83,6 +85,10 @@ MENDED = [
     Story(
         Layout(links="absolute", released="copy", encoding="json", names_public_url=False),
         Promote(),
+    ),
+    Story(
+        Layout(links="from root", prefix=True, variants="unlabelled", names_public_url=False),
+        Relabel(),
     ),
     # Pages are compared with each other.
     Story(Layout(encoding="both"), Mend(damage="lost link")),
