@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from wheelmend.index.entry import Entry, is_narrower, requires_python_of
-from wheelmend.index.goal import Goal
+from wheelmend.index.goal import AsFound, Goal
 from wheelmend.index.page import Edit, Link, Page
-from wheelmend.index.state import Snapshot
+from wheelmend.index.state import Snapshot, links_on
 from wheelmend.index.want import Wanted, WantedLinks, is_announced, want, want_names
 from wheelmend.installers.choice import miss_of
 from wheelmend.site.manage_v2 import NO_NATIVE_CHECKSUM
@@ -69,6 +69,7 @@ def compare(state: Snapshot, wanted: Wanted) -> Iterator[Difference]:
     for links in wanted.links:
         for edit in links.edits:
             yield from _of_link(state, wanted, links, edit)
+    yield from _of_namesakes(state, goal) if not (wanted.is_as_it_was or goal.removed) else ()
     location, own = goal.location, goal.pages.own
     is_expected = own and state.primary(location.key).file and not goal.relists
     if is_expected and wanted.links and not state.links_to(location.key, *own):
@@ -86,13 +87,34 @@ def _of_file(state: Snapshot, goal: Goal, store: str) -> Iterator[Difference]:
         if not (state.primary(key).file and store in state.reading_through):
             yield Difference(goal, store, key, "wheel-missing", "is missing")
     else:
-        needs_checksum = state.needs_native_checksums and goal.pages.form.hashes is not False
-        if copy.file.sha256 is None and needs_checksum:
+        if copy.file.sha256 is None and _needs_checksum(state, goal, store):
             problem = "has no published checksum, which `wheelmend check --fix` stores"
-            problem += ". Until then, manage_v2 leaves the hash out of its links" * is_primary
+            if is_primary and state.needs_native_checksums:
+                problem += ". Until then, manage_v2 leaves the hash out of its links"
             yield Difference(goal, store, key, "checksum-missing", problem, "warning")
         if fault := _fault_of_bytes(state, goal, store):
             yield Difference(goal, store, key, *fault)
+
+
+def _needs_checksum(state: Snapshot, goal: Goal, store: str) -> bool:
+    """Where the channel does not say, only an indexer that reads checksums needs them."""
+    is_needed = goal.pages.form.hashes
+    if is_needed is None and state.needs_native_checksums:
+        linking = links_on(state.pages, goal.pages.of_channel, goal.location.key)
+        is_needed = any(page.has_hashes for page, _ in linking)
+    return bool(is_needed) and store in state.keeping_checksums
+
+
+def _of_namesakes(state: Snapshot, goal: Goal) -> Iterator[Difference]:
+    at = goal.location
+    for page, ours in links_on(state.pages, goal.pages.own, at.key):
+        for other in page.links_called(at):
+            hashes = {ours.entry.sha256, other.entry.sha256}
+            if len({ours.key, other.key} if None in hashes else hashes) > 1:
+                problem = f"lists {at.filename} twice, as different files: installers take either"
+                # A run does not fail for a fault that it found there, and can't mend.
+                severity: Severity = "error" if isinstance(goal.links, AsFound) else "warning"
+                yield Difference(goal, page.store, page.key, "link-repeated", problem, severity)
 
 
 def _fault_of_bytes(state: Snapshot, goal: Goal, store: str) -> Fault | None:

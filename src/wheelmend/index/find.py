@@ -21,7 +21,7 @@ from wheelmend.index.selection import (
     on_platform,
 )
 from wheelmend.installers.choice import outranking, runs_on
-from wheelmend.site.channel import Channel, Location, placeholders
+from wheelmend.site.channel import Channel, Location
 from wheelmend.site.file_name import file_name
 from wheelmend.site.site import Site
 from wheelmend.spelling import counted, words
@@ -291,11 +291,6 @@ def sdists_left(reader: Reader, taken: Sequence[Location]) -> list[str]:
         for link in (k for page in reader.own_pages(at) for k in page.links(at.file.version)):
             name = file_name(link.entry.filename)
             is_left = link.key not in keys and link.entry.yanked is None
-            if (
-                is_left
-                and name
-                and name.kind == "sdist"
-                and placeholders(name) == placeholders(at.file)
-            ):
+            if is_left and name and name.kind == "sdist" and name.release == at.file.release:
                 left.add(link.entry.filename)
     return sorted(left)

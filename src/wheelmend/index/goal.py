@@ -110,6 +110,13 @@ class Correct(_Links, frozen=True):
     """The links that the file has are made to describe it."""
 
 
+class AsFound(_Links, frozen=True):
+    """For a file that no run speaks for: it is also held to what the rest of the channel shows."""
+
+    lacking: tuple[str, ...] = ()
+    """The pages that list its version, and so are to list it too."""
+
+
 class Add(_Links, frozen=True):
     """The file is also listed on its own pages, which are made if they are missing."""
 
@@ -144,7 +151,7 @@ class Restore(_Links, frozen=True):
     wave: int | None = None
 
 
-Links = Correct | Add | Yank | Drop | Restore
+Links = Correct | AsFound | Add | Yank | Drop | Restore
 
 
 @dataclass(frozen=True)
@@ -200,6 +207,8 @@ class Goal:
 
 def changes_listing(links: Links) -> bool:
     """Whether it adds or drops links."""
+    if isinstance(links, AsFound):
+        return bool(links.lacking)
     return isinstance(links, Add | Drop) or (isinstance(links, Restore) and links.relists)
 
 

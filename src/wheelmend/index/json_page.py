@@ -16,7 +16,13 @@ from wheelmend.index.page import Edit, Link, Page, PageError, Written, hashes_in
 from wheelmend.site.file_name import file_name
 
 _METADATA = ("core-metadata", "dist-info-metadata", "data-dist-info-metadata")
-_TEXTS = ("requires_python", "provenance", "upload_time")
+_OPTIONAL = {
+    "size": "size",
+    "requires_python": "requires-python",
+    "provenance": "provenance",
+    "upload_time": "upload-time",
+    "is_signed": "gpg-sig",
+}
 # The JSON writers of PHP and Go escape these.
 _ESCAPES = {b"<": rb"\u003c", b">": rb"\u003e", b"&": rb"\u0026", b"/": rb"\/"}
 _File = dict[str, Any]
@@ -153,26 +159,26 @@ class JsonPage(Page):
 
 
 def _changed(file: _File, old: Entry, new: Entry) -> _File:
-    file = file | {"filename": new.filename}
+    file = _with_url_and_hashes(file | {"filename": new.filename}, old, new)
+    if new.metadata_hashes != old.metadata_hashes:
+        hashes = dict(each.split("=", 1) for each in new.metadata_hashes if "=" in each)
+        for name in [name for name in _METADATA if name in file] or _METADATA[:1]:
+            file[name] = hashes or bool(new.metadata_hashes)
+    if new.yanked != old.yanked:
+        file["yanked"] = new.yanked or new.yanked is not None
+    for field, name in _OPTIONAL.items():
+        if (value := getattr(new, field)) != getattr(old, field):
+            file = file | {name: value} if value else {k: v for k, v in file.items() if k != name}
+    return file
+
+
+def _with_url_and_hashes(file: _File, old: Entry, new: Entry) -> _File:
     in_fragment = hashes_in(file["url"].partition("#")[2])
     if new.hashes != old.hashes and (file.get("hashes") or not in_fragment):
         file["hashes"] = new.hashes
     if (new.url, new.hashes) != (old.url, old.hashes):
         fragments = (f"#{name}={digest}" for name, digest in new.hashes.items())
         file["url"] = new.url + (next(fragments, "") if in_fragment else "")
-    if new.size != old.size:
-        file["size"] = new.size
-    if new.metadata_hashes != old.metadata_hashes:
-        hashes = dict(each.split("=", 1) for each in new.metadata_hashes if "=" in each)
-        for name in [name for name in _METADATA if name in file] or _METADATA[:1]:
-            file[name] = hashes or bool(new.metadata_hashes)
-    values = {name.replace("_", "-"): (getattr(old, name), getattr(new, name)) for name in _TEXTS}
-    values["gpg-sig"] = (old.is_signed or None, new.is_signed or None)
-    for name, (was, value) in values.items():
-        if value != was:
-            file = file | {name: value} if value else {k: v for k, v in file.items() if k != name}
-    if new.yanked != old.yanked:
-        file["yanked"] = new.yanked or new.yanked is not None
     return file
 
 

@@ -101,10 +101,9 @@ def place_renamed(
     if not channel.variant_pattern and old.variant.lower() == old.name.parsed_version.local:
         variant = name.parsed_version.local or variant  # Here the labels name the variants.
     folder = channel.folder_for(variant, name)
-    holder = reader.site.channel_at(old.key) if reader and channel.wheels else None
-    is_borrowed = holder and holder.wheels != channel.wheels  # Its result is this channel's own.
+    is_borrowed = reader and reader.site.holder_of(old.key, channel) is not channel
     if variant == old.variant and channel.folder_for(variant, old.name) != old.folder:
-        folder = folder if is_borrowed else old.folder
+        folder = folder if is_borrowed else old.folder  # What is made here is this channel's own.
     if reader is None:
         return Location(channel.name, variant, f"{folder or ''}{name}")
     return place(reader, channel, variant, str(name), old.folder if folder is None else folder)
@@ -124,16 +123,13 @@ def place(
     if channel.wheels and folder is not None:
         usual = Location(channel.name, variant, folder + filename)
         linked = filter(None, (link.key for _, link in reader.links_in_place_of(usual)))
-        borrowed = {
-            k for k in linked if (reader.site.channel_at(k) or channel).wheels != channel.wheels
-        }
+        borrowed = {key for key in linked if reader.site.holder_of(key, channel) is not channel}
         return next((at for at in (others() if borrowed else ()) if at.key in borrowed), usual)
     for namesake in (each for each in others() if each.filename == filename):
         return namesake
     if folder is None:
-        beside = [at for at in others() if at.is_wheel] or [
-            at for at in others(of_any_version=True) if at.is_wheel
-        ]
+        beside = reader.wheels(channel, variant, name.project, name.version)
+        beside = beside or [at for at in others(of_any_version=True) if at.is_wheel]
         if not beside:
             raise UsageError(
                 f"{reader.site.origin} does not say where a new wheel of the {channel.name} "

@@ -65,6 +65,10 @@ class NameList(Page):
                 found.setdefault(canonicalize_name(name), []).append(link)
         return found
 
+    @cached_property
+    def by_project(self) -> dict[str, list[Link]]:
+        return {}
+
     @property
     def names(self) -> list[str]:
         """As they are spelled."""

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Self
+from typing import NamedTuple, Self
 from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
@@ -15,7 +15,8 @@ from packaging.version import Version
 from wheelmend.errors import WheelmendError
 from wheelmend.index.entry import Entry
 from wheelmend.index.links import Destination, Hosts
-from wheelmend.site.file_name import file_name
+from wheelmend.site.channel import Location
+from wheelmend.site.file_name import file_name, project_of
 
 
 class PageError(WheelmendError):
@@ -101,6 +102,12 @@ def hashes_in(fragment: str) -> dict[str, str]:
     return {digest[1]: digest[2].lower()} if digest else {}
 
 
+class _Group(NamedTuple):
+    links: list[Link]
+    keys: dict[str | None, list[Link]]
+    names: dict[str, list[Link]]
+
+
 class Page(ABC):
     """A project's index page. Links are parsed on demand, since it may have very many."""
 
@@ -113,7 +120,7 @@ class Page(ABC):
         self.key, self.data, self.store, self.hosts = key, data, store, hosts
         self._entries: dict[int, Entry | None] = {}
         self._links: dict[int, Link | None] = {}
-        self._by_version: dict[re.Pattern[bytes] | None, dict[str | None, list[Link]]] = {}
+        self._by_version: dict[re.Pattern[bytes] | None, _Group] = {}
 
     @abstractmethod
     def positions(self, holding: re.Pattern[bytes] | None = None) -> Iterable[int]:
@@ -165,18 +172,31 @@ class Page(ABC):
 
     def links(self, version: Version | None = None) -> list[Link]:
         """The page's links. With `version`, links of other versions may be left out."""
-        groups = self._grouped(spellings_of(version.public) if version else None)
-        found = (link for group in groups.values() for link in group)
-        return sorted(found, key=lambda link: link.position)
+        return self._grouped(spellings_of(version.public) if version else None).links
 
     def links_to(self, key: str) -> list[Link]:
         """The links that lead to this key, in any of the site's stores."""
+        return self._grouped(self._pattern_for(key)).keys.get(key, [])
+
+    def links_called(self, location: Location) -> list[Link]:
+        """The links that have this file's name, wherever they lead."""
+        return self._grouped(self._pattern_for(location.key)).names.get(location.filename, [])
+
+    def _pattern_for(self, key: str) -> re.Pattern[bytes] | None:
         name = None if None in self._by_version else file_name(key)
-        return self._grouped(spellings_of(name.version.public) if name else None).get(key, [])
+        return spellings_of(name.version.public) if name else None
 
     def each_link(self) -> Iterator[Link]:
         """Parses them one by one, for a caller that may stop early."""
         return filter(None, map(self.link_at, self.positions()))
+
+    @cached_property
+    def by_project(self) -> dict[str, list[Link]]:
+        """All its links. Those whose names tell no project are under the empty name."""
+        found: dict[str, list[Link]] = {}
+        for link in self.links():
+            found.setdefault(project_of(link.entry.filename), []).append(link)
+        return found
 
     @property
     def is_empty(self) -> bool:
@@ -197,10 +217,11 @@ class Page(ABC):
         links = map(self.link_at, reversed(list(self.positions())))
         return next((link for link in links if link and (link.key or "").endswith(".whl")), None)
 
-    def _grouped(self, pattern: re.Pattern[bytes] | None) -> dict[str | None, list[Link]]:
+    def _grouped(self, pattern: re.Pattern[bytes] | None) -> _Group:
         if pattern not in self._by_version:
-            groups: dict[str | None, list[Link]] = {}
-            for link in filter(None, map(self.link_at, self.positions(pattern))):
-                groups.setdefault(link.key, []).append(link)
-            self._by_version[pattern] = groups
+            group = _Group(list(filter(None, map(self.link_at, self.positions(pattern)))), {}, {})
+            for link in group.links:
+                group.keys.setdefault(link.key, []).append(link)
+                group.names.setdefault(link.entry.filename, []).append(link)
+            self._by_version[pattern] = group
         return self._by_version[pattern]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
@@ -15,13 +15,15 @@ from packaging.version import Version
 from wheelmend.errors import StoreError, WheelmendError
 from wheelmend.index.links import Hosts
 from wheelmend.index.page import Page, PageError
-from wheelmend.index.state import Linked, Pages, StoredPage, links_on, twins_of
+from wheelmend.index.project import PagePlace, Places, Project
+from wheelmend.index.state import Copy, Linked, Pages, Snapshot, StoredPage
+from wheelmend.progress import Reporter
 from wheelmend.site.channel import Channel, Location
-from wheelmend.site.file_name import file_name, wheel_name
+from wheelmend.site.file_name import file_name
 from wheelmend.site.site import Site
 from wheelmend.store.base import Document, Revision
 from wheelmend.threads import in_parallel
-from wheelmend.wheel.source import Source
+from wheelmend.wheel.source import Source, sha256_of
 from wheelmend.wheel.variant import TOP_LEVEL
 
 if TYPE_CHECKING:
@@ -47,41 +49,6 @@ class FoundFile:
     is_yanked: bool = False
     outranked_by: str = ""
     """Of a wheel that was selected by its version: the file that installers always prefer."""
-
-
-class PagePlace(NamedTuple):
-    """Whose page a key is."""
-
-    channel: Channel
-    variant: str
-
-
-@dataclass(frozen=True)
-class Project:
-    """Every page of one project: on every channel and variant, in every encoding and store."""
-
-    pages: Pages
-    places: dict[str, list[PagePlace]]
-    """By page. Channels can share one."""
-    unreadable: dict[str, WheelmendError]
-    """By the URL of what could not be read. A page there may link to anything."""
-
-    def links_to(self, key: str) -> Linked:
-        return links_on(self.pages, self.pages, key)
-
-    def places_of(self, key: str) -> list[PagePlace]:
-        """The channels and variants whose pages link to a file."""
-        pages = dict.fromkeys(page.key for page, _ in self.links_to(key))
-        return [place for page in pages for place in self.places[page]]
-
-    def namesakes(self, location: Location) -> set[str]:
-        """The other files of this name that any page links to."""
-        pages = (each.page for held in self.pages.values() for each in held.values())
-        links = (link for page in pages for link in page.links(location.file.version))
-        named = {
-            link.key for link in links if link.key and link.entry.filename == location.filename
-        }
-        return named - {location.key}
 
 
 class Reader(ABC):
@@ -111,6 +78,22 @@ class Reader(ABC):
     @abstractmethod
     def lookup(self, location: Location) -> FoundFile | None:
         """Finds the file at this location. None if there is none."""
+
+    @abstractmethod
+    def copies(self, key: str, links: Linked) -> dict[str, Copy]:
+        """A file and its sidecar in each store. Neither hash nor METADATA is filled in."""
+
+    @abstractmethod
+    def open(self, store: str, file: Revision, links: Linked) -> Source: ...
+
+    def rehash(self, store: str, file: Revision, links: Linked, reporter: Reporter) -> str:
+        return sha256_of(self.open(store, file, links), reporter)
+
+    def snapshot(
+        self, stores: tuple[str, ...], pages: Pages, copies: dict[str, dict[str, Copy]]
+    ) -> Snapshot:
+        """Adds what has to be known of the stores themselves."""
+        return Snapshot(stores, pages, copies, self.hosts)
 
     @abstractmethod
     def _names_at(self, prefix: str, suffix: str) -> list[str]:
@@ -186,13 +169,14 @@ class Reader(ABC):
         return self._once((prefix, suffix), lambda: self._names_at(prefix, suffix))
 
     def projects(self, channel: Channel, variant: str) -> list[str]:
-        """The projects that may have a page in this variant."""
+        """The projects that may have a page in this variant, or are on one that all share."""
+        flat = {name for page in self.pages(channel.own_pages(variant)) for name in page.by_project}
+        return sorted(self._with_pages(channel, variant) | flat - {""})
+
+    def _with_pages(self, channel: Channel, variant: str) -> set[str]:
         own = [each for each in channel.pages if each.has("variant") and variant != TOP_LEVEL]
-        around = (each.around("project", variant=variant) for each in own or channel.pages)
-        names = {name for each in filter(None, around) for name in self.names_at(*each)}
-        for page in self.pages(channel.own_pages(variant)):  # One page for all projects.
-            names |= {n.project for k in page.links() if (n := wheel_name(k.entry.filename))}
-        return sorted(set(map(canonicalize_name, names)))
+        around = filter(None, (p.around("project", variant=variant) for p in own or channel.pages))
+        return {canonicalize_name(name) for each in around for name in self.names_at(*each)}
 
     def project(self, location: Location) -> Project:
         """Every page that could link to this file. A failure to read one is noted, not raised."""
@@ -201,30 +185,64 @@ class Reader(ABC):
         return self._once(frozenset(values.items()), lambda: self._read_project(location, values))
 
     def _read_project(self, location: Location, values: dict[str, str]) -> Project:
-        places: dict[str, list[PagePlace]] = {}
-        unreadable: dict[str, WheelmendError] = {}
+        places: Places = {}
+        unlisted: dict[tuple[str, str], WheelmendError] = {}
 
         def variants_of(channel: Channel) -> list[str]:
             try:
                 return self.variants(channel, location.file.project, location.file.version)
             except StoreError as error:
-                unreadable[self.url(self.primary, min(channel.roots))] = error
+                unlisted[self.primary, min(channel.roots)] = error
                 return []
+
+        channels = [each for each in self.site.channels.values() if each.has_variant_pages]
+        variants = dict(
+            zip((c.name for c in channels), in_parallel(variants_of, channels), strict=True)
+        )
+        for channel in self.site.channels.values():
+            for variant in (TOP_LEVEL, *variants.get(channel.name, ())):
+                for key in channel.own_pages(variant, **values):
+                    places.setdefault(key, []).append(PagePlace(channel, variant))
+        project = self.read(places)
+        project.unreadable.update(unlisted)
+        return project
+
+    def read(self, places: Places, *, keep: bool = True) -> Project:
+        """Reads these pages from every store. A failure is noted, and not raised."""
+        unreadable: dict[tuple[str, str], WheelmendError] = {}
 
         def read(key: str, store: str) -> StoredPage | None:
             try:
-                return self.stored(key, store)
+                is_flat = "project" not in (places[key][0].channel.page_at(key) or {})
+                return (self.stored if keep or is_flat else self.page_now)(key, store)
             except (StoreError, PageError) as error:
-                unreadable[self.url(store, key)] = error
+                unreadable[store, key] = error
                 return None
 
-        channels = list(self.site.channels.values())
-        for channel, variants in zip(channels, in_parallel(variants_of, channels), strict=True):
-            for variant in (TOP_LEVEL, *variants):
-                own = variant == TOP_LEVEL or channel.has_variant_pages
-                for key in channel.own_pages(variant, **values) if own else ():
-                    places.setdefault(key, []).append(PagePlace(channel, variant))
-        return Project(self.in_stores(places, self.stores, read), places, unreadable)
+        pages = self.in_stores(places, self.stores, read)
+        return Project({key: held for key, held in pages.items() if held}, places, unreadable)
+
+    def page_keys(
+        self, channel: Channel, project: str, variants: Iterable[str], versions: Iterable[str]
+    ) -> dict[str, str]:
+        """A project's pages on one channel, with their variants. It also tries the given ones."""
+        found = self.variants(channel, project) if channel.has_variants else []
+        values = [_values(project, each) for each in (None, *map(Version, versions))]
+        return {
+            key: variant
+            for variant in (*filter(channel.may_be_variant, variants), *found, TOP_LEVEL)
+            for each in values
+            for key in channel.own_pages(variant, **each)
+        }
+
+    def all_projects(self, channel: Channel, variants: Iterable[str]) -> set[str]:
+        """Those with a page of their own, in these variants or in any that can be found."""
+        names = {TOP_LEVEL, *variants, *self.variants(channel, "")}
+        return set().union(*in_parallel(lambda each: self._with_pages(channel, each), names))
+
+    def held(self, project: str, linked: Iterable[str]) -> set[str]:
+        """The project's files that it knows of without a link, and beside these linked ones."""
+        return set()
 
     def pages_for(self, location: Location, known: "PageSet | None" = None) -> "PageSet":
         """The pages that link to a file now, with its variant's and those that are `known`."""
@@ -240,9 +258,7 @@ class Reader(ABC):
                 form=Form.of(channel),
             )
         project = self.project(location)
-        linking = [page.key for page, _ in project.links_to(location.key)]
-        existing = [key for key, held in project.pages.items() if held]
-        linking += [twin for key in linking for twin in twins_of(key, existing)]
+        linking = project.with_twins(page.key for page, _ in project.links_to(location.key))
         others = [key for key in dict.fromkeys((*known.keys, *linking)) if key not in known.own]
 
         def is_shared(key: str) -> bool:
@@ -322,9 +338,7 @@ class Reader(ABC):
 
         The top level's pages show every variant's files, and a variant's may show the top level's.
         """
-        holder = self.site.channel_at(key)
-        if not (holder and channel.wheels) or holder.wheels == channel.wheels:
-            holder = channel
+        holder = self.site.holder_of(key, channel)
         if not (holder.has_variant_folders and channel.has_variants):
             return variant
         own = holder.variant_at(key)
@@ -353,8 +367,7 @@ class Reader(ABC):
             return [
                 (page, link)
                 for page in (() if self.links_to(location) else self.own_pages(location))
-                for link in page.links(location.file.version)
-                if link.entry.filename == location.filename
+                for link in page.links_called(location)
             ]
         return []
 

@@ -2,21 +2,24 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from urllib.parse import urljoin
 
 from packaging.version import Version
 
-from wheelmend.errors import StoreError
+from wheelmend.errors import NoMatchError, StoreError
 from wheelmend.index.links import page_url
 from wheelmend.index.name_list import NameList
 from wheelmend.index.page import Link, Page, PageError
 from wheelmend.index.read import FoundFile, Reader
+from wheelmend.index.state import Copy, Linked
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.patterns import is_plain_key
 from wheelmend.site.site import Site
 from wheelmend.store.base import Document, Revision
 from wheelmend.store.http import fetch, open_url
+from wheelmend.wheel.source import Source
 from wheelmend.wheel.variant import TOP_LEVEL
 
 
@@ -26,6 +29,8 @@ class PublicReader(Reader):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         self.where = f"{site.public_url}/"
+        roots = tuple(root._replace(store=self.primary) for root in self.hosts.roots)
+        self.hosts = replace(self.hosts, roots=roots, served_at=())  # All count as one store.
 
     def get(self, key: str, store: str) -> Document | None:
         found = fetch(self.url(store, key))
@@ -34,7 +39,21 @@ class PublicReader(Reader):
     def url(self, store: str, key: str) -> str:
         return page_url(self.site.public_url, key)
 
-    def target(self, page: Page, link: Link) -> str:
+    def copies(self, key: str, links: Linked) -> dict[str, Copy]:
+        url = self._target(*links[0])
+        try:
+            file = Revision(key, open_url(url, self.site.work_dir).size, "")
+        except NoMatchError:
+            return {self.primary: Copy()}
+        is_announced = any(link.entry.metadata_hashes for _, link in links)
+        found = fetch(f"{url}.metadata") if is_announced else None
+        sidecar = found and Document(found[0], Revision(f"{key}.metadata", len(found[0]), ""))
+        return {self.primary: Copy(file, sidecar)}
+
+    def open(self, store: str, file: Revision, links: Linked) -> Source:
+        return open_url(self._target(*links[0]), self.site.work_dir)
+
+    def _target(self, page: Page, link: Link) -> str:
         """The URL that installers ask for."""
         return urljoin(urljoin(self.url(page.store, page.key), page.base), link.entry.url)
 
@@ -64,6 +83,6 @@ class PublicReader(Reader):
 
     def lookup(self, location: Location) -> FoundFile | None:
         for page, link in self.links_to(location):
-            opener = partial(open_url, self.target(page, link), self.site.work_dir)
+            opener = partial(open_url, self._target(page, link), self.site.work_dir)
             return FoundFile(location, opener, link.entry.sha256)
         return None

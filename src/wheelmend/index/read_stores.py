@@ -15,12 +15,14 @@ from wheelmend.errors import BadWheelError
 from wheelmend.index.goal import Goal
 from wheelmend.index.page import PageError, spellings_of
 from wheelmend.index.read import FoundFile, Reader
-from wheelmend.index.state import Copy, Pages, Snapshot, StoredPage, mirrors_reading_through
+from wheelmend.index.state import Copy, Linked, Pages, Snapshot, StoredPage, mirrors_reading_through
+from wheelmend.progress import Reporter
 from wheelmend.site import manage_v2
 from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
 from wheelmend.store.base import Document, Revision, Store
 from wheelmend.threads import in_parallel
+from wheelmend.wheel.source import Source
 from wheelmend.wheel.wheel import Wheel
 
 # A directory, or a read-ahead, takes tens of megabytes.
@@ -50,6 +52,15 @@ class StoreReader(Reader):
 
     def url(self, store: str, key: str) -> str:
         return self.store(store).url(key)
+
+    def copies(self, key: str, links: Linked) -> dict[str, Copy]:
+        return {s.name: Copy(s.head(key), s.get(f"{key}.metadata")) for s in self.site.stores}
+
+    def open(self, store: str, file: Revision, links: Linked) -> Source:
+        return self.store(store).open(file)
+
+    def rehash(self, store: str, file: Revision, links: Linked, reporter: Reporter) -> str:
+        return self.store(store).rehash(file, reporter)
 
     def _listed(self, folder: str, project: str, version: Version | None) -> list[str]:
         # A folder can hold 100,000 keys, and a name in any spelling. A listing that stops at the
@@ -140,11 +151,11 @@ class StoreReader(Reader):
     def snapshot(
         self, stores: tuple[str, ...], pages: Pages, copies: dict[str, dict[str, Copy]]
     ) -> Snapshot:
-        """Adds what has to be known of the stores themselves."""
         through = mirrors_reading_through(stores, pages, copies, self._reads_through)
         is_indexed = manage_v2.needs_native_checksums(self.site)
+        keeping = frozenset(each for each in stores if self.store(each).features.parts)
         needs_checksums = is_indexed and self.site.primary.features.native_sha256
-        return Snapshot(stores, pages, copies, self.hosts, through, needs_checksums)
+        return Snapshot(stores, pages, copies, self.hosts, through, needs_checksums, keeping)
 
     def _reads_through(self, mirror: str, key: str) -> bool:
         return self.store(mirror).reads_through(key)

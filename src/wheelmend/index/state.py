@@ -70,7 +70,9 @@ class Snapshot:
     reading_through: frozenset[str] = frozenset()
     """The mirrors that answer from the primary for a key that they lack."""
     needs_native_checksums: bool = False
-    """Whether the site's indexer fails on a sidecar whose SHA-256 the primary did not compute."""
+    """Whether the site's indexer takes its hashes from the primary, and fails on some without."""
+    keeping_checksums: frozenset[str] = frozenset()
+    """The stores that can keep a checksum with each file."""
     time: str = field(default_factory=_now)
 
     def primary(self, key: str) -> Copy:

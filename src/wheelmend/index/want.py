@@ -7,7 +7,7 @@ from itertools import zip_longest
 from msgspec.structs import replace
 
 from wheelmend.index.encodings import empty_list, empty_page, read_list, read_page
-from wheelmend.index.goal import Add, Blank, FileState, Goal, Restore, sets_yanks
+from wheelmend.index.goal import Add, AsFound, Blank, FileState, Goal, Restore, sets_yanks
 from wheelmend.index.name_list import Mention, NameList
 from wheelmend.index.page import Edit, Link, Page, Written
 from wheelmend.index.state import Snapshot, twins_of
@@ -155,6 +155,8 @@ def _belongs(state: Snapshot, goal: Goal, page_key: str) -> bool:
     twins = twins_of(page_key, goal.pages.keys) if state.pages[page_key] else ()
     if state.links_to(key, page_key, *twins):
         return True
+    if isinstance(goal.links, AsFound):
+        return page_key in goal.links.lacking
     return isinstance(goal.links, Add) and _is_to_gain(state, goal, goal.links, page_key)
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from wheelmend.errors import ConflictError, UsageError
 from wheelmend.index.entry import Entry
-from wheelmend.index.goal import Add, PageSet, Restore
+from wheelmend.index.goal import Add, AsFound, PageSet, Restore
 from wheelmend.index.outside import is_url, outside_wheel
 from wheelmend.index.page import Link, Page
 from wheelmend.index.read import Reader
@@ -147,7 +147,7 @@ def _require_own_links(reader: Reader, changes: Sequence[Change]) -> None:
     stores = reader.stores if reader.site.path else reader.stores[:1]
     keys = {key for each in changes if each.pages for key in each.pages.own}
     pages = reader.in_stores(keys, stores, reader.stored)
-    for change in (each for each in changes if not isinstance(each.links, Restore)):
+    for change in (each for each in changes if not isinstance(each.links, Restore | AsFound)):
         own = change.pages.own if change.pages else ()
         if change.reach == "required" or not (change.relists or links_on(pages, own, change.key)):
             for held in (held for key in own for held in pages[key].values()):
@@ -156,9 +156,7 @@ def _require_own_links(reader: Reader, changes: Sequence[Change]) -> None:
 
 def _refuse_namesakes(site: Site, change: Change, page: Page, planned: set[str]) -> None:
     location = change.location
-    for link in page.links(location.file.version):
-        if link.entry.filename != location.filename or link.key in planned:
-            continue
+    for link in (each for each in page.links_called(location) if each.key not in planned):
         start = f"{page.key} links {location.filename} to"
         if page.store != site.settings[0].name:
             start = f"On {page.store.upper()}, {start}"
@@ -300,7 +298,7 @@ def _sign_of_another(site: Site, channel: Channel) -> str | None:
     for root in dict.fromkeys((min(page.root for page in channel.pages), "")):
         files = site.primary.listing(root, "", _SAMPLE).files
         pages = [key for key, file in files.items() if file.size and _looks_like_a_page(key)]
-        if any(each.has_page(key) for each in site.channels.values() for key in pages):
+        if any(each.page_at(key) for each in site.channels.values() for key in pages):
             return None
         signs = [key for key in pages if not (site.path and _is_front_page(key, site))]
         if channel.wheels and not root:

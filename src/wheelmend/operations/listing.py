@@ -13,12 +13,9 @@ from wheelmend.wheel.variant import TOP_LEVEL
 def as_new(reader: Reader, location: Location) -> tuple[PageSet, Add]:
     """Its variant's own pages, and those of the channel's others that show such files."""
     channel, pages = reader.site.channel(location.channel), reader.pages_for(location)
-    join = channel.all_pages(location.variant, **location.placeholders)
-    if location.variant == TOP_LEVEL and channel.settings.top_level_everywhere:
-        project = reader.project(location)
-        existing = (key for key, held in project.pages.items() if held)
-        join += [k for k in existing if any(p.channel is channel for p in project.places[k])]
-    join = [key for key in dict.fromkeys(join) if key not in pages.own]
+    showing = reader.project(location).showing(channel, location, location.variant)
+    possible = channel.all_pages(location.variant, **location.placeholders)
+    join = [key for key in dict.fromkeys((*possible, *showing)) if key not in pages.own]
     return replace(pages, shared=tuple(dict.fromkeys((*join, *pages.shared)))), Add(tuple(join))
 
 

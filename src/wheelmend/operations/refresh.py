@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import msgspec
+
 from wheelmend.index import verify as verifying
 from wheelmend.index.find import match
-from wheelmend.index.goal import Goal
+from wheelmend.index.goal import AsFound, Goal
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selections
 from wheelmend.index.sidecar_watch import disturbed
@@ -65,10 +67,22 @@ def refresh(
     return settle(site, written, checks, verifying=verifying, is_busy=is_busy)
 
 
+def _as_found(reader: StoreReader, goal: Goal) -> Goal:
+    """As `check` judges it."""
+    at, project = goal.location, reader.project(goal.location)
+    channel, links = reader.site.channel(at.channel), project.links_to(at.key)
+    is_ours = reader.site.holder_of(at.key, channel) is channel
+    lacking = project.lacking(channel, at, [at.variant], links) if is_ours else ()
+    more = tuple(key for key in lacking if key not in goal.pages.keys)
+    pages = msgspec.structs.replace(goal.pages, shared=goal.pages.shared + more)
+    return Goal(at, pages, AsFound(lacking))
+
+
 def verify(site: Site, run_or_selection: str | Selections, checks: Checks) -> Report:
     """Names each mismatch, and writes nothing."""
     subject = _Subject(site, run_or_selection)
-    goals, reader = subject.goals, subject.reader
+    reader = subject.reader
+    goals = subject.goals if subject.run else [_as_found(reader, each) for each in subject.goals]
     snapshot = reader.look(goals, site.stores, reader.pages_of(goals, reader.stores, anew=False))
     found = verifying.verify(site, goals, snapshot, rehash=checks.rehash, cdn_wait=checks.cdn_wait)
     if found.purge and disturbed(site, goals, snapshot):  # Then no cache is to blame.

@@ -163,9 +163,10 @@ class Rollback(Operation):
             )
             return None
         [goal] = goals_of([(change, None)])
-        is_back = not any(
-            each.cure and each.severity == "error" for each in compare(state, want(state, goal))
-        )
+        found = compare(state, want(state, goal))
+        is_back = not any(each.cure and each.severity == "error" for each in found)
+        # A symbolic link is dead until this very run has brought its target back.
+        is_back = is_back and bool(links or not saved.entries)
         if is_back and (was_undone or not saved.has_faults):
             return replace(change, status=Status.ALREADY_FIXED, reason="its links are as they were")
         return replace(change, notes=_notes(change, done))

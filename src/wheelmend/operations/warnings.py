@@ -18,7 +18,7 @@ def unread_pages(reader: Reader, changes: Sequence[Change]) -> dict[str, Wheelme
     """By URL: why pages that might link to these files could not be read."""
     looked_for = (each.location for each in changes if each.pages and not each.before.has_faults)
     projects = map(reader.project, looked_for)
-    return {url: error for project in projects for url, error in project.unreadable.items()}
+    return {reader.url(*at): error for each in projects for at, error in each.unreadable.items()}
 
 
 def of_unread_pages(reader: Reader, changes: Sequence[Change]) -> None:

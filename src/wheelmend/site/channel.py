@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec import Struct
+from packaging.version import InvalidVersion, Version
 
 from wheelmend.site.file_name import FileName, file_name
 from wheelmend.site.patterns import KeyPattern, is_plain_key
@@ -134,10 +136,14 @@ class Channel:
         variant = values["variant"] if values else None
         return variant if variant in (None, TOP_LEVEL) or self.may_be_variant(variant) else None
 
-    def has_page(self, key: str) -> bool:
-        """Whether the key is one that a page of this channel could have."""
-        variants = (found["variant"] for each in self.pages if (found := each.match(key)))
-        return any(variant == TOP_LEVEL or self.may_be_variant(variant) for variant in variants)
+    def page_at(self, key: str) -> dict[str, str] | None:
+        """The values with which this key is one of its pages, if there are any."""
+        for values in filter(None, (each.match(key) for each in self.pages)):
+            if values["variant"] == TOP_LEVEL or self.may_be_variant(values["variant"]):
+                with suppress(InvalidVersion):
+                    Version(values.get("version", "0"))
+                    return values
+        return None
 
 
 def placeholders(name: WheelName | FileName) -> dict[str, str]:

@@ -27,12 +27,24 @@ class FileName(NamedTuple):
     version: Version
     kind: Kind
 
+    @property
+    def release(self) -> tuple[str, str]:
+        """Its project, and its version without the local label, which all variants share."""
+        return self.project, self.version.public
+
 
 def wheel_name(key: str) -> WheelName | None:
     """Parses the file name at the end of a key. None if it is not a wheel's."""
     with suppress(UsageError):
         return WheelName.parse(key.rpartition("/")[2]) if key.endswith(".whl") else None
     return None
+
+
+def project_of(key: str) -> str:
+    """The normalized project of a file, if its name tells one. A wheel's is not wholly parsed."""
+    if key.endswith(".whl"):
+        return canonicalize_name(key.rpartition("/")[2].partition("-")[0])
+    return name.project if (name := file_name(key)) else ""
 
 
 @lru_cache(maxsize=4096)

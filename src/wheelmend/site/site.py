@@ -83,6 +83,11 @@ class Site:
             holding, key=lambda each: len(each.wheels.root if each.wheels else ""), default=None
         )
 
+    def holder_of(self, key: str, channel: Channel) -> Channel:
+        """For a file that this channel lists: another one, if it lies in that one's folders."""
+        holder = self.channel_at(key) if channel.wheels else None
+        return holder if holder and holder.wheels != channel.wheels else channel
+
     @cached_property
     def second_names(self) -> dict[str, str]:
         """The variants that are symbolic links, such as `test/latest/`, with their real folders."""

@@ -172,7 +172,8 @@ class Change(Struct, frozen=True, omit_defaults=True):
         }
         work = (self.content, self.needs_staging, corrupt, faulty, before.sidecars)
         etag = before.etag if self.content or before.has_faults else None
-        return self.location, self.status, etag, pages.own, work if self.needs_run else ()
+        own = () if before.has_faults else pages.own
+        return self.location, self.status, etag, own, work if self.needs_run else ()
 
 
 def state_of(live: FoundFile | None) -> FileState:

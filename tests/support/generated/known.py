@@ -53,6 +53,7 @@ MENDED = [
         Remove(version="1.0"),
     ),
     Story(Layout(cache="named", variants="labelled", alias=True, lower_escapes=True), Fix()),
+    Story(Layout(released="symlink"), Remove(version="1.0"), Rollback(), Rollback()),
     # A file in a folder that channels share is on those that list it.
     Story(Layout(shared_folder=True), Promote()),
     Story(Layout(shared_folder=True), Yank(channel="stable")),

@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 from wheelmend.errors import NoMatchError, WheelmendError
 from wheelmend.operations.check.findings import Finding
-from wheelmend.operations.check.project import Project
 from wheelmend.operations.check.scope import Scope
+from wheelmend.operations.check.subjects import Subjects
 
 _IF_IT_WORKS = (
     'If installers can follow the link, see that its folder is mounted, and that "public-url" in '
@@ -33,7 +33,7 @@ class DeadLinks:
         self._served: dict[str, bool] = {}
         self._url_to_ask = scope.site.public_url
 
-    def note(self, project: Project, findings: Iterable[Finding]) -> None:
+    def note(self, project: Subjects, findings: Iterable[Finding]) -> None:
         """Counts all the project's links, since a selection may hold just the dead ones."""
         for key in (key for key in project.links if key.endswith(".whl")):
             (self._there if key in project.held else self._gone).add(posixpath.basename(key))

@@ -8,10 +8,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from wheelmend.errors import BadWheelError
+from wheelmend.index.read import Reader
+from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.state import Copy
-from wheelmend.operations.check.project import Subject
-from wheelmend.operations.check.view import View
+from wheelmend.operations.check.subjects import Subject
+from wheelmend.progress import SILENT
 from wheelmend.threads import DIRECTORIES_AT_ONCE
+from wheelmend.wheel.limits import MIB
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.wheel import Wheel
 
@@ -20,15 +23,20 @@ UNREAD = "unread"
 _few_wheels_open = threading.Semaphore(DIRECTORIES_AT_ONCE)
 
 
+def is_local(reader: Reader, store: str) -> bool:
+    """Whether a store keeps no checksums, while reading a file there costs no request."""
+    return isinstance(reader, StoreReader) and not reader.store(store).features.parts
+
+
 class Evidence:
     """What is known of one wheel's bytes and METADATA.
 
     Until they are read, the sidecar stands in for METADATA, and a published hash for the bytes.
     """
 
-    def __init__(self, view: View, subject: Subject) -> None:
-        self._view, self._subject = view, subject
-        self.held = view.copies(subject.location.key, subject.links)
+    def __init__(self, reader: Reader, subject: Subject) -> None:
+        self._reader, self._subject = reader, subject
+        self.held = reader.copies(subject.location.key, subject.links)
         self.wheels = {store: copy.file for store, copy in self.held.items() if copy.file}
         """By store. The primary's is first, if it has one."""
         self.checksums = {s: wheel.sha256 for s, wheel in self.wheels.items() if wheel.sha256}
@@ -51,7 +59,7 @@ class Evidence:
         if self.is_opened or not any(copy.sidecar for copy in self.held.values()):
             return False
         with suppress(BadWheelError):
-            fields, name = MetadataFields.parse(self.metadata or b""), self._subject.name
+            fields, name = MetadataFields.parse(self.metadata or b""), self._subject.location.name
             project, version = ("".join(fields.values(each)[:1]) for each in ("Name", "Version"))
             return not (name.has_project(project) and name.has_version(version))
         return True
@@ -61,12 +69,18 @@ class Evidence:
         for position, (store, wheel) in enumerate(self.wheels.items()):
             is_trusted = wheel.native_sha256 or (position and wheel.sha256)
             if store not in self.hashes and (doubt_checksums or not is_trusted):
+                # A line for each small wheel would bury the log.
+                reporter = self._reader.site.reporter if wheel.size > 100 * MIB else SILENT
                 with _few_wheels_open:
-                    self.hashes[store] = self._view.rehash(store, wheel, self._subject.links)
+                    self.hashes[store] = self._reader.rehash(
+                        store, wheel, self._subject.links, reporter
+                    )
 
     def _wheel(self) -> Wheel:
         store, revision = next(iter(self.wheels.items()))
-        return Wheel(self._view.open(store, revision, self._subject.links), self._subject.name)
+        return Wheel(
+            self._reader.open(store, revision, self._subject.links), self._subject.location.name
+        )
 
     def read_metadata(self) -> None:
         if self.wheels and not self.is_opened:
@@ -95,7 +109,7 @@ class Evidence:
 
     def primary_is_vouched_for(self) -> bool:
         """Whether the primary's bytes are the right ones, as far as anything published can tell."""
-        primary = self._view.stores[0]
+        primary = self._reader.primary
         ours, checksum = self.sha256(primary), self.checksums.get(primary)
         rivals = set(map(self.sha256, self.wheels)) - {ours}
         if ours in self.link_hashes:
@@ -107,11 +121,13 @@ class Evidence:
         if not self.link_hashes or ours in self.checksums.values():
             return True
         # A folder has no checksum to ask. A wheel that is whole was rebuilt, and not damaged.
-        return primary in self._view.folders and self._is_whole()
+        return is_local(self._reader, primary) and self._is_whole()
 
     def _is_whole(self) -> bool:
         if not self._subject.location.is_wheel:
-            return _is_whole_archive(self._view.url(self._view.primary, self._subject.location.key))
+            return _is_whole_archive(
+                self._reader.url(self._reader.primary, self._subject.location.key)
+            )
         with _few_wheels_open, suppress(BadWheelError):
             wheel = self._wheel()
             for path in wheel.files():

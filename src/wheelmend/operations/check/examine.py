@@ -1,22 +1,20 @@
 """Puts one wheel before the index's judge, and turns its differences into findings."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from wheelmend.audit.findings import Severity
 from wheelmend.index.compare import Difference, differences
-from wheelmend.index.goal import Add, Correct, Drop, Goal, PageSet
+from wheelmend.index.goal import Drop, Goal, PageSet
+from wheelmend.index.read import Reader
+from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.state import Copy, Pages
-from wheelmend.operations.check.evidence import UNREAD, Evidence
+from wheelmend.operations.check.evidence import UNREAD, Evidence, is_local
 from wheelmend.operations.check.findings import Finding, Waivers
-from wheelmend.operations.check.project import Subject
-from wheelmend.operations.check.scope import Scope
-from wheelmend.operations.check.view import StoreView, View
-from wheelmend.site import manage_v2
+from wheelmend.operations.check.subjects import Subject
 
 _ABOUT_METADATA = ("sidecar-wrong", "link-metadata-wrong", "link-python-wrong")
 _ABOUT_HASHES = ("link-hash-wrong", "wheel-differs", "checksum-wrong")
-_BEYOND_FIX = ("wheel-unreadable", "link-python-narrower")
+_BEYOND_FIX = ("wheel-unreadable", "link-python-narrower", "link-repeated")
 _UNCLEAR = "; wheelmend can't tell which hash is right"
 _DECIDE = (
     "Find out which bytes are right, and upload them to the primary with their checksum. If the "
@@ -37,17 +35,22 @@ class Options:
 class Examination:
     """Finds the faults of one wheel. It reads the wheel only if a finding depends on that."""
 
-    def __init__(
-        self, scope: Scope, view: View, options: Options, subject: Subject, pages: Pages
-    ) -> None:
-        self._site, self._view, self._options, self.subject = scope.site, view, options, subject
-        self._pages = {key: pages[key] for key in subject.pages.keys}
-        if isinstance(view, StoreView) and subject.pages.above:
-            lists = Goal(subject.location, PageSet(above=subject.pages.above))
-            self._pages |= view.pages_of([lists], view.stores, anew=False)
-        self.primary, self.evidence = view.stores[0], Evidence(view, subject)
-        evidence = self.evidence
-        if options.rehash or view.folders.issuperset(view.stores):
+    def __init__(self, reader: Reader, options: Options, subject: Subject, pages: Pages) -> None:
+        self._site, self._reader, self._options, self.subject = (
+            reader.site,
+            reader,
+            options,
+            subject,
+        )
+        self._pages = {key: pages[key] for key in subject.goal.pages.keys}
+        if isinstance(reader, StoreReader) and subject.goal.pages.above:
+            lists = Goal(subject.location, PageSet(above=subject.goal.pages.above))
+            self._pages |= reader.pages_of([lists], reader.stores, anew=False)
+        self.primary, self.evidence = reader.primary, Evidence(reader, subject)
+        evidence, self.goal = self.evidence, subject.goal
+        if not evidence.wheels:  # A file that no store has loses its links.
+            self.goal = replace(self.goal, links=Drop(), removed=True)
+        if options.rehash or all(is_local(reader, store) for store in reader.stores):
             evidence.read_bytes(doubt_checksums=options.rehash)
             evidence.read_metadata()
         elif evidence.hashes_disagree:
@@ -68,18 +71,11 @@ class Examination:
 
     def differences(self, copies: dict[str, Copy], goal: Goal) -> list[Difference]:
         """What would be wrong with the index if the stores held these copies."""
-        state = self._view.snapshot(self._view.stores, self._pages, {goal.location.key: copies})
+        state = self._reader.snapshot(self._reader.stores, self._pages, {goal.location.key: copies})
         return differences(state, [goal])
 
-    def goal(self, *, may_relist: bool = True) -> Goal:
-        """A file that no store has loses its links, and one that a page lacks gains one."""
-        location, pages, lacking = self.subject.location, self.subject.pages, self.subject.lacking
-        if not self.evidence.wheels:
-            return Goal(location, pages, Drop(), removed=True)
-        return Goal(location, pages, Add(lacking) if lacking and may_relist else Correct())
-
     def _judged(self) -> list[Finding]:
-        evidence, wheel = self.evidence, self.goal()
+        evidence, wheel = self.evidence, self.goal
         found = self.differences(evidence.copies(), wheel)
         is_clear = self.primary not in evidence.wheels or evidence.primary_is_vouched_for()
         if refuted := {
@@ -90,7 +86,7 @@ class Examination:
             found = found if is_clear else [d for d in found if d.check != "link-hash-wrong"]
             found += [d for d in published if d.store in refuted and d.check in _ABOUT_HASHES[1:]]
         kept = map(self._finding, filter(self._counts, found))
-        findings = list(dict.fromkeys([*kept, *self._missing_checksums()]))
+        findings = list(dict.fromkeys(kept))
         if obstacle := self._obstacle(is_clear):
             return [
                 replace(
@@ -108,18 +104,21 @@ class Examination:
         check, store, wheels = difference.check, difference.store, self.evidence.wheels
         if check == "sidecar-missing" and difference.severity == "note":
             is_served = store != self.primary and self.evidence.held[self.primary].sidecar
-            return isinstance(self._view, StoreView) and not is_served
+            return isinstance(self._reader, StoreReader) and not is_served
         if check == "wheel-unreadable":
             return store == next(iter(wheels))
         # A wheel that one store has is missing from the others, and is not dead or orphaned.
         is_gone = check in ("link-dead", "sidecar-orphaned")
-        return not wheels if is_gone else check not in ("link-unchecked", "checksum-missing")
+        return not wheels if is_gone else check not in ("link-unchecked", "unlisted")
 
     def _finding(self, difference: Difference) -> Finding:
+        """The severities of these three are released, and are not those that `verify` gives."""
         check, store = difference.check, difference.store
         severity, message = Severity(difference.severity), difference.problem
         if check == "sidecar-orphaned":
             severity, message = Severity.WARNING, "is left over from a wheel that is gone"
+        elif check == "checksum-missing" and store == self.primary:
+            severity = Severity.ERROR
         elif check == "wheel-missing":
             leading = (link.destination for _, link in self.subject.links if link.destination)
             is_linked = any(each.store == store for each in leading)
@@ -132,22 +131,8 @@ class Examination:
     def _about(self, check: str, severity: Severity, store: str, key: str, message: str) -> Finding:
         about = (self.subject.location.key, key, self.subject.location.file.project)
         return Finding(
-            check, severity, self._view.url(store, key), message, about, check not in _BEYOND_FIX
+            check, severity, self._reader.url(store, key), message, about, check not in _BEYOND_FIX
         )
-
-    def _missing_checksums(self) -> Iterator[Finding]:
-        """Where the channel does not say, only an indexer that reads checksums needs them."""
-        pages, evidence = self.subject.pages, self.evidence
-        is_needed = pages.form.hashes
-        if is_needed is None and manage_v2.needs_native_checksums(self._site):
-            is_needed = any(page.has_hashes for page, _ in self.subject.links)
-        for store in evidence.wheels if is_needed else ():
-            if store in self._view.buckets and store not in evidence.checksums:
-                severity = Severity.ERROR if store == self.primary else Severity.WARNING
-                key = self.subject.location.key
-                yield self._about(
-                    "checksum-missing", severity, store, key, "has no stored checksum"
-                )
 
     def _obstacle(self, is_clear: bool) -> str:
         """What has to be done before `--fix` can touch this wheel."""
@@ -163,7 +148,7 @@ class Examination:
 
     def overwrites(self, finding: Finding) -> bool:
         """Whether mending it writes the primary's wheel."""
-        where = self._view.url(self.primary, self.subject.location.key)
+        where = self._reader.url(self.primary, self.subject.location.key)
         return finding.check.startswith("checksum-") and finding.where == where
 
     def _without_forbidden_overwrite(self, findings: list[Finding]) -> list[Finding]:

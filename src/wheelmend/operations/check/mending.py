@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from wheelmend.index.compare import PageCure, SidecarCure
-from wheelmend.index.goal import FileState, Goal, PageState
+from wheelmend.index.goal import AsFound, FileState, Goal, PageState
+from wheelmend.index.read import Reader
 from wheelmend.index.state import Copy
 from wheelmend.operations.check.evidence import UNREAD
 from wheelmend.operations.check.examine import Examination
 from wheelmend.operations.check.findings import Finding, Waivers
-from wheelmend.operations.check.view import View
 from wheelmend.store.base import Document, Revision, etag_of
 from wheelmend.transaction.changes import Change, CopyOf, MirrorState
 from wheelmend.wheel.status import Status
@@ -44,7 +44,7 @@ def _wanted(examination: Examination, waivers: Waivers) -> list[Finding]:
 
 
 def mend_for(
-    view: View, examination: Examination, waivers: Waivers, *, for_real: bool
+    reader: Reader, examination: Examination, waivers: Waivers, *, for_real: bool
 ) -> Mend | None:
     """The change that mends one wheel, if any.
 
@@ -63,7 +63,7 @@ def mend_for(
     sha256 = evidence.sha256(primary) if live and evidence.sha256(primary) != UNREAD else None
     checks = {each.check for each in wanted}
     overwrites = any(map(examination.overwrites, wanted))
-    mirrors = _mirror_states(view, examination, wanted) if live else {}
+    mirrors = _mirror_states(reader, examination, wanted) if live else {}
     change = Change(location, Status.WOULD_FIX, mirrors=mirrors)
     copied = []
     if overwrites or any(state.lags for state in mirrors.values()):
@@ -71,7 +71,9 @@ def mend_for(
         change = replace(change, status=status, content=CopyOf(location, etag_of(live), sha256))
         # Staging gives the wheel to every mirror that does not publish its checksum.
         copied = [m for m, it in mirrors.items() if it.lags or evidence.checksums.get(m) != sha256]
-    goal = examination.goal(may_relist="link-missing" in checks)
+    goal = examination.goal
+    if not (goal.removed or "link-missing" in checks):
+        goal = dataclasses.replace(goal, links=AsFound())
     change = replace(
         change,
         before=replace(_faulty_parts(examination, goal, copied), sha256=sha256),
@@ -84,10 +86,10 @@ def mend_for(
 
 
 def _mirror_states(
-    view: View, examination: Examination, wanted: list[Finding]
+    reader: Reader, examination: Examination, wanted: list[Finding]
 ) -> dict[str, MirrorState]:
     def state_of(mirror: str) -> MirrorState:
-        where = view.url(mirror, examination.subject.location.key)
+        where = reader.url(mirror, examination.subject.location.key)
         states = [
             _MIRROR_STATES[f.check]
             for f in wanted
@@ -98,7 +100,7 @@ def _mirror_states(
         )
         return MirrorState.CORRUPT if MirrorState.CORRUPT in states else [*states, sound][0]
 
-    return {mirror: state_of(mirror) for mirror in view.stores[1:]}
+    return {mirror: state_of(mirror) for mirror in reader.stores[1:]}
 
 
 def _faulty_parts(examination: Examination, goal: Goal, copied: list[str]) -> FileState:

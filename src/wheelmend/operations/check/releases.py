@@ -8,57 +8,61 @@ from packaging.version import Version
 
 from wheelmend.audit.findings import Severity, some
 from wheelmend.audit.release import Matrix, Sibling, matrix_holes
+from wheelmend.index.read import Reader
 from wheelmend.installers.choice import runs_on
 from wheelmend.operations.check.findings import Finding
-from wheelmend.operations.check.project import Subject
 from wheelmend.operations.check.scope import Scope
-from wheelmend.operations.check.view import View
-from wheelmend.site.channel import Location, placeholders
+from wheelmend.operations.check.subjects import Subject
+from wheelmend.site.channel import Location
 from wheelmend.spelling import counted
 
 
 def release_of(subject: Subject) -> Version:
     """The wheel's version without its local label, which all variants share."""
-    return Version(subject.name.parsed_version.public)
+    return Version(subject.location.file.version.public)
 
 
-def page_of(scope: Scope, view: View, variant: str, subject: Subject) -> str:
+def page_of(scope: Scope, reader: Reader, variant: str, subject: Subject) -> str:
     """The URL of the page where that variant lists the wheel's project, else of the wheel."""
-    values = placeholders(subject.name)
-    return view.url(
-        view.stores[0], [*scope.channel.own_pages(variant, **values), subject.location.key][0]
+    values = subject.location.placeholders
+    return reader.url(
+        reader.primary, [*scope.channel.own_pages(variant, **values), subject.location.key][0]
     )
 
 
-def unlisted(scope: Scope, view: View, subjects: Sequence[Subject]) -> Iterator[Finding]:
+def unlisted(scope: Scope, reader: Reader, subjects: Sequence[Subject]) -> Iterator[Finding]:
     """One note for each variant, about a project's wheels whose version its pages lack."""
     by_variant: dict[str, list[Subject]] = defaultdict(list)
     for subject in subjects:
-        location = subject.location
-        values = placeholders(subject.name) | {"folder": location.folder.rstrip("/")}
-        if set(subject.pages.keys).isdisjoint(scope.channel.own_pages(location.variant, **values)):
-            by_variant[location.variant].append(subject)
+        if not subject.goal.pages.own:
+            by_variant[subject.location.variant].append(subject)
     for variant, alike in by_variant.items():
-        names = sorted((each.name for each in alike), key=lambda n: n.parsed_version, reverse=True)
+        names = sorted(
+            (each.location.name for each in alike), key=lambda n: n.parsed_version, reverse=True
+        )
         project, versions = names[0].project, some(name.version for name in names)
         message = f"does not list {project} {versions}: "
         message += f"{counted(len(alike), 'stored wheel')}, such as {names[0]}"
         yield Finding(
-            "unlisted", Severity.NOTE, page_of(scope, view, variant, alike[0]), message, (project,)
+            "unlisted",
+            Severity.NOTE,
+            page_of(scope, reader, variant, alike[0]),
+            message,
+            (project,),
         )
 
 
 def winning_build_tags(subjects: Sequence[Subject]) -> list[Location]:
     """The wheels on offer with a build tag that no other outranks. Only these can be stale."""
-    offered = (each for each in subjects if each.name.build and each.is_offered)
+    offered = (each for each in subjects if each.location.name.build and each.is_offered)
     best = {
-        (each.location.folder, replace(each.name, build="")): each.location
-        for each in sorted(offered, key=lambda each: each.name.build_order)
+        (each.location.folder, replace(each.location.name, build="")): each.location
+        for each in sorted(offered, key=lambda each: each.location.name.build_order)
     }
     return list(best.values())
 
 
-def holes(scope: Scope, view: View, subjects: Sequence[Subject]) -> Iterator[Finding]:
+def holes(scope: Scope, reader: Reader, subjects: Sequence[Subject]) -> Iterator[Finding]:
     """Finds the wheels that a project's releases lack. For older releases these are notes."""
     releases: dict[Version, list[Subject]] = defaultdict(list)
     for subject in subjects if scope.has_whole_releases else ():
@@ -70,7 +74,9 @@ def holes(scope: Scope, view: View, subjects: Sequence[Subject]) -> Iterator[Fin
             each for each in scope.selecting(first.location, first.variants[0]) if each.version
         ]
         siblings = [
-            Sibling(each.name, variant, None) for each in wheels for variant in each.variants
+            Sibling(each.location.name, variant, None)
+            for each in wheels
+            for variant in each.variants
         ]
         spelled = {each.variant.lower(): each.variant for each in siblings}
         variants = (
@@ -81,7 +87,7 @@ def holes(scope: Scope, view: View, subjects: Sequence[Subject]) -> Iterator[Fin
         matrix = Matrix(runs_on, variants, [python for each in asking for python in each.pythons])
         severity = Severity.WARNING if asking or version == newest else Severity.NOTE
         for variant, hole in matrix_holes(siblings, matrix):
-            project, where = first.name.project, page_of(scope, view, variant, first)
+            project, where = first.location.name.project, page_of(scope, reader, variant, first)
             about = (project, f"{project}-{version}")
             yield Finding(
                 "matrix-hole", severity, where, f"in {project} {version}, {hole.message}", about

@@ -20,12 +20,13 @@ from packaging.version import Version
 from wheelmend.audit.findings import Severity, some
 from wheelmend.binary.platforms import Machine, machines_of
 from wheelmend.errors import BadWheelError
-from wheelmend.installers.choice import runs_on
+from wheelmend.index.entry import Entry
+from wheelmend.index.read import Reader
+from wheelmend.installers.choice import runs_beside
 from wheelmend.operations.check.findings import Finding
-from wheelmend.operations.check.project import PageGroup
 from wheelmend.operations.check.scope import Scope
-from wheelmend.operations.check.view import View
-from wheelmend.site.file_name import file_name, wheel_name
+from wheelmend.operations.check.subjects import pages_of
+from wheelmend.site.file_name import file_name
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.name import WheelName
@@ -39,7 +40,7 @@ _SYSTEMS = {
     "macOS": {"platform_system": "Darwin", "sys_platform": "darwin", "os_name": "posix"},
     "Windows": {"platform_system": "Windows", "sys_platform": "win32", "os_name": "nt"},
 }
-Offers = dict[Version, list[WheelName | None]]
+Offers = dict[Version, list[Entry | None]]
 """The files of one project on one index. None is a source distribution."""
 
 
@@ -92,36 +93,26 @@ def _applies(line: str, interpreter: str, platform: str) -> bool:
     return False
 
 
-def _fits(offer: WheelName | None, need: Need) -> bool:
-    if offer is None:
-        return True
-    ours, theirs = ({m[:2] for m in machines_of(each)} for each in (need.platform, offer.platform))
-    has_python = not need.interpreter[0].isdigit() or runs_on(offer, need.interpreter)
-    return has_python and bool(ours & theirs or not (ours and theirs))
-
-
-def _offers(view: View, project: str, flat: PageGroup) -> dict[str, Offers]:
+def _offers(scope: Scope, reader: Reader, project: str) -> dict[str, Offers]:
     """By variant. Links that lead off the site count."""
     by_variant: dict[str, Offers] = defaultdict(lambda: defaultdict(list))
-    for group in (flat, PageGroup(view, view.page_names(project), view.stores[:1])):
-        for key, contents in group.contents.get(project, {}).items():
-            offers = by_variant[group.names[key].variant]
-            for filename in contents.filenames:
-                if name := wheel_name(filename):
-                    offers[name.parsed_version].append(name)
-                elif (file := file_name(filename)) and file.kind == "sdist":
-                    offers[file.version].append(None)
+    pages = pages_of(scope, reader, project)
+    for page in (each for each in pages.each_page() if each.store == reader.primary):
+        offers = by_variant[pages.places[page.key][0].variant]
+        for link in page.by_project.get(project, ()):
+            if (name := file_name(link.entry.filename)) and name.kind in ("wheel", "sdist"):
+                offers[name.version].append(link.entry if name.kind == "wheel" else None)
     return by_variant
 
 
 def _index_of(scope: Scope, variant: str) -> str:
-    return variant if any(each.has("variant") for each in scope.channel.pages) else TOP_LEVEL
+    return variant if scope.channel.has_variant_pages else TOP_LEVEL
 
 
-def _unmet(scope: Scope, needs: list[Need], by_variant: dict[str, Offers]) -> dict[Need, str]:
+def _unmet(scope: Scope, needs: Needs, by_variant: dict[str, Offers]) -> dict[Need, str]:
     """Each with what the index has in its place, which is empty if it lacks the project."""
     unmet = {}
-    matching: dict[tuple[str, str], list[WheelName | None]] = {}
+    matching: dict[tuple[str, str], list[Entry | None]] = {}
     for need in needs:
         offers = by_variant.get(_index_of(scope, need.variant), {})
         if (need.variant, need.line) not in matching:
@@ -130,18 +121,18 @@ def _unmet(scope: Scope, needs: list[Need], by_variant: dict[str, Offers]) -> di
         if not (files := matching[need.variant, need.line]):
             newest = some(map(str, sorted(offers, reverse=True)), 3)
             unmet[need] = f"only {newest}" if offers else ""
-        elif not any(_fits(file, need) for file in files):
+        elif not any(file is None or runs_beside(needs[need][0], file) for file in files):
             unmet[need] = "it only for other Pythons or platforms"
     return unmet
 
 
-def unsatisfied(scope: Scope, view: View, flat: PageGroup, needs: Needs) -> Iterator[Finding]:
+def unsatisfied(scope: Scope, reader: Reader, needs: Needs) -> Iterator[Finding]:
     """One finding for each project on an index, and each project that it requires."""
-    by_required: dict[str, list[Need]] = defaultdict(list)
+    by_required: dict[str, Needs] = defaultdict(dict)
     for need in sorted(needs):
-        by_required[canonicalize_name(_parsed(need.line).name)].append(need)
+        by_required[canonicalize_name(_parsed(need.line).name)][need] = needs[need]
     results = in_parallel(
-        lambda project: _unmet(scope, by_required[project], _offers(view, project, flat)),
+        lambda project: _unmet(scope, by_required[project], _offers(scope, reader, project)),
         by_required,
         DIRECTORIES_AT_ONCE,
     )
@@ -170,14 +161,14 @@ def unsatisfied(scope: Scope, view: View, flat: PageGroup, needs: Needs) -> Iter
             severity = Severity.NOTE  # Indexers prune what old nightlies need.
         has = f"has {instead}" if instead else f"has no {wanted}"
         message = f"requires {requirement.name}{requirement.specifier}, but its index {has}"
-        where = view.url(view.stores[0], key)
+        where = reader.url(reader.primary, key)
         yield Finding("requirement-unsatisfied", severity, where, message, (key, project, wanted))
     if left_to_pypi:
         projects, lacking = (sorted(set(each)) for each in zip(*left_to_pypi, strict=True))
         yield Finding(
             "requirement-unsatisfied",
             Severity.NOTE,
-            view.url(view.stores[0], min(page.root for page in scope.channel.pages)),
+            reader.url(reader.primary, min(page.root for page in scope.channel.pages)),
             f"leaves {some(lacking, 20)} to PyPI, for {some(projects)}",
             own_remedy="No action is needed if users add this index with --extra-index-url or "
             "--find-links.",

@@ -1,35 +1,14 @@
 """Which part of a channel is checked."""
 
 import posixpath
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
-
-from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
 
 from wheelmend.index.selection import ALL_VARIANTS, Selection, Selections
 from wheelmend.site.channel import Channel, Location
-from wheelmend.site.file_name import file_name
+from wheelmend.site.file_name import project_of
 from wheelmend.site.site import Site
-from wheelmend.wheel.variant import TOP_LEVEL, variant_as_typed
-
-
-class PageName(NamedTuple):
-    """A page's key, with what the channel's pattern says about it."""
-
-    key: str
-    variant: str
-    project: str | None
-    """None for a flat page, which lists any project."""
-
-
-def project_of(key: str) -> str:
-    """The normalized project of a file, if its name tells one. A wheel's is not wholly parsed."""
-    if key.endswith(".whl"):
-        return canonicalize_name(key.rpartition("/")[2].partition("-")[0])
-    return name.project if (name := file_name(key)) else ""
+from wheelmend.wheel.variant import variant_as_typed
 
 
 def _filename(selection: Selection) -> str:
@@ -62,6 +41,10 @@ class Scope:
             {variant_as_typed(w) for s in self.selections if _variants(s) for w in s.variants}
         )
 
+    @property
+    def versions(self) -> list[str]:
+        return [each.version for each in self.selections if each.version]
+
     def has_variant(self, variant: str) -> bool:
         return any(variant.lower() in (_variants(s) or [variant.lower()]) for s in self.selections)
 
@@ -87,16 +70,3 @@ class Scope:
     def has_whole_releases(self) -> bool:
         """Whether a wheel that is not selected is one that was not published."""
         return not any(each.wheel or each.excludes for each in self.selections)
-
-    def page_name(self, key: str) -> PageName | None:
-        """None unless the key is one of the channel's pages. Those with {folder} are not known."""
-        for pattern in self.channel.pages:
-            values = None if pattern.has("folder") else pattern.match(key)
-            if values and (
-                values["variant"] == TOP_LEVEL or self.channel.may_be_variant(values["variant"])
-            ):
-                with suppress(InvalidVersion):
-                    Version(values.get("version", "0"))
-                    project = canonicalize_name(values["project"]) if "project" in values else None
-                    return PageName(key, values["variant"], project)
-        return None

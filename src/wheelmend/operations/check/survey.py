@@ -9,15 +9,18 @@ from packaging.version import Version
 
 from wheelmend.audit.findings import Severity
 from wheelmend.errors import AccessError, NoMatchError
+from wheelmend.index.find import reader_for
+from wheelmend.index.read import Reader
+from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selection
 from wheelmend.operations.check import releases, requirements
 from wheelmend.operations.check.dead_links import DeadLinks
 from wheelmend.operations.check.examine import Examination, Options
 from wheelmend.operations.check.findings import Finding
+from wheelmend.operations.check.listed import ListedReader
 from wheelmend.operations.check.mending import Mend, mend_for
-from wheelmend.operations.check.project import PageGroup, Project, Subject
 from wheelmend.operations.check.scope import Scope
-from wheelmend.operations.check.view import StoreView, View
+from wheelmend.operations.check.subjects import Subject, Subjects
 from wheelmend.operations.reissues import Reissues
 from wheelmend.operations.runs import list_runs
 from wheelmend.site.channel import Location
@@ -61,41 +64,36 @@ def survey(
 
     Raises NoMatchError for a selection that has no wheel.
     """
-    if purpose != "report" or scope.site.can_read_primary:
-        view: View = StoreView(scope)
-    else:
-        from wheelmend.operations.check.public_view import PublicView
-
-        view = PublicView(scope)
-    return _Surveyor(scope, view, options, purpose).run(may_be_empty)
+    in_stores = purpose != "report" or scope.site.can_read_primary
+    reader = ListedReader(scope) if in_stores else reader_for(scope.site)
+    return _Surveyor(scope, reader, options, purpose).run(may_be_empty)
 
 
 class _Surveyor:
-    def __init__(self, scope: Scope, view: View, options: Options, purpose: Purpose) -> None:
-        self._scope, self._view, self._options, self._purpose = scope, view, options, purpose
-        self._flat = PageGroup(view, view.page_names(None), view.stores)
-        self._findings, self._mends = list(self._flat.unreadable), list[Mend]()
+    def __init__(self, scope: Scope, reader: Reader, options: Options, purpose: Purpose) -> None:
+        self._scope, self._reader, self._options, self._purpose = scope, reader, options, purpose
+        self._findings, self._mends = list[Finding](), list[Mend]()
         self._needs: requirements.Needs = {}
         self._matched: set[Selection] = set()
         self._variants: set[str] = set()
         self._tagged: list[Location] = []
-        self._dead_links, self._unnamed = DeadLinks(scope), set(self._flat.unnamed)
+        self._dead_links, self._unnamed = DeadLinks(scope), set[str]()
 
     def run(self, may_be_empty: bool) -> Survey:
-        scope, view = self._scope, self._view
-        projects = sorted(scope.projects or view.all_projects() | self._flat.contents.keys())
+        scope, reader = self._scope, self._reader
+        projects = sorted(scope.projects or self._all_projects())
         tally = sum(in_parallel(self._project, projects, _PROJECTS_AT_ONCE), Counter[str]())
         if not (may_be_empty or any(each.check == "page-unreadable" for each in self._findings)):
             self._require_matches()
-        if isinstance(view, StoreView):
+        if isinstance(reader, StoreReader):
             self._spare_doubtful_links()
-        self._findings += requirements.unsatisfied(scope, view, self._flat, self._needs)
+        self._findings += requirements.unsatisfied(scope, reader, self._needs)
         result = Survey(wheels=tally["wheels"], projects=tally["projects"])
         result.unseen, result.mends = (
             list(self._unseen(tally)),
             sorted(self._mends, key=lambda m: m.change.key),
         )
-        if isinstance(view, StoreView):
+        if isinstance(reader, StoreReader):
             try:
                 self._findings += [*self._open_runs(), *self._stale_reissues()]
             except AccessError as error:
@@ -103,13 +101,23 @@ class _Surveyor:
                     f"Open runs and stale reissues were not looked for. {error.cause}"
                 )
         order = list(Severity)
+        # Files that share a page share its faults.
+        distinct = {(f.check, f.where, f.message): f for f in self._findings}.values()
         for finding in sorted(
-            self._findings, key=lambda f: (order.index(f.severity), f.check, f.where, f.message)
+            distinct, key=lambda f: (order.index(f.severity), f.check, f.where, f.message)
         ):
             (result.waived if self._options.waivers.cover(finding) else result.findings).append(
                 finding
             )
         return result
+
+    def _all_projects(self) -> set[str]:
+        flat = Subjects(self._scope, self._reader, "")
+        self._findings += flat.unreadable()
+        listed = {name for page in flat.project.each_page() for name in page.by_project}
+        return self._reader.all_projects(
+            self._scope.channel, self._scope.named_variants
+        ) | listed - {""}
 
     def _spare_doubtful_links(self) -> None:
         self._findings = list(map(self._dead_links.judged, self._findings))
@@ -128,23 +136,23 @@ class _Surveyor:
                 or f"{each.package} {each.version}".strip()
             )
             remedy = f'Check the selection and --channel, and "pages" in {site.origin}.'
-            if not isinstance(self._view, StoreView):
+            if not isinstance(self._reader, StoreReader):
                 remedy += (
                     " Without credentials, projects and variants that no page lists must be "
                     "named with --package and --variant."
                 )
             raise NoMatchError(
                 f"No wheel of the {scope.channel.name} channel at "
-                f"{self._view.url(self._view.stores[0], '')} matches {what or 'the selection'}.",
+                f"{self._reader.url(self._reader.primary, '')} matches {what or 'the selection'}.",
                 remedy,
             )
         for variant in sorted(set(scope.named_variants) - self._variants):
             site.reporter.warn(f"The variant {variant} has no wheel that is selected.")
 
     def _project(self, name: str) -> Counter[str]:
-        scope, view = self._scope, self._view
-        project = Project(scope, view, name, self._flat)
-        files = project.subjects()
+        scope, reader = self._scope, self._reader
+        project = Subjects(scope, reader, name)
+        files = project.selected()
         subjects = [each for each in files if each.location.is_wheel]
         self._unnamed |= project.unnamed
         if len(subjects) >= _WORTH_A_NOTE:
@@ -175,12 +183,12 @@ class _Surveyor:
             for s, found in examined
             if found.is_stored and s.location.channel == scope.channel.name
         ]
-        findings = [*project.unreadable, *project.repeated_names()]
+        findings = project.unreadable()
         findings += self._of_other_files(
             project, [each for each in files if not each.location.is_wheel]
         )
-        findings += releases.unlisted(scope, view, ours)
-        findings += releases.holes(scope, view, [s for s in ours if s.pages.keys])
+        findings += releases.unlisted(scope, reader, ours)
+        findings += releases.holes(scope, reader, [s for s in ours if s.goal.pages.keys])
         self._tagged.extend(releases.winning_build_tags(ours))
         tally = Counter(projects=int(bool(subjects)), wheels=len(subjects))
         for subject, found in examined:
@@ -190,7 +198,7 @@ class _Surveyor:
                 unhashed=found.is_stored and not found.is_hashed,
                 unopened=found.is_stored and not found.is_opened,
             )
-            wheel = subject.name
+            wheel = subject.location.name
             for variant in subject.variants:
                 current = is_current(subject, variant)
                 for line in found.requirements:
@@ -202,23 +210,27 @@ class _Surveyor:
         self._findings.extend(findings)
         return tally
 
-    def _of_other_files(self, project: Project, subjects: list[Subject]) -> Iterator[Finding]:
+    def _of_other_files(self, project: Subjects, subjects: list[Subject]) -> Iterator[Finding]:
         for subject in subjects:
             self._matched.update(self._scope.selecting(subject.location, subject.variants[0]))
         for found in in_parallel(lambda each: self._examine(project, each, False), subjects):
             self._mends.extend(filter(None, [found.mend]))
             yield from found.findings
 
-    def _examine(self, project: Project, subject: Subject, is_current: bool) -> _Examined:
-        examination = Examination(self._scope, self._view, self._options, subject, project.pages)
+    def _examine(self, project: Subjects, subject: Subject, is_current: bool) -> _Examined:
+        examination = Examination(self._reader, self._options, subject, project.project.pages)
         evidence, mend = examination.evidence, None
         is_offered = bool(evidence.wheels) and subject.is_offered and subject.location.is_wheel
         if is_offered and is_current and evidence.metadata == b"":
             examination.look_closer()
         if self._purpose != "report":
             for_real = self._purpose == "fix"
-            mend = mend_for(self._view, examination, self._options.waivers, for_real=for_real)
-        lines = requirements.lines_of(evidence.metadata or b"", subject.name) if is_offered else ()
+            mend = mend_for(self._reader, examination, self._options.waivers, for_real=for_real)
+        lines = (
+            requirements.lines_of(evidence.metadata or b"", subject.location.name)
+            if is_offered
+            else ()
+        )
         is_stored = examination.primary in evidence.wheels
         return _Examined(
             examination.findings, mend, lines, is_stored, bool(evidence.hashes), evidence.is_opened
@@ -239,7 +251,7 @@ class _Surveyor:
         for stale in filter(None, map(reissues.stale, self._tagged)):
             key, message = stale.reissue.key, stale.problem.removesuffix(".")
             where, about = (
-                self._view.url(self._view.stores[0], key),
+                self._reader.url(self._reader.primary, key),
                 (key, stale.reissue.name.project),
             )
             yield Finding(
@@ -247,7 +259,7 @@ class _Surveyor:
             )
 
     def _unseen(self, tally: Counter[str]) -> Iterator[str]:
-        if not isinstance(self._view, StoreView):
+        if not isinstance(self._reader, StoreReader):
             yield (
                 "Without credentials, only the pages and the files that they link to were seen: "
                 "not stored checksums, mirrors, wheels without a link, orphaned sidecars, stale "

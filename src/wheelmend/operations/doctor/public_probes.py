@@ -42,7 +42,7 @@ def _example(site: Site, channel: Channel, files: Mapping[str, Revision]) -> Exa
     hosts, defaults = Hosts.of(site), site.file.defaults
     usual = (channel.own_pages(each, project=defaults.package) for each in defaults.variants)
     keys = [key for pages in usual for key in pages] if defaults.package else []
-    listed = [key for key in files if channel.has_page(key)]
+    listed = [key for key in files if channel.page_at(key)]
     for key in dict.fromkeys(keys[:_MOST_PAGES] + listed[:_MOST_PAGES]):
         stored = site.primary.head(key)
         if stored and stored.size <= _LARGEST_PAGE and (found := site.primary.get(key)):

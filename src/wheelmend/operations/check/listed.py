@@ -1,16 +1,22 @@
-"""Which keys a store really holds, from as few listings as can tell."""
+"""A reader for a whole channel. It lists the stores once, and asks for no key that is absent."""
 
 import threading
 from collections.abc import Iterable
 
-from wheelmend.operations.check.scope import Scope, project_of
-from wheelmend.store.base import Listing, Store
+from packaging.utils import canonicalize_name
+
+from wheelmend.index.read_stores import StoreReader
+from wheelmend.index.state import Copy, Linked
+from wheelmend.operations.check.scope import Scope
+from wheelmend.site.channel import Channel
+from wheelmend.site.file_name import project_of
+from wheelmend.store.base import Document, Listing, Store
 from wheelmend.threads import in_parallel
 
 _FOLDERS_AT_ONCE = 4  # A listing of 100,000 keys takes tens of megabytes.
 
 
-class Listings:
+class _Listings:
     """Lists the channel's roots at once, and any other folder when a link leads there."""
 
     def __init__(self, store: Store, scope: Scope) -> None:
@@ -81,3 +87,50 @@ class Listings:
 
         folders = {key[: key.rfind("/") + 1] for key in keys}
         in_parallel(list_once, [each for each in folders if not is_listed(each)], _FOLDERS_AT_ONCE)
+
+
+class ListedReader(StoreReader):
+    """A wheel costs a HEAD in each store, and a GET for each sidecar that is unlike the first."""
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope.site)
+        self._listings = {store.name: _Listings(store, scope) for store in scope.site.stores}
+        self._pages: dict[str, dict[str, str]] = {}
+        """By project, then by key: the variant. Flat pages are under the empty name."""
+        keys = {key for each in self._listings.values() for key in each.etags}
+        for key in sorted(key for key in keys if not key.endswith((".whl", ".metadata"))):
+            if (values := scope.channel.page_at(key)) and "folder" not in values:
+                project = canonicalize_name(values.get("project", ""))
+                self._pages.setdefault(project, {})[key] = values["variant"]
+
+    def all_projects(self, channel: Channel, variants: Iterable[str]) -> set[str]:
+        return set(self._pages).union(*(each.files for each in self._listings.values())) - {""}
+
+    def page_keys(
+        self, channel: Channel, project: str, variants: Iterable[str], versions: Iterable[str]
+    ) -> dict[str, str]:
+        return self._pages.get("", {}) | self._pages.get(project, {})
+
+    def get(self, key: str, store: str) -> Document | None:
+        self._listings[store].cover([key])
+        return self.store(store).get_as_served(key) if key in self._listings[store].etags else None
+
+    def held(self, project: str, linked: Iterable[str]) -> set[str]:
+        for listings in self._listings.values():
+            listings.cover(linked)
+        return set().union(*(each.files.get(project, ()) for each in self._listings.values()))
+
+    def copies(self, key: str, links: Linked) -> dict[str, Copy]:
+        if key not in self._listings[self.primary].etags:  # It may have just been published.
+            return super().copies(key, links)
+        sidecar_key, copies, by_etag = f"{key}.metadata", {}, dict[str, Document | None]()
+        for store in self.site.stores:
+            etags = self._listings[store.name].etags
+            if (etag := etags.get(sidecar_key, "")) and not by_etag.get(etag):
+                by_etag[etag] = store.get_as_served(sidecar_key)
+            file = store.head_as_served(key) if key in etags else None
+            copies[store.name] = Copy(file, by_etag.get(etag))
+        return copies
+
+    def _reads_through(self, mirror: str, key: str) -> bool:
+        return self._once(("reads through", mirror), lambda: self.store(mirror).reads_through(key))

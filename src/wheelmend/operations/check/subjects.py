@@ -1,0 +1,143 @@
+"""The files of one project that `check` looks at, each with what should be true of it."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import product
+
+from wheelmend.audit.findings import Severity
+from wheelmend.index.goal import AsFound, Form, Goal, PageSet
+from wheelmend.index.name_list import Mention
+from wheelmend.index.page import PageError
+from wheelmend.index.project import PagePlace, Project
+from wheelmend.index.read import Reader
+from wheelmend.index.read_stores import StoreReader
+from wheelmend.index.state import Linked
+from wheelmend.operations.check.findings import Finding
+from wheelmend.operations.check.scope import Scope
+from wheelmend.site.channel import Location
+from wheelmend.site.file_name import file_name, wheel_name
+from wheelmend.site.patterns import is_plain_key
+from wheelmend.wheel.variant import TOP_LEVEL
+
+_LOOKS_LIKE_A_FILE = re.compile(r"\.(?!html?$)\w+$")
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """One file to check."""
+
+    location: Location
+    variants: tuple[str, ...]
+    """Where variants have no folders of their own, a wheel can be in several."""
+    links: Linked
+    goal: Goal
+
+    @property
+    def is_offered(self) -> bool:
+        return any(link.entry.yanked is None for _, link in self.links)
+
+
+def pages_of(scope: Scope, reader: Reader, name: str, folders: Iterable[str] = ()) -> Project:
+    """The project's pages on the channel. They are large, so the reader keeps only flat ones."""
+    channel, places = scope.channel, {}
+    found = reader.page_keys(channel, name, scope.named_variants, scope.versions)
+    for pattern, folder, variant in product(channel.pages, folders, {TOP_LEVEL, *found.values()}):
+        if pattern.has("folder") and (
+            key := pattern.fill(variant=variant, project=name, folder=folder)
+        ):
+            found.setdefault(key, variant)
+    for key, variant in found.items():
+        if variant == TOP_LEVEL or scope.has_variant(variant) or not channel.has_variant_folders:
+            places[key] = [PagePlace(channel, variant)]
+    project = reader.read(places, keep=False)
+    for (_, key), error in project.unreadable.items():
+        if not isinstance(error, PageError):
+            raise error
+        project.pages.pop(key, None)
+    return project
+
+
+class Subjects:
+    """Reads one project. Few are held at once."""
+
+    def __init__(self, scope: Scope, reader: Reader, name: str) -> None:
+        self._scope, self._channel, self._reader, self.name = scope, scope.channel, reader, name
+        self._mentioned: set[str] = set()
+        self._read(())
+        if any(pattern.has("folder") for pattern in self._channel.pages):
+            self._read({key.rpartition("/")[0] for key in self._keys()})
+
+    def _read(self, folders: Iterable[str]) -> None:
+        self.project = pages_of(self._scope, self._reader, self.name, folders)
+        self.links: dict[str, Linked] = {}
+        """By the key that they lead to."""
+        self.unnamed: set[str] = set()
+        """The files of the site whose names tell no project and version."""
+        for page in self.project.each_page():
+            for link in page.by_project.get(self.name, ()):
+                if link.key:
+                    self.links.setdefault(link.key, []).append((page, link))
+            others = (link.entry.filename for link in page.by_project.get("", ()) if link.key)
+            self.unnamed.update(filter(_LOOKS_LIKE_A_FILE.search, others))
+        self.held = self._reader.held(self.name, self.links)
+        """The keys of its files in the stores, and of those that only a sidecar is left of."""
+
+    def unreadable(self) -> list[Finding]:
+        return [
+            Finding("page-unreadable", Severity.ERROR, self._reader.url(*at), error.cause, at[1:])
+            for at, error in self.project.unreadable.items()
+        ]
+
+    def _is_ours(self, key: str) -> bool:
+        """Whether a wheel that has no link here can only be this channel's."""
+        channel, channels = self._channel, self._scope.site.channels.values()
+        if channel.wheels is None:
+            return len(channels) == 1 and not channel.has_variants
+        is_shared = sum(each.wheels == channel.wheels for each in channels) > 1
+        return not is_shared and self._scope.site.channel_at(key) is channel
+
+    def _keys(self) -> list[str]:
+        wheels = (key for key in self.held if key.endswith(".whl") and is_plain_key(key))
+        return sorted({*self.links, *filter(self._is_ours, wheels)})
+
+    def _variants(self, key: str) -> list[str]:
+        if self._channel.has_variant_folders and self._is_ours(key):
+            return [self._channel.variant_at(key) or TOP_LEVEL]
+        listing = {self.project.places[page.key][0].variant for page, _ in self.links.get(key, ())}
+        name = wheel_name(key)
+        if name and not listing and (labelled := self._channel.variant_named_by(name)):
+            return [labelled]
+        return sorted(listing - {TOP_LEVEL}) or [TOP_LEVEL]
+
+    def selected(self) -> list[Subject]:
+        """Of the files with a link, and the wheels in the channel's folders."""
+        found = []
+        for key in self._keys():
+            if not (name := file_name(key)):
+                self.unnamed.add(key.rpartition("/")[2])
+            elif name.kind != "signature":
+                at = Location(self._channel.name, TOP_LEVEL, key)
+                if variants := [v for v in self._variants(key) if self._scope.selecting(at, v)]:
+                    found.append(self._subject(key, variants))
+        return found
+
+    def _subject(self, key: str, variants: list[str]) -> Subject:
+        channel, links = self._channel, self.links.get(key, [])
+        holder = self._scope.site.holder_of(key, channel)
+        at = Location(holder.name, variants[0], key)
+        is_ours = holder is channel and at.is_wheel
+        lacking = self.project.lacking(channel, at, variants, links) if is_ours else ()
+        keys = self.project.with_twins([*(page.key for page, _ in links), *lacking])
+        own = [k for k in channel.own_pages(at.variant, **at.placeholders) if k in keys]
+        shared = tuple(each for each in keys if each not in own)
+        pages = PageSet(tuple(own), shared, (), self._mentions(key, keys), Form.of(channel))
+        return Subject(at, tuple(variants), links, Goal(at, pages, AsFound(lacking)))
+
+    def _mentions(self, key: str, page_keys: list[str]) -> tuple[Mention, ...]:
+        """A page's first file stands for it on the lists, as does one that is gone."""
+        if not isinstance(self._reader, StoreReader):
+            return ()
+        keys = [each for each in page_keys if each not in self._mentioned or key not in self.held]
+        self._mentioned.update(keys)
+        return tuple(m for each in keys for m in self._reader.mentions(self._channel, each, True))
