@@ -13,8 +13,7 @@ from wheelmend.index.locate import place_renamed
 from wheelmend.index.outside import is_url
 from wheelmend.index.published import require_published_hash
 from wheelmend.index.read import FoundFile
-from wheelmend.operations.output import OutputDir, in_the_way
-from wheelmend.operations.output_folder import OutputFolder
+from wheelmend.operations.output import OutputBucket, OutputDir, OutputFolder, in_the_way
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
 from wheelmend.operations.request import Request
 from wheelmend.operations.results import Report, WheelResult
@@ -41,8 +40,6 @@ def output_dir_as_typed(site: Site, text: str) -> OutputDir:
             "Give such a URL, or the path of a folder. The address of an S3 server goes in "
             "AWS_ENDPOINT_URL.",
         )
-    from wheelmend.operations.output_bucket import OutputBucket
-
     return OutputBucket(site, BucketAddress("s3", url[1], prefix and f"{prefix}/", "--output-dir"))
 
 

@@ -79,6 +79,12 @@ class BucketAddress:
         """A bucket has no symbolic links."""
         return {}
 
+    def folder_of(self, other: "Address") -> str | None:
+        """The folder of this store that `other` names. None if it lies outside."""
+        if not isinstance(other, BucketAddress) or other.bucket != self.bucket:
+            return None
+        return other.prefix[len(self.prefix) :] if other.prefix.startswith(self.prefix) else None
+
     def __str__(self) -> str:
         return f"s3://{self.bucket}/{self.prefix}".rstrip("/")
 
@@ -102,6 +108,10 @@ class FolderAddress:
                 if (target := Path(os.path.realpath(entry))).parent == parent:
                     found[f"{folder}{entry.name}/"] = f"{folder}{target.name}/"
         return found
+
+    def folder_of(self, other: "Address") -> str | None:
+        """Always None: a site whose backups lie in a folder store is refused when it is loaded."""
+        return None
 
     def __str__(self) -> str:
         return str(self.path)
