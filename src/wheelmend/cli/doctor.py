@@ -8,10 +8,10 @@ from wheelmend.cli import site_options
 from wheelmend.cli.options import named
 from wheelmend.cli.view import Annotation, Block, Output, Table
 from wheelmend.errors import StoreError
-from wheelmend.operations.doctor.results import Status
 from wheelmend.operations.doctor.run import doctor
 from wheelmend.progress import Reporter
 from wheelmend.spelling import counted, words
+from wheelmend.store.probes.results import Status
 
 _SEVERITIES = {Status.FAILED: "error", Status.WARNING: "warning"}
 

@@ -1,7 +1,7 @@
 """The probes of what users reach. They fetch pages, but no wheel, so no cache takes one in."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,15 +14,14 @@ from wheelmend.index.encodings import read_page
 from wheelmend.index.links import Hosts, page_url
 from wheelmend.index.page import Link, Page
 from wheelmend.index.public import LONGEST_DEFAULT_WAIT
-from wheelmend.operations.doctor.names import FIRST
-from wheelmend.operations.doctor.place import Place
-from wheelmend.operations.doctor.results import Concern, Results
 from wheelmend.site.channel import Channel
 from wheelmend.site.site import Site
 from wheelmend.store import http
-from wheelmend.store.address import BucketAddress
 from wheelmend.store.base import Revision
 from wheelmend.store.cdn import Cdn
+from wheelmend.store.probes.names import FIRST
+from wheelmend.store.probes.place import Place
+from wheelmend.store.probes.results import Concern, Results
 from wheelmend.wheel.limits import MIB
 
 _LARGEST_PAGE = MIB // 2
@@ -53,7 +52,7 @@ def _example(site: Site, channel: Channel, files: Mapping[str, Revision]) -> Exa
 
 
 def find_examples(
-    site: Site, channels: list[Channel], places: list[Place], results: Results
+    site: Site, channels: list[Channel], places: Sequence[Place], results: Results
 ) -> list[Example]:
     """The probe `pages`: reads one page of each channel that links to a wheel."""
     examples: list[Example] = []
@@ -176,12 +175,11 @@ def _how_long(seconds: int | None) -> str:
 
 def private_backups(site: Site, vault: Place) -> str:
     """Asks the public URL for doctor's file among the backups."""
-    store, backups = site.settings[0].address, site.settings[0].vault
-    if not (isinstance(backups, BucketAddress) and f"{backups}/".startswith(f"{store}/")):
+    primary = site.settings[0]
+    if (folder := primary.address.folder_of(primary.vault)) is None:
         return "The backups lie outside the store that the public URL serves."
-    key = f"{backups}/{vault.key(FIRST)}".removeprefix(f"{store}/")
     try:
-        http.headers_of(f"{site.public_url}/{quote(key)}")
+        http.headers_of(f"{site.public_url}/{quote(folder + vault.key(FIRST))}")
     except NoMatchError:
         return "The public URL does not serve the backups."
     raise Concern(

@@ -7,12 +7,15 @@ from functools import partial
 
 from wheelmend import stopping
 from wheelmend.errors import StoreError
-from wheelmend.operations.doctor import names, public_probes
-from wheelmend.operations.doctor.place import Place
-from wheelmend.operations.doctor.rehearsal import Rehearsal, detached
-from wheelmend.operations.doctor.results import Concern, Probe, Status
+from wheelmend.operations.doctor import public_probes
+from wheelmend.operations.doctor.report import Probe, report
+from wheelmend.site import manage_v2
 from wheelmend.site.channel import Channel
-from wheelmend.site.site import Site
+from wheelmend.site.site import Site, StoreSettings
+from wheelmend.store.probes import names, rehearsal_of
+from wheelmend.store.probes.place import Place
+from wheelmend.store.probes.rehearsal import Rehearsal, detached
+from wheelmend.store.probes.results import Concern, Status
 
 SECONDS_TO_PROBE = 42.0
 SECONDS_TO_CLEAN = 12.0
@@ -26,7 +29,10 @@ class _Doctor:
         self._stop, self._primary_is_probed = threading.Event(), threading.Event()
         self._folders = list(dict.fromkeys(r for each in channels for r in sorted(each.roots)))
         self._further_folders: list[str] = []
-        self._stores = [Rehearsal(site, each, self._folders, self._stop) for each in site.settings]
+        primary, *mirrors = (each.address for each in site.settings)
+        needs_checksums = manage_v2.needs_native_checksums(site)
+        self._stores = [rehearsal_of(primary, self._stop, needs_checksums=needs_checksums)]
+        self._stores += [rehearsal_of(each, self._stop, needs_checksums=False) for each in mirrors]
         self._work: dict[Future[object], Rehearsal] = {}
         self._cleaning: dict[Place, Future[object]] = {}
         self._stalled: list[Place] | None = None
@@ -48,24 +54,24 @@ class _Doctor:
         return self._probes()
 
     def _probes(self) -> list[Probe]:
-        return [probe for store in self._stores for probe in store.results.probes()]
+        return [probe for store in self._stores for probe in report(store.results)]
 
     def _start(self) -> None:
         primary, *mirrors = self._stores
         self._work[detached(self._probe_primary)] = primary
         purge = partial(public_probes.purge, self._site, primary.results)
         self._work[detached(purge)] = primary
-        for mirror in mirrors:
+        for mirror, settings in zip(mirrors, self._site.settings[1:], strict=True):
             if self._site.flags.no_r2:
                 mirror.results.skip("connection", "--no-r2 leaves the mirrors alone")
             else:
-                self._work[detached(partial(self._probe_mirror, mirror))] = mirror
+                self._work[detached(partial(self._probe_mirror, mirror, settings))] = mirror
 
     def _probe_primary(self) -> None:
         site, primary = self._site, self._stores[0]
         try:
-            primary.connect()
-            if not primary.store:
+            primary.connect(lambda: site.primary, self._folders)
+            if not primary.places:
                 return
             primary.probe_places()
             examples = public_probes.find_examples(
@@ -76,12 +82,12 @@ class _Doctor:
         finally:
             self._primary_is_probed.set()
         public_probes.follow_examples(site, examples, primary.results)
-        if site.public_url and (vault := primary.places[0]) in primary.written:
+        if site.public_url and (vault := primary.places[0]).can_write:
             probe = partial(public_probes.private_backups, site, vault)
             primary.results.attempt("private-backups", probe)
 
-    def _probe_mirror(self, mirror: Rehearsal) -> None:
-        mirror.connect()
+    def _probe_mirror(self, mirror: Rehearsal, settings: StoreSettings) -> None:
+        mirror.connect(partial(settings.connect, is_mirror=True), self._folders)
         mirror.probe_places()
         # A primary that stalls must not make its mirrors late too.
         self._primary_is_probed.wait(SECONDS_TO_PROBE / 2)
@@ -103,8 +109,7 @@ class _Doctor:
             if place in self._stalled or not self._cleaning[place].done():
                 store.results.add_error("clean-up", _may_be_left(place))
         for store in self._stores:
-            if store.new_folders:
-                store.new_folders.remove()
+            store.finish()
 
 
 def _too_late() -> StoreError:
