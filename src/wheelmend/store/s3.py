@@ -20,7 +20,6 @@ from wheelmend.store.address import BucketAddress
 from wheelmend.store.base import Document, Features, Listing, MissingError, Pending, Revision, Store
 from wheelmend.store.parts import PartDigests
 from wheelmend.store.ranged import BODY_CHUNK, BrokenReadError, RangedSource
-from wheelmend.store.s3_access import PUBLIC_READ, traits_of_acl
 from wheelmend.store.s3_client import ConcurrentWriteError, NoAclsError, connect, explained
 from wheelmend.store.traits import CHECKSUM_KEY, Traits, access_only
 from wheelmend.wheel import limits
@@ -37,6 +36,14 @@ _HEADERS = (
     "ContentType",
 )
 _AWS_HEADERS = ("ServerSideEncryption", "SSEKMSKeyId", "StorageClass")
+_PUBLIC_READ: Traits = {"ACL": "public-read"}
+_EVERYONE = 'uri="http://acs.amazonaws.com/groups/global/AllUsers"'
+_GRANT_ARGUMENTS = {
+    "READ": "GrantRead",
+    "READ_ACP": "GrantReadACP",
+    "WRITE_ACP": "GrantWriteACP",
+    "FULL_CONTROL": "GrantFullControl",
+}
 _FEATURES = {
     "s3": Features(
         acls_and_tags=True, conditional_copy_and_delete=True, native_sha256=True, parts=True
@@ -47,6 +54,25 @@ _FEATURES = {
 
 def _condition(replacing: Revision | None) -> dict[str, Any]:
     return {"IfMatch": replacing.etag} if replacing else {"IfNoneMatch": "*"}
+
+
+def _traits_of_acl(acl: Any) -> Traits:
+    """Turns the answer to GetObjectAcl into the traits that give a new file the same ACL."""
+    grants = []
+    for grant in acl["Grants"]:
+        grantee = grant["Grantee"]
+        who = f'uri="{grantee["URI"]}"' if "URI" in grantee else f'id="{grantee.get("ID", "")}"'
+        grants.append((who, grant["Permission"]))
+    others = set(grants) - {(f'id="{acl["Owner"].get("ID", "")}"', "FULL_CONTROL")}
+    if not others:
+        return {}
+    if others == {(_EVERYONE, "READ")}:
+        return _PUBLIC_READ
+    return {
+        argument: ", ".join(grantees)
+        for permission, argument in _GRANT_ARGUMENTS.items()
+        if (grantees := [who for who, granted in grants if granted == permission])
+    }
 
 
 class Bucket(Store):
@@ -264,7 +290,7 @@ class Bucket(Store):
             self.client.abort_multipart_upload(**self.upload(pending))
 
     def default_access(self) -> Traits:
-        return PUBLIC_READ if self.features.acls_and_tags and self.address.public_read else {}
+        return _PUBLIC_READ if self.features.acls_and_tags and self.address.public_read else {}
 
     def with_access_and_tags(self, revision: Revision, reporter: Reporter) -> Revision:
         if not self.features.acls_and_tags:
@@ -272,7 +298,7 @@ class Bucket(Store):
         key = revision.key
         try:
             with self.explained(key):
-                access = traits_of_acl(self.client.get_object_acl(**self.object(key)))
+                access = _traits_of_acl(self.client.get_object_acl(**self.object(key)))
         except AccessError as error:
             if not self.address.public_read:  # A guess could expose the file, or hide it.
                 remedy = 'Grant s3:GetObjectAcl, or give the store "public-read = true".'
@@ -281,7 +307,7 @@ class Bucket(Store):
                 f"These credentials can't read ACLs in {self.address.bucket}; writing public-read "
                 "instead. Grant s3:GetObjectAcl to keep any other ACL."
             )
-            access = PUBLIC_READ
+            access = _PUBLIC_READ
         if not revision.has_tags:
             return revision.with_traits(access)
         with self.explained(key):
