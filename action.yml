@@ -37,6 +37,8 @@ inputs:
     description: Why the wheels are withdrawn. Installers show it for a yank.
   remove:
     description: true takes the wheels away, with a backup, in place of a yank.
+  sdists:
+    description: true promotes or withdraws the version's sdists too.
   recipe:
     description: List of built-in names or TOML files. A path with a space needs a line of its own.
   dry-run:

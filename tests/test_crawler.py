@@ -78,7 +78,7 @@ def test_the_crawler_loads_none_of_wheelmend():
 
 
 def test_a_failure_is_shrunk_to_a_line_that_can_be_pasted(tmp_path, monkeypatch):
-    monkeypatch.setattr("wheelmend.index.cdn._paths_of", lambda key: {key})  # Not `demo-pkg/`.
+    monkeypatch.setattr("wheelmend.index.purge._paths_of", lambda key: {key})  # Not `demo-pkg/`.
     layout = Layout(cache="named", variants="labelled", odd_markup=True)
     story = Story(layout, Look(), Reindex(), Yank(manner="in steps", version="1.0"), Fix())
 

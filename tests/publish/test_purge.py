@@ -11,8 +11,7 @@ from tests.support.programs import INSTALLERS, install, run_python, start_wheelm
 from tests.support.proxy import error
 from tests.support.publishing import KEY, NAME, PAGE, VARIANTS, is_swap
 from tests.support.s3 import s3_server
-from wheelmend.index.cdn import cdns_of
-from wheelmend.index.purge import purge
+from wheelmend.index.purge import cdns_of, purge
 from wheelmend.site.load import load_site
 
 TOP_PAGE = "whl/test/torch/index.html"

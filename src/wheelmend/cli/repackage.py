@@ -29,10 +29,10 @@ def run(args: Namespace, reporter: Reporter) -> Output:
         return render("Dry run" if args.dry_run else "Fixed locally", report, site)
 
     # Only here, so that a local fix starts quickly.
-    from wheelmend.operations import dry_run, steps
-    from wheelmend.operations.repackage import Repackage
+    from wheelmend.operations import steps
+    from wheelmend.operations.repackage import Repackage, dry_run
 
     if args.dry_run:
-        return render("Dry run", dry_run.dry_run(site, request), site)
+        return render("Dry run", dry_run(site, request), site)
     checks = steps.Checks(args.smoke, args.rehash, args.cdn_wait, args.sidecar_watch)
     return render("Repackaged", steps.carry_out(site, Repackage(request), checks), site)

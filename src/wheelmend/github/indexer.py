@@ -13,9 +13,8 @@ from wheelmend.cli import options, site_options
 from wheelmend.cli.view import Output
 from wheelmend.errors import ConflictError, StoreError, UsageError
 from wheelmend.github.api import ApiError, github_api
-from wheelmend.index.sidecar_watch import POLL_SECONDS
 from wheelmend.operations import refresh as refreshing
-from wheelmend.operations.settling import Checks
+from wheelmend.operations.settling import POLL_SECONDS, Checks
 from wheelmend.progress import Reporter
 from wheelmend.site.manage_v2 import HOURLY_WORKFLOW, REPOSITORY
 from wheelmend.spelling import counted

@@ -6,14 +6,17 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from wheelmend.errors import StoreError, WheelmendError
+from wheelmend.index.encodings import read_list, read_page
+from wheelmend.index.goal import Form, PageSet
 from wheelmend.index.links import Hosts
+from wheelmend.index.name_list import Mention, NameList, mentions_of
 from wheelmend.index.page import Page, PageError
 from wheelmend.index.project import PagePlace, Places, Project
 from wheelmend.index.state import Copy, Linked, Pages, Snapshot, StoredPage
@@ -25,10 +28,6 @@ from wheelmend.store.base import Document, Revision
 from wheelmend.threads import in_parallel
 from wheelmend.wheel.source import Source, sha256_of
 from wheelmend.wheel.variant import TOP_LEVEL
-
-if TYPE_CHECKING:
-    from wheelmend.index.goal import PageSet
-    from wheelmend.index.name_list import Mention
 
 T = TypeVar("T")
 
@@ -112,9 +111,7 @@ class Reader(ABC):
 
     def page_now(self, key: str, store: str, *, is_list: bool = False) -> StoredPage | None:
         """Reads a page anew. Raises PageError for one in a form that can't be edited."""
-        from wheelmend.index import encodings  # A fix of a local file starts without it.
-
-        read = encodings.read_list if is_list else encodings.read_page
+        read = read_list if is_list else read_page
         found = self.get(key, store)
         return found and StoredPage(read(key, found.data, store, self.hosts), found.revision)
 
@@ -244,10 +241,8 @@ class Reader(ABC):
         """The project's files that it knows of without a link, and beside these linked ones."""
         return set()
 
-    def pages_for(self, location: Location, known: "PageSet | None" = None) -> "PageSet":
+    def pages_for(self, location: Location, known: PageSet | None = None) -> PageSet:
         """The pages that link to a file now, with its variant's and those that are `known`."""
-        from wheelmend.index.goal import Form, PageSet
-
         if not (channel := self.site.channels.get(location.channel)):
             return known or PageSet()
         if known is None:
@@ -268,7 +263,7 @@ class Reader(ABC):
         foreign = tuple(key for key in others if not is_shared(key))
         return replace(known, shared=tuple(filter(is_shared, others)), foreign=foreign)
 
-    def with_lists(self, location: Location, pages: "PageSet", keys: Iterable[str]) -> "PageSet":
+    def with_lists(self, location: Location, pages: PageSet, keys: Iterable[str]) -> PageSet:
         """Adds the lists above these pages, which a run may make or delete."""
         places, own = self.project(location).places, self.site.channel(location.channel)
         channels = (
@@ -278,10 +273,8 @@ class Reader(ABC):
         mentions = [each for key, channel in channels for each in self.mentions(channel, key)]
         return replace(pages, above=tuple(dict.fromkeys((*pages.above, *mentions))))
 
-    def mentions(self, channel: Channel, key: str, exists: bool | None = None) -> list["Mention"]:
+    def mentions(self, channel: Channel, key: str, exists: bool | None = None) -> list[Mention]:
         """Where the lists name this page. One that leaves an existing page out may go on so."""
-        from wheelmend.index.name_list import NameList, mentions_of
-
         kept, exists = [], bool(self.pages([key])) if exists is None else exists
         for mention in mentions_of(channel, key):
             with suppress(PageError):  # The command that would write it warns of that.

@@ -1,17 +1,136 @@
-"""Checks that wheels, sidecars and pages agree in every store and at the public URL."""
+"""Checks that files, sidecars and pages agree in every store, and at the public URL."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
+from urllib.parse import urljoin
 
-from wheelmend.errors import StoreError
-from wheelmend.index.compare import differences
+from wheelmend.errors import ConflictError, NoMatchError, StoreError
+from wheelmend.index.compare import differences, faults_of
+from wheelmend.index.encodings import read_page
 from wheelmend.index.goal import Goal
 from wheelmend.index.links import page_url
-from wheelmend.index.public import Mismatch, PublicCheck
+from wheelmend.index.page import Page
 from wheelmend.index.read_stores import StoreReader
-from wheelmend.index.state import Snapshot
+from wheelmend.index.state import Copy, Snapshot
+from wheelmend.index.want import faults_to_restore
+from wheelmend.index.want_entry import corrected
 from wheelmend.site.site import Site
+from wheelmend.store.http import fetch, open_url
+from wheelmend.threads import in_parallel
+from wheelmend.wheel.directory import TAIL
+from wheelmend.wheel.source import sha256_of
+
+_GRACE_SECONDS = 10
+LONGEST_DEFAULT_WAIT = 900
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """A file or URL that is not as it should be."""
+
+    where: str
+    problem: str
+
+
+class PublicCheck:
+    """Compares what the public URL serves with the stores.
+
+    It remembers which files were fresh, so that it can be repeated cheaply.
+    """
+
+    def __init__(self, site: Site, snapshot: Snapshot, goals: Sequence[Goal], rehash: bool) -> None:
+        self._site, self._snapshot, self._goals, self._rehash = site, snapshot, goals, rehash
+        self._fresh: set[str] = set()
+        self._max_age = 0
+
+    def until_fresh(self, wait: int | None, is_outdated: Callable[[], bool]) -> list[Mismatch]:
+        """Waits until nothing is stale, and returns what still is when the time is up.
+
+        Without `wait`, it waits for as long as a stale page may be cached.
+        """
+        started, pause = time.monotonic(), 1.0
+        while stale := self.stale():
+            allowed = min(self._max_age + _GRACE_SECONDS, LONGEST_DEFAULT_WAIT)
+            left = (allowed if wait is None else wait) - (time.monotonic() - started)
+            if left <= 0 or is_outdated():
+                break
+            self._site.reporter.note(f"{stale[0].where} is stale; waiting up to {left:.0f} s.")
+            time.sleep(min(pause, left))
+            pause = min(2 * pause, 30)
+        return stale
+
+    def stale(self) -> list[Mismatch]:
+        """Looks once, and returns the files that are stale."""
+        files: dict[str, Copy] = {}
+        stale = [found for key in self._snapshot.pages for found in self._check_page(key, files)]
+        urls = [url for url in files if url not in self._fresh]
+        workers = 1 if self._rehash else 8
+        problems = in_parallel(lambda url: self._file_problem(url, files[url]), urls, workers)
+        for url, problem in zip(urls, problems, strict=True):
+            if problem:
+                stale.append(Mismatch(url, problem))
+            else:
+                self._fresh.add(url)
+        return stale
+
+    def _check_page(self, key: str, files: dict[str, Copy]) -> Iterator[Mismatch]:
+        state = self._snapshot
+        # A rollback of `check --fix` brings faults back on purpose.
+        goals = [g for g in self._goals if key in g.pages.keys and not faults_to_restore(state, g)]
+        if not any(each.removed or state.links_to(each.location.key, key) for each in goals):
+            return
+        url = page_url(self._site.public_url, key)
+        data, max_age = fetch(url) or (b"", 0)
+        page = read_page(key, data, state.stores[0], state.hosts)
+        for goal in goals:
+            for problem in self._problems(goal, page):
+                self._max_age = max(self._max_age, max_age)
+                yield Mismatch(url, problem)
+            files |= self._linked_files(goal, page, url)
+
+    def _problems(self, goal: Goal, page: Page) -> Iterator[str]:
+        state, key, filename = self._snapshot, goal.location.key, goal.location.filename
+        links, copy = page.links_to(key), state.primary(key)
+        if bool(links) != bool(state.links_to(key, page.key)):
+            yield f"{'still lists' if links else 'does not list'} {filename}"
+        for link in links if copy.file else ():
+            for _, fault in faults_of(link.entry, corrected(state, goal, page, link.entry, copy)):
+                yield f"the link to {filename} {fault}"
+
+    def _linked_files(self, goal: Goal, page: Page, url: str) -> dict[str, Copy]:
+        state, key, files = self._snapshot, goal.location.key, {}
+        copy = state.primary(key)
+        for link in page.links_to(key) if copy.file else ():
+            target = urljoin(urljoin(url, page.base), link.entry.url)
+            # A mirror would fetch what it lacks from the primary, and keep it.
+            store = link.destination.store if link.destination else ""
+            own = state.copies[key][store] if store in state.reading_through else copy
+            if own.file:
+                files[target] = copy
+            if link.entry.metadata_hashes and copy.sidecar and own.sidecar:
+                files[f"{target}.metadata"] = copy
+        return files
+
+    def _file_problem(self, url: str, copy: Copy) -> str | None:
+        if url.endswith(".metadata") and copy.sidecar:
+            served = fetch(url)
+            return None if served and served[0] == copy.sidecar.data else "is not the live sidecar"
+        assert copy.file is not None
+        try:
+            public = open_url(url, self._site.work_dir)
+            # The directory's end holds RECORD's CRC, which any fix changes.
+            tail = (max(0, public.size - TAIL), public.size)
+            same = public.size == copy.file.size
+            same = same and public.read(*tail) == self._site.primary.open(copy.file).read(*tail)
+            if same and self._rehash:
+                same = sha256_of(public, self._site.reporter) == copy.sha256
+        except NoMatchError:
+            return "is not served"
+        except ConflictError:  # Edges that disagree among themselves.
+            same = False
+        return None if same else "serves other bytes than the live wheel"
 
 
 @dataclass(frozen=True)

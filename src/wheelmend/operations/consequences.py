@@ -15,7 +15,7 @@ from wheelmend.index.find import sdists_left
 from wheelmend.index.page import Link
 from wheelmend.index.read import Reader
 from wheelmend.installers.choice import runs_beside, satisfies
-from wheelmend.operations.pins import links_for, requirements_in
+from wheelmend.operations.release import links_for, requirements_in
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.file_name import file_name
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel

@@ -53,6 +53,7 @@ def _plan(reader: Reader, operation: Operation) -> list[Change]:
     changes = list(map(with_reach, operation.plan(reader)))
     guards.require_distinct(changes)
     warnings.of_unread_pages(reader, changes)
+    warnings.of_unseen_labels(reader, changes)
     if not operation.undoes:
         warnings.of_stray_labels(reader.site, changes)
     return _with_listings(reader, changes) if isinstance(reader, StoreReader) else changes

@@ -19,11 +19,10 @@ from wheelmend.index.published import require_published_hash
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selections, spelled
-from wheelmend.operations import guards, listing, readiness, warnings
+from wheelmend.operations import guards, listing, release, warnings
 from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.operation import Operation
 from wheelmend.operations.patching import recipe_digests
-from wheelmend.operations.pins import link_waves, requirements_of, warn_of_unmet_pins
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.file_name import SIGNATURE
@@ -90,7 +89,7 @@ class Promote(Operation):
                 f"{filename} is not promoted, since it is not a wheel. --sdists takes it too."
             )
         warnings.of_lost_attestations(reader, changes)
-        waves = link_waves({each.change.location: each.requirements for each in planned})
+        waves = release.link_waves({each.change.location: each.requirements for each in planned})
         variants = {each.location.variant for each in changes}
         return in_parallel(lambda each: self._listed(reader, each, variants, waves), changes)
 
@@ -101,10 +100,10 @@ class Promote(Operation):
         outcomes = [(w.location, p.recipes_status) for w, p in zip(found, planned, strict=True)]
         warn_of_idle_recipes(site.reporter, self.recipes, outcomes)
         needs = {each.change.location: each.requirements for each in planned}
-        readiness.warn_of_holes(reader, list(needs))
-        warn_of_unmet_pins(reader, needs, site.channel(found[0].location.channel))
+        release.warn_of_holes(reader, list(needs))
+        release.warn_of_unmet_pins(reader, needs, site.channel(found[0].location.channel))
         if self._audit_waivers is not None:
-            readiness.require_sound(site, found, self.recipes, self._audit_waivers)
+            release.require_sound(site, found, self.recipes, self._audit_waivers)
 
     def _with_companions(
         self,
@@ -184,7 +183,7 @@ class Promote(Operation):
         change = self._plan_copy(reader, found, mended)
         if self.diffs is not None:
             self.diffs[change.key] = mended.diffs
-        return _Planned(change, requirements_of(mended.wheel), mended.status)
+        return _Planned(change, release.requirements_of(mended.wheel), mended.status)
 
     def _plan_copy(self, reader: Reader, found: FoundFile, mended: Mended | None = None) -> Change:
         site, source, target = reader.site, found.location, self._target

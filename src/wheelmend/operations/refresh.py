@@ -10,12 +10,11 @@ from wheelmend.index.find import match
 from wheelmend.index.goal import AsFound, Goal
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selections
-from wheelmend.index.sidecar_watch import disturbed
 from wheelmend.index.state import Snapshot
 from wheelmend.index.write import reconcile
 from wheelmend.operations import describe
 from wheelmend.operations.results import Report
-from wheelmend.operations.settling import Checks, Written, settle
+from wheelmend.operations.settling import Checks, Written, disturbed, settle
 from wheelmend.site.site import Site
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.ledger import Ledger

@@ -1,5 +1,6 @@
 """Plans a fix: works out what recipes would change, from each wheel's directory."""
 
+import dataclasses
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -15,12 +16,14 @@ from wheelmend.index.published import require_published_hash
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import spelled
-from wheelmend.operations import guards, listing, warnings
+from wheelmend.operations import guards, listing, steps, warnings
+from wheelmend.operations.local import fix_one, warn_of_warming
 from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.operation import Operation
 from wheelmend.operations.patching import recipe_digests, spelled_out
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
 from wheelmend.operations.request import Request
+from wheelmend.operations.results import Report, WheelResult
 from wheelmend.site.site import Site
 from wheelmend.store.base import etag_of
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
@@ -219,3 +222,22 @@ def _require_same_reissue(planned: Wheel, source: Source) -> None:
             f"{source.label} exists already, with other content.",
             "Choose another version, tag or --build-tag; a renamed wheel replaces nothing.",
         )
+
+
+def dry_run(site: Site, request: Request) -> Report:
+    """Plans the fixes and computes the new hashes, without writing anything."""
+    operation = Repackage(request)
+    report = steps.plan(site, operation)
+    changing = (each for each in report.wheels if each.status == Status.WOULD_FIX)
+    warn_of_warming(site, (operation.inputs[each.location.key] for each in changing))
+
+    def hashed(planned: WheelResult) -> WheelResult:
+        if planned.status != Status.WOULD_FIX:
+            return planned
+        done = fix_one(site, request, operation.inputs[planned.location.key])
+        changes = done.changes or planned.changes
+        return dataclasses.replace(
+            planned, changes=changes, old_sha256=done.old_sha256, sha256=done.sha256
+        )
+
+    return dataclasses.replace(report, wheels=tuple(map(hashed, report.wheels)))

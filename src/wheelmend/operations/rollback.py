@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from wheelmend.errors import StoreError
 from wheelmend.index.compare import compare
-from wheelmend.index.goal import Add, FileState, Restore, sets_yanks
+from wheelmend.index.goal import Add, Drop, FileState, Links, Restore, sets_yanks
 from wheelmend.index.read import Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.state import Linked, links_on
@@ -137,9 +137,8 @@ class Rollback(Operation):
         state, saved = reader.look([goal], self._site.stores, pages), done.before
         live, links = state.primary(done.key), links_on(pages, goal.pages.keys, done.key)
         now = FileState(live.file is not None, etag_of(live.file), live.sha256)
-        assert isinstance(change.links, Restore)
         if not saved.has_faults:
-            if change.links.yanks:
+            if sets_yanks(change.links):
                 self._require_no_later_yank(change, done, links)
             change = replace(change, before=now)
         elif now.etag == saved.etag or (live.file and live.sha256 == saved.sha256):
@@ -257,9 +256,13 @@ class Rollback(Operation):
 def _reversed(reader: Reader, done: Change) -> Change:
     """Its links are to be what they were before, in whatever `done` changed of them."""
     wave = done.links.wave if isinstance(done.links, Add | Restore) else None
-    links = Restore(
+    links: Links = Restore(
         done.before, done.relists and not done.before.has_faults, sets_yanks(done.links), wave
     )
+    if (
+        done.relists and not done.before.has_faults and not (done.content or done.before.exists)
+    ):  # A symbolic link was dead.
+        links = Drop()
     pages = done.pages
     if pages and not done.before.has_faults:
         pages = reader.pages_for(done.location, pages)

@@ -15,7 +15,6 @@ from wheelmend.site.site import Site
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.backup import backup_folder
 from wheelmend.transaction.changes import keys_to_write
-from wheelmend.transaction.codec import RecordError
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Run, State, goals_of
 from wheelmend.transaction.unpurged import Unpurged
@@ -24,15 +23,7 @@ from wheelmend.transaction.unpurged import Unpurged
 def list_runs(site: Site, limit: int | None = None) -> list[Run]:
     """The recorded runs, newest first. A record that can't be read is a warning."""
     ledger = Ledger(site)
-
-    def readable(run_id: str) -> Run | None:
-        try:
-            return ledger.find(run_id)
-        except RecordError as error:
-            site.reporter.warn(str(error))
-            return None
-
-    return list(filter(None, in_parallel(readable, ledger.ids()[:limit])))
+    return ledger.readable(ledger.ids()[:limit])
 
 
 def one_run(site: Site, name: str) -> tuple[Run, Report]:

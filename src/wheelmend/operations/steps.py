@@ -5,8 +5,7 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from wheelmend.errors import NoMatchError, WheelmendError
-from wheelmend.index.cdn import cdns_of
-from wheelmend.index.purge import foresee, purge
+from wheelmend.index.purge import cdns_of, foresee, purge
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.write import reconcile
 from wheelmend.operations import describe

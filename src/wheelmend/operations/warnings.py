@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from wheelmend.errors import StoreError, WheelmendError
+from wheelmend.index.find import variant_lists
+from wheelmend.index.goal import Add
 from wheelmend.index.page import PageError
 from wheelmend.index.read import Reader
 from wheelmend.site.channel import Channel, Location
@@ -58,6 +60,18 @@ def of_lost_attestations(reader: Reader, changes: Sequence[Change]) -> None:
             f"The attestation or signature of {names[0]}{more} does not hold for the changed "
             "bytes, so their links will have none."
         )
+
+
+def of_unseen_labels(reader: Reader, changes: Sequence[Change]) -> None:
+    """Installers pass over a wheel with a variant label unless its page lists the variants too."""
+    added = [each.location for each in changes if isinstance(each.links, Add)]
+    coming = {each.file for each in added}
+    for at in (each for each in added if each.is_wheel and each.name.label):
+        if at.file._replace(kind="variants") not in coming and not variant_lists(reader, [at]):
+            reader.site.reporter.warn(
+                f"The {at.channel} channel lists no {at.name.distribution}-{at.name.version}"
+                "-variants.json, without which installers pass over wheels with a variant label."
+            )
 
 
 def of_other_copies(reader: Reader, changes: Sequence[Change]) -> None:

@@ -12,11 +12,11 @@ from msgspec import Struct
 from wheelmend.index.goal import Add, Correct, FileState, Form, Links, PageSet, Restore
 from wheelmend.index.selection import Selection
 from wheelmend.site.channel import Location
-from wheelmend.store.base import Pending, Revision
+from wheelmend.store.base import Revision
 from wheelmend.store.traits import Traits
 from wheelmend.transaction import changes, records
 from wheelmend.transaction.changes import Change, Content, MirrorState
-from wheelmend.transaction.records import PendingNote, SavedRecipe, State
+from wheelmend.transaction.records import SavedRecipe, State
 from wheelmend.wheel.status import Status
 from wheelmend.wheel.variant import TOP_LEVEL, variant_as_typed
 
@@ -46,34 +46,14 @@ def _hashed(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:8]
 
 
-def _key_and_area(key: str) -> tuple[str, bool]:
-    backup = _IN_VAULT.search(key)
-    return (backup[0], True) if backup else (key, False)
-
-
-class _Stored(Struct):
-    key: str
-    size: int
-    etag: str
-    sha256: str | None = None
-    native_sha256: bool = False
-    has_tags: bool = False
-    traits: Traits = {}
-
-    def upgraded(self) -> Revision:
-        key, in_vault = _key_and_area(self.key)
-        fields: dict[str, Any] = {"key": key, "in_vault": in_vault}
-        return Revision(**msgspec.structs.asdict(self) | fields)
-
-
-class _Upload(Struct):
-    key: str
-    id: str
-    part_etags: tuple[str, ...] = ()
-
-    def upgraded(self) -> Pending:
-        key, in_vault = _key_and_area(self.key)
-        return Pending(key, self.id, self.part_etags, in_vault)
+def _as_today(fields: dict[str, Any]) -> dict[str, Any]:
+    """A file or an upload had the vault's prefix in its key, and `pending` was called `upload`."""
+    key = fields.get("key") if {"etag", "id"} & fields.keys() else None
+    if isinstance(key, str) and (backup := _IN_VAULT.search(key)):
+        return fields | {"key": backup[0], "in_vault": True}
+    return fields | (
+        {"pending": fields["upload"]} if isinstance(fields.get("upload"), dict) else {}
+    )
 
 
 class _Place(Struct):
@@ -103,7 +83,7 @@ class _Place(Struct):
 
 class _Original(Struct):
     sha256: str | None
-    backups: dict[str, _Stored]
+    backups: dict[str, Revision]
     traits: dict[str, Traits]
     had_sidecar: bool
     may_replace: tuple[str, ...]
@@ -128,8 +108,9 @@ class _Item(Struct):
         if original := self.original:
             if original.sha256 is None:
                 return changes.Absent()
-            backups = {store: each.upgraded() for store, each in original.backups.items()}
-            return changes.Backup(original.sha256, backups, original.traits, original.had_sidecar)
+            return changes.Backup(
+                original.sha256, original.backups, original.traits, original.had_sidecar
+            )
         if self.status == Status.NOT_APPLICABLE:
             return None
         if self.status != Status.WOULD_FIX:
@@ -197,51 +178,9 @@ class _Run(Struct):
         )
 
 
-class _Swap(Struct):
-    before: _Stored | None
-    backup: _Stored | None = None
-    donor: _Stored | None = None
-    traits: Traits = {}
-    upload: _Upload | None = None
-    remove: bool = False
-
-    def upgraded(self) -> records.Swap:
-        files = (
-            each.upgraded() if each else None for each in (self.before, self.backup, self.donor)
-        )
-        before, backup, donor = files
-        pending = self.upload.upgraded() if self.upload else None
-        return records.Swap(before, backup, donor, self.traits, pending, self.remove)
-
-
-class _Receipt(Struct):
-    swaps: dict[str, _Swap]
-    replaced_sha256: str | None
-    had_sidecar: bool
-    sha256: str | None = None
-    size: int = 0
-    source: _Stored | None = None
-    source_sha256: str | None = None
-    metadata: bytes = b""
-    mended: tuple[str, ...] = ()
-
-    def upgraded(self) -> records.Receipt:
-        fields: dict[str, Any] = msgspec.structs.asdict(self)
-        fields["swaps"] = {store: swap.upgraded() for store, swap in self.swaps.items()}
-        fields["source"] = self.source.upgraded() if self.source else None
-        return records.Receipt(**fields)
-
-
-class _OpenUpload(Struct):
-    store: str
-    upload: _Upload
-
-
 def upgrade(cls: type[T], data: bytes, folders_in: Callable[[str], list[str]]) -> T:
     """Raises ValueError, or one of msgspec's errors, if the record is damaged."""
+    document = json.loads(data, object_hook=_as_today)
     if cls is records.Run:
-        return cast(T, msgspec.json.decode(data, type=_Run).upgraded(folders_in))
-    if cls is records.Receipt:
-        return cast(T, msgspec.json.decode(data, type=_Receipt).upgraded())
-    note = msgspec.json.decode(data, type=_OpenUpload)
-    return cast(T, PendingNote(note.store, note.upload.upgraded()))
+        return cast(T, msgspec.convert(document, _Run).upgraded(folders_in))
+    return msgspec.convert(document, cls)

@@ -146,21 +146,24 @@ class Ledger:
             self.require_reach(newest, to_publish=True) if newest and newest.state.is_open else None
         )
 
-    def recent(self, fingerprints: Sequence[str] = ()) -> list[Run]:
-        """The newest runs on these very stores, and any older ones of this command.
+    def readable(self, ids: Iterable[str], *, warn: bool = True) -> list[Run]:
+        """These runs, without any that can't be read, since that must not hold up the others."""
 
-        A record that can't be read is left out, since it must not hold up another run.
-        """
-
-        def readable(run_id: str) -> Run | None:
-            with suppress(codec.RecordError):
+        def read(run_id: str) -> Run | None:
+            try:
                 return self.find(run_id)
-            return None
+            except codec.RecordError as error:
+                if warn:
+                    self.site.reporter.warn(str(error))
+                return None
 
-        ids = self.ids()
+        return list(filter(None, in_parallel(read, ids)))
+
+    def recent(self, fingerprints: Sequence[str] = ()) -> list[Run]:
+        """The newest runs on these very stores, and any older ones of this command."""
+        ids, here = self.ids(), self.stores_here()
         older = (each for each in ids[_RECENT:] if each.endswith(tuple(fingerprints)))
-        runs, here = in_parallel(readable, [*ids[:_RECENT], *older]), self.stores_here()
-        return [run for run in runs if run and run.stores == here]
+        return [r for r in self.readable([*ids[:_RECENT], *older], warn=False) if r.stores == here]
 
     def ended_unpurged(self, fingerprints: Sequence[str]) -> list[Run]:
         """Those of the recent runs that have ended, and whose purge is not done."""

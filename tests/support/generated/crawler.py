@@ -108,6 +108,7 @@ class Crawl:
         for link in links:
             target = urljoin(url, link.url)
             key = unquote(urlsplit(target).path).removeprefix(f"{urlsplit(self._root).path}/")
+            key = key.replace("test/latest/", "test/cu130/")  # It is one file under two names.
             uploaded = RECENTLY if (link.uploaded or "") > "2021" else link.uploaded
             said = replace(link, url="", size=None, uploaded=uploaded)
             file = File(index, project, key, said, self._get(target))

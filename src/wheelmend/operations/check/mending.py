@@ -9,8 +9,7 @@ from wheelmend.index.compare import PageCure, SidecarCure
 from wheelmend.index.goal import AsFound, FileState, Goal, PageState
 from wheelmend.index.read import Reader
 from wheelmend.index.state import Copy
-from wheelmend.operations.check.evidence import UNREAD
-from wheelmend.operations.check.examine import Examination
+from wheelmend.operations.check.examine import UNREAD, Examination
 from wheelmend.operations.check.findings import Finding, Waivers
 from wheelmend.store.base import Document, Revision, etag_of
 from wheelmend.transaction.changes import Change, CopyOf, MirrorState
@@ -51,14 +50,18 @@ def mend_for(
     With `for_real`, it first reads whatever the run will read, so that no surprise stops the run
     halfway.
     """
-    evidence, subject, primary = examination.evidence, examination.subject, examination.primary
+    evidence = examination.evidence
     if for_real and (wanted := _wanted(examination, waivers)):
         is_copied = any(each.check in _MIRROR_STATES for each in wanted)
         examination.look_closer(
             at_bytes=is_copied or evidence.checksums.keys() != evidence.wheels.keys()
         )
-    if not (wanted := _wanted(examination, waivers)):
-        return None
+    wanted = _wanted(examination, waivers)
+    return _mend(reader, examination, wanted) if wanted else None
+
+
+def _mend(reader: Reader, examination: Examination, wanted: list[Finding]) -> Mend:
+    evidence, subject, primary = examination.evidence, examination.subject, examination.primary
     live, location = evidence.wheels.get(primary), subject.location
     sha256 = evidence.sha256(primary) if live and evidence.sha256(primary) != UNREAD else None
     checks = {each.check for each in wanted}

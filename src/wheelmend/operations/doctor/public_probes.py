@@ -9,11 +9,11 @@ from posixpath import commonpath
 from urllib.parse import quote, urljoin
 
 from wheelmend.errors import NoMatchError, StoreError
-from wheelmend.index.cdn import cdns_of
 from wheelmend.index.encodings import read_page
 from wheelmend.index.links import Hosts, page_url
 from wheelmend.index.page import Link, Page
-from wheelmend.index.public import LONGEST_DEFAULT_WAIT
+from wheelmend.index.purge import cdns_of
+from wheelmend.index.verify import LONGEST_DEFAULT_WAIT
 from wheelmend.site.channel import Channel
 from wheelmend.site.site import Site
 from wheelmend.store import http

@@ -1,6 +1,6 @@
-"""What wheels require of each other, within one channel."""
+"""What a release manager should hear of a release before it is promoted, and its order."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
@@ -8,14 +8,19 @@ from graphlib import CycleError, TopologicalSorter
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from wheelmend.audit.findings import Severity, some
+from wheelmend.audit.release import Matrix, Sibling, matrix_holes
 from wheelmend.audit.requirements import in_force
-from wheelmend.errors import BadWheelError
+from wheelmend.audit.waivers import Waiver
+from wheelmend.errors import BadWheelError, FindingsError
+from wheelmend.fixes.recipe import Recipe
 from wheelmend.index.entry import Entry
 from wheelmend.index.page import Link
-from wheelmend.index.read import Reader
-from wheelmend.installers.choice import is_pin, satisfies
+from wheelmend.index.read import FoundFile, Reader
+from wheelmend.installers.choice import is_pin, runs_on, satisfies
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.file_name import wheel_name
+from wheelmend.site.site import Site
 from wheelmend.spelling import counted
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.name import WheelName
@@ -103,3 +108,51 @@ def link_waves(needs: Needs) -> dict[str, int]:
     for project in order:
         waves[project] = max((waves[each] + 1 for each in graph[project]), default=0)
     return waves
+
+
+def warn_of_holes(reader: Reader, promoted: Sequence[Location]) -> None:
+    """Warns of the wheels that each release will lack on the target channel."""
+    releases: dict[tuple[str, str], set[Location]] = {}
+    for each in promoted:
+        releases.setdefault((each.name.project, each.name.parsed_version.public), set()).add(each)
+    for (project, public), wheels in releases.items():
+        one = next(iter(wheels))
+        channel, version = reader.site.channel(one.channel), one.name.parsed_version
+        for variant in {each.variant for each in wheels}:
+            there = reader.wheels(channel, variant, project, version)
+            wheels.update(each for each in there if each.name.parsed_version.public == public)
+        siblings = [Sibling(each.name, each.variant, None) for each in wheels]
+        for _, hole in matrix_holes(siblings, Matrix(runs_on)):
+            reader.site.reporter.warn(
+                f"{project} {public} has a hole in its set of wheels: {hole.message}."
+            )
+
+
+def require_sound(
+    site: Site, found: Sequence[FoundFile], recipes: Sequence[Recipe], waivers: Sequence[Waiver]
+) -> None:
+    """Raises FindingsError if the audit finds an error in the wheels, as they will be published."""
+    from wheelmend.audit.run import Target, audit
+    from wheelmend.fixes.apply import apply_recipes
+    from wheelmend.wheel.splice import splice
+    from wheelmend.wheel.wheel import Wheel
+
+    def target(wheel: FoundFile) -> Target:
+        name, variant = wheel.location.name, wheel.location.variant
+
+        def mended() -> Wheel:
+            return apply_recipes(Wheel(wheel.open(), name, site.work_dir), recipes, variant).wheel
+
+        if not recipes or not (new := mended()).edited:
+            return Target(name, variant, wheel.open)
+        return Target(new.name, variant, lambda: splice(mended(), (), site.reporter).segments)
+
+    result = audit(list(map(target, found)), Matrix(runs_on), waivers, site.work_dir, site.reporter)
+    if errors := [each for each in result.standing if each.finding.severity == Severity.ERROR]:
+        first = errors[0]
+        raise FindingsError(
+            f"The audit found {counted(len(errors), 'error')}, of "
+            f"{some(e.finding.check for e in errors)}. The first is in {first.title}: "
+            f"{first.finding.path} {first.finding.message}.",
+            "Nothing was promoted. `wheelmend audit` shows them all, and --waive accepts one.",
+        )
