@@ -22,7 +22,7 @@ from wheelmend.index.selection import (
 )
 from wheelmend.installers.choice import outranking, runs_on
 from wheelmend.site.channel import Channel, Location
-from wheelmend.site.file_name import file_name
+from wheelmend.site.file_name import SIGNATURE, file_name
 from wheelmend.site.site import Site
 from wheelmend.spelling import counted, words
 from wheelmend.threads import in_parallel
@@ -282,6 +282,13 @@ def variant_lists(reader: Reader, wheels: Iterable[Location]) -> list[FoundFile]
         for key in (link.key for link in links if link.key and file_name(link.key) == wanted):
             lists.setdefault(key, Location(at.channel, at.variant, key))
     return list(filter(None, in_parallel(reader.lookup, lists.values())))
+
+
+def signatures(reader: Reader, files: Iterable[Location]) -> list[FoundFile]:
+    """The GPG signatures that these files' links announce."""
+    signed = (at for at in files if any(link.entry.is_signed for _, link in reader.links_to(at)))
+    keys = (Location(at.channel, at.variant, at.key + SIGNATURE) for at in signed)
+    return list(filter(None, map(reader.lookup, keys)))
 
 
 def sdists_left(reader: Reader, taken: Sequence[Location]) -> list[str]:

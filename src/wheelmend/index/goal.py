@@ -42,6 +42,8 @@ class PageSet(Struct, frozen=True, omit_defaults=True):
     """Those of other channels."""
     above: tuple[Mention, ...] = ()
     form: Form = Form()
+    flat: tuple[str, ...] = ()
+    """Those for all projects, which users name by their URLs. They stay even with no link."""
 
     @property
     def of_channel(self) -> tuple[str, ...]:
@@ -68,6 +70,10 @@ class PageState(Struct, frozen=True, omit_defaults=True):
 
     links: tuple[Written, ...] = ()
     blank: Blank | None = None
+
+    def nth(self, index: int) -> Written | None:
+        """The link that stood in this place among the file's, or else the last."""
+        return self.links[: index + 1][-1] if self.links else None
 
 
 class FileState(Struct, frozen=True, omit_defaults=True):

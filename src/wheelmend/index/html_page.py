@@ -167,7 +167,12 @@ class HtmlPage(Page):
         for edit in added:
             assert edit.entry is not None
             place = self._place_for(edit.entry, edit.like)
-            text = self._new_item(edit.entry, edit.like, place, _as_once_written(edit))
+            tag, frame = _as_once_written(edit), edit.once.frame if edit.once else (b"", b"")
+            text = (
+                tag.join(frame)
+                if tag and frame[1] and not edit.like
+                else self._new_item(edit.entry, edit.like, place, tag)
+            )
             changes.append((place, place, self._order(edit.entry.url), text))
         return _spliced(self.data, changes)
 

@@ -61,7 +61,7 @@ class NameList(Page):
         """Its links, by the normalized name that each has."""
         found: dict[str, list[Link]] = {}
         for link in self.each_link():
-            if name := _name_in(link.entry.url):
+            if name := link.entry.filename:
                 found.setdefault(canonicalize_name(name), []).append(link)
         return found
 
@@ -72,7 +72,7 @@ class NameList(Page):
     @property
     def names(self) -> list[str]:
         """As they are spelled."""
-        return [_name_in(link.entry.url) for links in self.named.values() for link in links]
+        return [link.entry.filename for links in self.named.values() for link in links]
 
     @property
     def is_empty(self) -> bool:
@@ -84,22 +84,24 @@ class NameList(Page):
     def links_named(self, name: str) -> list[Link]:
         return self.named.get(canonicalize_name(name), [])
 
-    @staticmethod
-    def is_named(entry: Entry, name: str) -> bool:
-        return canonicalize_name(_name_in(entry.url)) == canonicalize_name(name)
-
     def entry_for(self, name: str) -> tuple[Entry, Link | None]:
-        """An entry for one more name, and the link whose form it takes."""
-        if not self.named:
-            return Entry(name, f"{quote(name)}/"), None
-        like = next(reversed(self.named.values()))[0]
-        found = _LINK.fullmatch(like.entry.url)
-        assert found is not None
-        return Entry(name, f"{found[1] or ''}{quote(name)}{found[3] or ''}"), like
+        """An entry for one more name, and a link with the most common form, which it takes."""
+        forms: dict[tuple[str, str], list[Link]] = {}
+        for link in (link for links in self.named.values() for link in links):
+            if found := _LINK.fullmatch(link.entry.url):
+                forms.setdefault((found[1] or "", found[3] or ""), []).append(link)
+        start, end = max(
+            forms, key=lambda form: (len(forms[form]), -len(form[0])), default=("", "/")
+        )
+        return Entry(name, f"{start}{quote(name)}{end}"), forms[start, end][-1] if forms else None
 
 
 class HtmlList(NameList, HtmlPage):
     """A list in HTML."""
+
+    def _entry(self, position: int) -> Entry | None:
+        entry = super()._entry(position)
+        return entry and replace(entry, filename=_name_in(entry.url))
 
     def _order(self, url: str) -> str:
         return _name_in(url)

@@ -33,6 +33,14 @@ class Project:
     unreadable: dict[tuple[str, str], WheelmendError]
     """By store and key. A page there may link to anything."""
 
+    def with_more(self, more: "Project") -> "Project":
+        return Project(
+            self.pages | more.pages, self.places | more.places, self.unreadable | more.unreadable
+        )
+
+    def is_flat(self, page_key: str) -> bool:
+        return self.places[page_key][0].channel.is_flat(page_key)
+
     def each_page(self) -> Iterator[Page]:
         return (each.page for held in self.pages.values() for each in held.values())
 

@@ -1,5 +1,6 @@
 """The one reader of a site: which files a project has, and which pages link to each."""
 
+import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -30,6 +31,7 @@ from wheelmend.wheel.source import Source, sha256_of
 from wheelmend.wheel.variant import TOP_LEVEL
 
 T = TypeVar("T")
+_LIKE_A_VERSION = re.compile(r"[vV]?\d{1,30}([.!]|$)")
 
 
 @dataclass(frozen=True)
@@ -147,11 +149,14 @@ class Reader(ABC):
 
     def variants(self, channel: Channel, project: str, version: Version | None = None) -> list[str]:
         """The channel's variants, without the top level. Some may have no file of the project."""
+        return self._variants(channel, _values(project, version))
+
+    def _variants(self, channel: Channel, values: dict[str, str]) -> list[str]:
         inner = {root for other in self.site.channels.values() for root in other.roots}
         not_variants = inner - channel.roots | self.site.second_names.keys()
         return sorted(
             name
-            for name in set(self._folder_names(channel, _values(project, version)))
+            for name in set(self._folder_names(channel, values))
             if channel.may_be_variant(name)
             and not any(f"{root}{name}/" in not_variants for root in channel.roots)
         )
@@ -177,32 +182,58 @@ class Reader(ABC):
 
     def project(self, location: Location) -> Project:
         """Every page that could link to this file. A failure to read one is noted, not raised."""
-        patterns = [pattern for each in self.site.channels.values() for pattern in each.pages]
-        values = {k: v for k, v in location.placeholders.items() if any(p.has(k) for p in patterns)}
-        return self._once(frozenset(values.items()), lambda: self._read_project(location, values))
+        channels, values = self.site.channels.values(), {"project": location.file.project}
+        if any(each.has("folder") for channel in channels for each in channel.pages):
+            values["folder"] = location.placeholders["folder"]
+        found = self._once(frozenset(values.items()), lambda: self._read_project(values))
+        # A page that no list shows is still its variant's own.
+        own = self.site.channels.get(location.channel)
+        keys = own.all_pages(location.variant, **location.placeholders) if own else ()
+        if own and (
+            more := {
+                key: [PagePlace(own, location.variant)] for key in keys if key not in found.places
+            }
+        ):
+            return self._once(frozenset(more), lambda: found.with_more(self.read(more)))
+        return found
 
-    def _read_project(self, location: Location, values: dict[str, str]) -> Project:
+    def _read_project(self, values: dict[str, str]) -> Project:
         places: Places = {}
         unlisted: dict[tuple[str, str], WheelmendError] = {}
 
-        def variants_of(channel: Channel) -> list[str]:
+        def keys_on(channel: Channel) -> dict[str, str]:
             try:
-                return self.variants(channel, location.file.project, location.file.version)
+                return self._keys_on(channel, values)
             except StoreError as error:
                 unlisted[self.primary, min(channel.roots)] = error
-                return []
+                return {}
 
-        channels = [each for each in self.site.channels.values() if each.has_variant_pages]
-        variants = dict(
-            zip((c.name for c in channels), in_parallel(variants_of, channels), strict=True)
-        )
-        for channel in self.site.channels.values():
-            for variant in (TOP_LEVEL, *variants.get(channel.name, ())):
-                for key in channel.own_pages(variant, **values):
-                    places.setdefault(key, []).append(PagePlace(channel, variant))
-        project = self.read(places)
-        project.unreadable.update(unlisted)
-        return project
+        channels = self.site.channels.values()
+        for channel, keys in zip(channels, in_parallel(keys_on, channels), strict=True):
+            for key, variant in keys.items():
+                places.setdefault(key, []).append(PagePlace(channel, variant))
+        return self.read(places).with_more(Project({}, {}, unlisted))
+
+    def _keys_on(
+        self, channel: Channel, values: dict[str, str], variants: Iterable[str] = ()
+    ) -> dict[str, str]:
+        """The pages that have these values, for every variant and version, with their variants."""
+
+        def versions_in(**known: str) -> Iterator[dict[str, str]]:
+            around = filter(None, (each.around("version", **known) for each in channel.pages))
+            names = (name for each in around for name in self.names_at(*each))
+            return (known | {"version": each} for each in names if _LIKE_A_VERSION.match(each))
+
+        keys: dict[str, str] = {}
+        for known in (values, *versions_in(**values)):
+            found = self._variants(channel, known) if channel.has_variant_pages else ()
+            for variant in (*filter(channel.may_be_variant, variants), *found, TOP_LEVEL):
+                for filled in (
+                    known | {"variant": variant},
+                    *versions_in(**values, variant=variant),
+                ):
+                    keys |= dict.fromkeys(channel.own_pages(**filled), variant)
+        return keys
 
     def read(self, places: Places, *, keep: bool = True) -> Project:
         """Reads these pages from every store. A failure is noted, and not raised."""
@@ -210,8 +241,9 @@ class Reader(ABC):
 
         def read(key: str, store: str) -> StoredPage | None:
             try:
-                is_flat = "project" not in (places[key][0].channel.page_at(key) or {})
-                return (self.stored if keep or is_flat else self.page_now)(key, store)
+                return (
+                    self.stored if keep or places[key][0].channel.is_flat(key) else self.page_now
+                )(key, store)
             except (StoreError, PageError) as error:
                 unreadable[store, key] = error
                 return None
@@ -223,14 +255,8 @@ class Reader(ABC):
         self, channel: Channel, project: str, variants: Iterable[str], versions: Iterable[str]
     ) -> dict[str, str]:
         """A project's pages on one channel, with their variants. It also tries the given ones."""
-        found = self.variants(channel, project) if channel.has_variants else []
-        values = [_values(project, each) for each in (None, *map(Version, versions))]
-        return {
-            key: variant
-            for variant in (*filter(channel.may_be_variant, variants), *found, TOP_LEVEL)
-            for each in values
-            for key in channel.own_pages(variant, **each)
-        }
+        values = (_values(project, each) for each in (None, *map(Version, versions)))
+        return {k: v for each in values for k, v in self._keys_on(channel, each, variants).items()}
 
     def all_projects(self, channel: Channel, variants: Iterable[str]) -> set[str]:
         """Those with a page of their own, in these variants or in any that can be found."""
@@ -261,7 +287,8 @@ class Reader(ABC):
             return key in known.shared or any(place.channel is channel for place in places)
 
         foreign = tuple(key for key in others if not is_shared(key))
-        return replace(known, shared=tuple(filter(is_shared, others)), foreign=foreign)
+        flat = tuple(k for k in (*known.own, *others) if k in project.places and project.is_flat(k))
+        return replace(known, shared=tuple(filter(is_shared, others)), foreign=foreign, flat=flat)
 
     def with_lists(self, location: Location, pages: PageSet, keys: Iterable[str]) -> PageSet:
         """Adds the lists above these pages, which a run may make or delete."""
@@ -348,6 +375,17 @@ class Reader(ABC):
             return False
         listing = {place.channel.name for place in self.project(location).places_of(location.key)}
         return bool(listing) and channel.name not in listing
+
+    def is_immutable(self, location: Location) -> bool:
+        """Whether its channel is, or any one whose pages link to it."""
+        linking = (each.channel for each in self.project(location).places_of(location.key))
+        return any(
+            c and c.settings.immutable for c in (self.site.channels.get(location.channel), *linking)
+        )
+
+    def second_names_of(self, location: Location) -> list[Location]:
+        """The listed files that are symbolic links to this one. Only a store can tell."""
+        return []
 
     def links_to(self, location: Location) -> Linked:
         """The links to a file on its own pages."""

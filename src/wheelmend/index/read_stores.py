@@ -19,6 +19,7 @@ from wheelmend.index.state import Copy, Linked, Pages, Snapshot, StoredPage, mir
 from wheelmend.progress import Reporter
 from wheelmend.site import manage_v2
 from wheelmend.site.channel import Location
+from wheelmend.site.file_name import file_name
 from wheelmend.site.site import Site
 from wheelmend.store.base import Document, Revision, Store
 from wheelmend.threads import in_parallel
@@ -98,6 +99,21 @@ class StoreReader(Reader):
         linked = () if revision.sha256 else self.links_to(location)
         sha256 = revision.sha256 or next(filter(None, (k.entry.sha256 for _, k in linked)), None)
         return FoundFile(location, partial(primary.open, revision), sha256, revision)
+
+    def second_names_of(self, location: Location) -> list[Location]:
+        primary, project, version = self.site.primary, self.project(location), location.file.version
+
+        def symbolic_links() -> set[str]:
+            keys = {link.key for page in project.each_page() for link in page.links(version)}
+            return {key for key in keys if key and file_name(key) and primary.is_symbolic_link(key)}
+
+        keys = self._once(location.file, symbolic_links) | project.namesakes(location)
+        return [
+            Location(place.channel.name, place.variant, key)
+            for key in sorted(keys - {location.key})
+            if primary.is_alias(key, location.key)
+            for place in project.places_of(key)[:1]
+        ]
 
     def with_all_pages(self, goals: Sequence[Goal]) -> list[Goal]:
         """Adds the pages that have come to link to the goals' files since a run was planned."""

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from wheelmend.errors import UsageError
 from wheelmend.installers.choice import runs_on
@@ -33,8 +33,8 @@ def _variant(word: str) -> str:
 def _version(text: str) -> str:
     try:
         return str(Version(re.sub("(?i)%2b", "+", text)))
-    except InvalidVersion:
-        raise UsageError(f"{text!r} is not a version.", "Write it as 2.13.0.") from None
+    except ValueError:  # Also for more digits than Python converts.
+        raise UsageError(f"{text[:80]!r} is not a version.", "Write it as 2.13.0.") from None
 
 
 def _python(word: str) -> str:

@@ -95,8 +95,8 @@ class PublicCheck:
         links, copy = page.links_to(key), state.primary(key)
         if bool(links) != bool(state.links_to(key, page.key)):
             yield f"{'still lists' if links else 'does not list'} {filename}"
-        for link in links if copy.file else ():
-            for _, fault in faults_of(link.entry, corrected(state, goal, page, link.entry, copy)):
+        for nth, entry in enumerate(link.entry for link in links if copy.file):
+            for _, fault in faults_of(entry, corrected(state, goal, page, entry, copy, nth)):
                 yield f"the link to {filename} {fault}"
 
     def _linked_files(self, goal: Goal, page: Page, url: str) -> dict[str, Copy]:

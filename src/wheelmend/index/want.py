@@ -5,9 +5,19 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from msgspec.structs import replace
+from packaging.utils import canonicalize_name
 
 from wheelmend.index.encodings import empty_list, empty_page, read_list, read_page
-from wheelmend.index.goal import Add, AsFound, Blank, FileState, Goal, Restore, sets_yanks
+from wheelmend.index.goal import (
+    Add,
+    AsFound,
+    Blank,
+    FileState,
+    Goal,
+    PageState,
+    Restore,
+    sets_yanks,
+)
 from wheelmend.index.name_list import Mention, NameList
 from wheelmend.index.page import Edit, Link, Page, Written
 from wheelmend.index.state import Snapshot, twins_of
@@ -111,32 +121,36 @@ def _links(state: Snapshot, goal: Goal, store: str, key: str) -> WantedLinks | N
         return None
     else:
         page = _start_from_another_store(state, store, key) or _blank_page(state, goal, store, key)
-    saved = goal.restored.on(key, store).links if goal.restored else ()
+    saved = goal.restored.on(key, store) if goal.restored else PageState()
     edits = [
-        _kept(state, goal, page, link, saved[0] if saved else None) if belongs else Edit(link, None)
-        for link in page.links_to(goal.location.key)
+        _kept(state, goal, page, link, saved, nth) if belongs else Edit(link, None)
+        for nth, link in enumerate(page.links_to(goal.location.key))
     ]
     if belongs and not edits:
-        edits = list(_added(state, goal, page, saved))
+        edits = list(_added(state, goal, page, saved.links))
     return WantedLinks(page, goal.location.filename, edits)
 
 
-def _kept(state: Snapshot, goal: Goal, page: Page, link: Link, once: Written | None) -> Edit:
+def _kept(state: Snapshot, goal: Goal, page: Page, link: Link, saved: PageState, nth: int) -> Edit:
     assert link.destination is not None
     served = state.served(goal.location.key, link.destination.store)
     if served and served.file:
-        return Edit(link, corrected(state, goal, page, link.entry, served), once=once)
+        entry = corrected(state, goal, page, link.entry, served, nth)
+        return Edit(link, entry, once=saved.nth(nth))
     return Edit(link, None if served and goal.relists else link.entry)
 
 
 def _added(state: Snapshot, goal: Goal, page: Page, saved: Sequence[Written]) -> Iterator[Edit]:
-    model = model_on(page, goal)
-    store = model.destination.store if model and model.destination else page.store
-    served = state.served(goal.location.key, store)
+    key, model = goal.location.key, model_on(page, goal)
+    served = state.served(
+        key, model.destination.store if model and model.destination else page.store
+    )
     if not (served and served.file):
         return
-    for once in saved:
-        yield Edit(None, corrected(state, goal, page, once.entry, served), model, once)
+    # A URL may lead elsewhere by now, as when the page has a new base.
+    saved = [each for each in saved if (to := page.follow(each.entry.url)) and to.key == key]
+    for nth, once in enumerate(saved):
+        yield Edit(None, corrected(state, goal, page, once.entry, served, nth), model, once)
     if not saved:
         yield Edit(None, new_entry(state, goal, page, model, served), model)
 
@@ -152,11 +166,11 @@ def _belongs(state: Snapshot, goal: Goal, page_key: str) -> bool:
             return True
         if not (goal.wrote or goal.removed):  # Then the link is all that the undone run added.
             return False
-    twins = twins_of(page_key, goal.pages.keys) if state.pages[page_key] else ()
-    if state.links_to(key, page_key, *twins):
+    if state.links_to(key, page_key):
         return True
     if isinstance(goal.links, AsFound):
-        return page_key in goal.links.lacking
+        twins = twins_of(page_key, goal.pages.keys) if state.pages[page_key] else ()
+        return page_key in goal.links.lacking or bool(state.links_to(key, *twins))
     return isinstance(goal.links, Add) and _is_to_gain(state, goal, goal.links, page_key)
 
 
@@ -169,8 +183,7 @@ def _is_to_gain(state: Snapshot, goal: Goal, adding: Add, page_key: str) -> bool
 
 def _would_hide_files(state: Snapshot, goal: Goal, new_key: str) -> bool:
     """A server prefers a new `index.v1_json` to the `index.html` beside it, which lists more."""
-    folder = new_key.rpartition("/")[0]
-    beside = (key for key in goal.pages.own if key.rpartition("/")[0] == folder)
+    beside = twins_of(new_key, goal.pages.own)
     pages = (each.page for key in beside for each in state.pages[key].values())
     return any(link.key not in state.copies for page in pages for link in page.each_link())
 
@@ -196,8 +209,10 @@ def stays_empty(state: Snapshot, goals: Sequence[Goal], page: Page) -> bool:
     """Whether a page that has lost its last link is kept. The list at the top always is."""
     if isinstance(page, NameList) and not parent_of(state, goals, page):
         return True
-    saved = (goal.links.state for goal in goals if isinstance(goal.links, Restore))
-    return any((was := each.on(page.key, page.store)).blank and not was.links for each in saved)
+    saved = [g.links.state.on(page.key, page.store) for g in goals if isinstance(g.links, Restore)]
+    if added := [each for each in saved if not each.links]:
+        return any(each.blank for each in added)
+    return any(page.key in goal.pages.flat for goal in goals)
 
 
 def parent_of(state: Snapshot, goals: Sequence[Goal], page: Page) -> str | None:
@@ -237,5 +252,6 @@ def _name_edits(goal: Goal, page: NameList, mention: Mention, exists: bool) -> l
         return []
     entry, like = page.entry_for(mention.name)
     saved = goal.restored.on(page.key, page.store).links if goal.restored else ()
-    once = next((each for each in saved if page.is_named(each.entry, mention.name)), None)
-    return [Edit(None, once.entry if once else entry, like, once)]
+    name = canonicalize_name(mention.name)
+    ours = (once for once in saved if canonicalize_name(once.entry.filename) == name)
+    return [Edit(None, once.entry, like, once) for once in ours] or [Edit(None, entry, like)]

@@ -9,17 +9,19 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from wheelmend.index.entry import ANNOUNCED, Entry, is_narrower, requires_python_of, same_specifier
-from wheelmend.index.goal import Add, Form, Goal, Links, Restore, Yank, sets_yanks
+from wheelmend.index.goal import Add, AsFound, Form, Goal, Links, Restore, Yank, sets_yanks
 from wheelmend.index.links import url_like
 from wheelmend.index.page import Link, Page
 from wheelmend.index.state import Copy, Snapshot, twins_of
 from wheelmend.site.file_name import file_name
 
 
-def corrected(state: Snapshot, goal: Goal, page: Page, entry: Entry, copy: Copy) -> Entry:
-    """The entry as it should be for the copy that it leads to."""
+def corrected(
+    state: Snapshot, goal: Goal, page: Page, entry: Entry, copy: Copy, nth: int = 0
+) -> Entry:
+    """The entry as it should be for the copy that it leads to. A page may have several for it."""
     assert copy.file is not None
-    saved = _saved(goal, page) if copy.sha256 == goal.sha256 else None
+    saved = _saved(goal.links, page, nth) if copy.sha256 == goal.sha256 else None
     stated = entry
     if saved:
         metadata = saved.metadata_hashes or entry.metadata_hashes
@@ -29,7 +31,7 @@ def corrected(state: Snapshot, goal: Goal, page: Page, entry: Entry, copy: Copy)
         hashes=_hashes(goal, page, stated, copy),
         metadata_hashes=_metadata_hashes(goal, page, stated, copy),
         requires_python=saved.requires_python if saved else _python(goal, page, entry, copy),
-        yanked=_yank(state, goal, page, entry),
+        yanked=_yank(state, goal, page, entry, nth),
         size=None if entry.size is None else copy.file.size,
     )
     if not _is_of_replaced_bytes(goal, entry, copy):
@@ -39,11 +41,9 @@ def corrected(state: Snapshot, goal: Goal, page: Page, entry: Entry, copy: Copy)
     return new.with_origin(entry.upload_time and state.time, None, False)
 
 
-def _saved(goal: Goal, page: Page) -> Entry | None:
-    links = (
-        goal.links.state.on(page.key, page.store).links if isinstance(goal.links, Restore) else ()
-    )
-    return links[0].entry if links else None
+def _saved(links: Links, page: Page, nth: int) -> Entry | None:
+    once = links.state.on(page.key, page.store).nth(nth) if isinstance(links, Restore) else None
+    return once.entry if once else None
 
 
 def _is_of_replaced_bytes(goal: Goal, entry: Entry, copy: Copy) -> bool:
@@ -69,7 +69,7 @@ def _hashes(goal: Goal, page: Page, entry: Entry, copy: Copy) -> dict[str, str]:
     if entry.sha256 == copy.sha256 or not (entry.hashes or _needs_hash(goal, page)):
         return entry.hashes
     # A hash of another algorithm is trusted, unless a run has just written other bytes.
-    is_replaced = copy.sha256 == goal.sha256 and not _saved(goal, page)
+    is_replaced = copy.sha256 == goal.sha256 and not _saved(goal.links, page, 0)
     if entry.hashes and entry.sha256 is None and not is_replaced:
         return entry.hashes
     return {"sha256": copy.sha256}
@@ -108,19 +108,20 @@ def _python(goal: Goal, page: Page, entry: Entry, copy: Copy) -> str | None:
     return actual if any(e.requires_python is not None for e in (entry, *neighbours)) else None
 
 
-def _yank(state: Snapshot, goal: Goal, page: Page, entry: Entry) -> str | None:
-    """Where the channel's pages disagree, the yank is copied."""
+def _yank(state: Snapshot, goal: Goal, page: Page, entry: Entry, nth: int) -> str | None:
+    """Where a channel's pages disagree the yank is copied, but not in passing by another run."""
     if sets_yanks(goal.links):
-        return yank_set_by(goal.links, page)
-    pages = goal.pages.of_channel if page.key in goal.pages.of_channel else ()
-    return _first_yank([entry, *(k.entry for k in state.links_to(goal.location.key, *pages))])
+        return yank_set_by(goal.links, page, nth)
+    compares = isinstance(goal.links, AsFound) and page.key in goal.pages.of_channel
+    others = state.links_to(goal.location.key, *goal.pages.of_channel) if compares else ()
+    return _first_yank([entry, *(link.entry for link in others)])
 
 
-def yank_set_by(links: Links, page: Page) -> str | None:
+def yank_set_by(links: Links, page: Page, nth: int = 0) -> str | None:
     """What a yank, or the rollback of one, gives a link on this page."""
     if isinstance(links, Restore):
-        saved = [each.entry for each in links.state.on(page.key, page.store).links]
-        return _first_yank(saved or links.state.entries)
+        saved = _saved(links, page, nth)
+        return saved.yanked if saved else _first_yank(links.state.entries)
     return links.reason if isinstance(links, Yank) else None
 
 

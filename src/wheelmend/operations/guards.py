@@ -34,7 +34,7 @@ def require_distinct(changes: Sequence[Change]) -> None:
                 "Narrow the selection to one of them.",
             )
     keys: dict[tuple[str, str], str] = {}
-    for at in (change.location for change in changes):
+    for at in (each.location for each in changes if each.content or not each.relists):
         if (other := keys.setdefault((at.variant, at.filename), at.key)) != at.key:
             raise ConflictError(
                 f"{other} and {at.key} have the same file name and variant, and one run can "
@@ -69,7 +69,7 @@ def refuse_overwriting_immutable(reader: Reader, changes: Sequence[Change], reme
     """Raises UsageError if a file of an immutable channel would be replaced or removed."""
     for change in changes:
         is_lost = change.before.exists and (change.writes_primary or change.removes)
-        if is_lost and any(each.settings.immutable for each in _channels_of(reader, change)):
+        if is_lost and reader.is_immutable(change.location):
             if change.removes:
                 cause = f"Removing {change.key} would break every lock file that has it."
             else:
@@ -79,23 +79,6 @@ def refuse_overwriting_immutable(reader: Reader, changes: Sequence[Change], reme
                     "back the hash, but not the date."
                 )
             raise UsageError(cause, remedy)
-
-
-def _channels_of(reader: Reader, change: Change) -> list[Channel]:
-    """The one that it was selected on, and each one whose pages link to it."""
-    places = reader.project(change.location).places_of(change.key)
-    return [reader.site.channel(change.location.channel), *(each.channel for each in places)]
-
-
-def second_names_of(reader: Reader, location: Location) -> list[Location]:
-    """The listed files that are symbolic links to this one."""
-    project, is_stored = reader.project(location), isinstance(reader, StoreReader)
-    return [
-        Location(place.channel.name, place.variant, key)
-        for key in sorted(project.namesakes(location) if is_stored else ())
-        if reader.site.primary.is_alias(key, location.key)
-        for place in project.places_of(key)[:1]
-    ]
 
 
 def require_publishable(reader: Reader, changes: Sequence[Change]) -> None:
@@ -132,7 +115,7 @@ def _require_writable(reader: StoreReader, change: Change) -> None:
             if key not in (change.pages or PageSet()).lists:  # Most runs leave those alone.
                 store.require_permission(key)
     is_overwritten = isinstance(change.content, Patched | External) and change.before.exists
-    for other in second_names_of(reader, change.location) if is_overwritten else ():
+    for other in reader.second_names_of(change.location) if is_overwritten else ():
         raise UsageError(
             f"The {other.channel} channel reaches {change.key} through a symbolic link, as "
             f"{other.key}, so its pages would keep the old hash.",

@@ -1,11 +1,18 @@
 """Which pages are to list a new file, and which lists change with them."""
 
 from collections.abc import Callable
+from typing import Any
+from urllib.parse import urljoin
 
 from msgspec.structs import replace
 
+from wheelmend.index.entry import Entry
+from wheelmend.index.find import signatures
 from wheelmend.index.goal import Add, PageSet
+from wheelmend.index.links import page_url
+from wheelmend.index.outside import is_url
 from wheelmend.index.read import Reader
+from wheelmend.index.state import Linked
 from wheelmend.site.channel import Location
 from wheelmend.wheel.variant import TOP_LEVEL
 
@@ -46,16 +53,35 @@ def as_promoted(
 
     # A page with links has a form of its own. A new one takes after the source's.
     found = reader.own_pages(location)
-    told = [link for _, link in reader.links_to(source) or reader.links_in_place_of(source)]
+    told = reader.links_to(source) or reader.links_in_place_of(source)
     beside = [link for page in found for link in page.links(location.file.version)]
     beside = beside or [link for page in found if (link := page.any_wheel_link())]
-    sidecars = pages.form.sidecars or any(link.entry.metadata_hashes for link in beside or told)
+    sidecars = pages.form.sidecars or any(
+        link.entry.metadata_hashes for link in beside or (k for _, k in told)
+    )
     shared = tuple(key for key in pages.shared if key not in own)
     pages = replace(
         pages, own=tuple(own), shared=shared, form=replace(pages.form, sidecars=sidecars)
     )
-    entry = replace(told[0].entry, yanked=None) if told else None
+    entry = _said_of(reader, source, told) if told else None
     return reader.with_lists(location, pages, own), replace(adding, source=entry)
+
+
+def _said_of(reader: Reader, source: Location, links: Linked) -> Entry:
+    """All that any of its links says of a file, as far as that holds on another page."""
+
+    def said(field: str) -> Any:
+        return next(filter(None, (getattr(link.entry, field) for _, link in links)), None)
+
+    pages = (
+        page_url(reader.site.public_url, page.key) for page, link in links if link.entry.provenance
+    )
+    provenance = urljoin(next(pages, ""), said("provenance") or "")
+    entry = Entry("", "", requires_python=said("requires_python"), upload_time=said("upload_time"))
+    is_signed = bool(signatures(reader, [source]))
+    return replace(
+        entry, provenance=provenance if is_url(provenance) else None, is_signed=is_signed
+    )
 
 
 def with_lists_above(reader: Reader, location: Location, pages: PageSet) -> PageSet:

@@ -12,7 +12,14 @@ from wheelmend.audit.waivers import Waiver
 from wheelmend.errors import ConflictError, UsageError, VerificationError
 from wheelmend.fixes.apply import Mended, apply_recipes
 from wheelmend.fixes.recipe import Recipe
-from wheelmend.index.find import live_wheels, match, sdists_left, variant_lists, wanted_variants
+from wheelmend.index.find import (
+    live_wheels,
+    match,
+    sdists_left,
+    signatures,
+    variant_lists,
+    wanted_variants,
+)
 from wheelmend.index.goal import FileState
 from wheelmend.index.locate import place, place_renamed
 from wheelmend.index.published import require_published_hash
@@ -25,7 +32,6 @@ from wheelmend.operations.operation import Operation
 from wheelmend.operations.patching import recipe_digests
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
 from wheelmend.site.channel import Channel, Location
-from wheelmend.site.file_name import SIGNATURE
 from wheelmend.site.site import Site
 from wheelmend.store.base import etag_of
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
@@ -118,16 +124,15 @@ class Promote(Operation):
         same_version = (
             w.location for w, change in pairs if change.location.file == w.location.file
         )
-        copied = [w for w, change in pairs if not isinstance(change.content, Patched)]
-        signed = (
-            replace(each.location, key=each.location.key + SIGNATURE)
-            for each in (*copied, *sdists)
-            if any(link.entry.is_signed for _, link in reader.links_to(each.location))
-        )
-        found = [*sdists, *variant_lists(reader, same_version), *map(reader.lookup, signed)]
-        return [
-            f for f in found if f and not any(s.leaves_out(f.location) for s in self._selections)
-        ]
+        if sdists and any(c.location.file.release != w.location.file.release for w, c in pairs):
+            raise UsageError(
+                "The recipes give the wheels another version, which they can't give an sdist.",
+                "Leave --sdists out.",
+            )
+        copied = [w.location for w, change in pairs if not isinstance(change.content, Patched)]
+        signed = signatures(reader, [*copied, *(each.location for each in sdists)])
+        found = [*sdists, *variant_lists(reader, same_version), *signed]
+        return [f for f in found if not any(s.leaves_out(f.location) for s in self._selections)]
 
     def _listed(
         self, reader: Reader, change: Change, variants: set[str], waves: dict[str, int]

@@ -121,7 +121,7 @@ class Rollback(Operation):
             return self._with_same_bytes(stores, change, done, done.key in restored())
 
         changes = list(filter(None, in_parallel(undo, chosen)))
-        if gone := [c for c in changes if c.writes_primary and isinstance(c.content, Absent)]:
+        if gone := [c for c in changes if c.writes_primary and c.removes and c.location.is_wheel]:
             self._site.reporter.warn(
                 f"This removes {counted(len(gone), 'wheel')} that run {run.id} added. A lock file "
                 "that names a removed wheel will no longer install."
@@ -172,7 +172,8 @@ class Rollback(Operation):
 
     def _require_no_later_yank(self, change: Change, done: Change, links: Linked) -> None:
         for page, link in links:
-            if link.entry.yanked not in (yank_set_by(each.links, page) for each in (change, done)):
+            nth = page.links_to(done.key).index(link)
+            if link.entry.yanked not in (yank_set_by(c.links, page, nth) for c in (change, done)):
                 raise later_change(self._site.primary, page.key, self._run.id)
         if not links:
             raise later_change(self._site.primary, done.key, self._run.id)

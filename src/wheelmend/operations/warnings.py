@@ -2,16 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 
-from wheelmend.errors import StoreError, WheelmendError
+from wheelmend.errors import WheelmendError
 from wheelmend.index.find import variant_lists
-from wheelmend.index.goal import Add
-from wheelmend.index.page import PageError
 from wheelmend.index.read import Reader
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.site import Site
-from wheelmend.threads import in_parallel
 from wheelmend.transaction.changes import Change, CopyOf
 from wheelmend.wheel.variant import TOP_LEVEL
 
@@ -64,7 +60,11 @@ def of_lost_attestations(reader: Reader, changes: Sequence[Change]) -> None:
 
 def of_unseen_labels(reader: Reader, changes: Sequence[Change]) -> None:
     """Installers pass over a wheel with a variant label unless its page lists the variants too."""
-    added = [each.location for each in changes if isinstance(each.links, Add)]
+    added = [
+        each.location
+        for each in changes
+        if each.relists and not each.removes and not each.before.has_faults
+    ]
     coming = {each.file for each in added}
     for at in (each for each in added if each.is_wheel and each.name.label):
         if at.file._replace(kind="variants") not in coming and not variant_lists(reader, [at]):
@@ -74,39 +74,33 @@ def of_unseen_labels(reader: Reader, changes: Sequence[Change]) -> None:
             )
 
 
+def of_ignored_yanks(reader: Reader, changes: Sequence[Change]) -> None:
+    """uv reads no yank on a page that it is given with --find-links."""
+    for key in sorted(
+        {key for each in changes if each.pages for key in each.pages.flat if reader.pages([key])}
+    ):
+        reader.site.reporter.warn(
+            f"uv ignores the yanks on {key} under --find-links. --remove stops it too."
+        )
+
+
 def of_other_copies(reader: Reader, changes: Sequence[Change]) -> None:
     """Warns of copies on other channels that these changes leave as they are."""
-    site = reader.site
-
-    def look(location: Location, other: Channel) -> None:
-        if not (key := _namesake(reader, location, other)):
-            return
-        if site.channel(location.channel).promotes_to == other.name:
-            problem = "was already promoted, and stays as it is"
-        elif other.promotes_to == location.channel:
-            problem = "stays as it is, and promoting it again would put the old wheel back"
-        else:
-            problem = "is a copy on another channel, and stays as it is"
-        site.reporter.warn(f"{key} {problem}. Fix it too with --channel {other.name}.")
-
-    fixed = [each.made_from or each.location for each in changes if each.writes_primary]
-    wanted = [
-        (at, other) for at in fixed for other in site.channels.values() if other.name != at.channel
-    ]
-    in_parallel(lambda each: look(*each), wanted)
-
-
-def _namesake(reader: Reader, location: Location, other: Channel) -> str | None:
-    name, variant = location.name, location.variant
-    with suppress(StoreError, PageError):  # A role for one channel need not see the others.
-        if (folder := other.folder_for(variant, name)) is not None:
-            copies = [Location(other.name, variant, folder + location.filename)]
-        else:
-            copies = reader.wheels(other, variant, name.project, name.parsed_version)
-        for copy in copies:
-            if copy.name == name and copy.key != location.key and reader.lookup(copy):
-                return copy.key
-    return None
+    for at in (each.made_from or each.location for each in changes if each.writes_primary):
+        project, ours = reader.project(at), reader.site.channel(at.channel)
+        places = (
+            (key, each) for key in sorted(project.namesakes(at)) for each in project.places_of(key)
+        )
+        for key, (other, variant) in places:
+            if other is ours or (other.variant_at(key) or variant) not in (at.variant, TOP_LEVEL):
+                continue
+            if ours.promotes_to == other.name:
+                problem = "was already promoted, and stays as it is"
+            elif other.promotes_to == ours.name:
+                problem = "stays as it is, and promoting it again would put the old wheel back"
+            else:
+                problem = "is a copy on another channel, and stays as it is"
+            reader.site.reporter.warn(f"{key} {problem}. Fix it too with --channel {other.name}.")
 
 
 def of_stray_labels(site: Site, changes: Sequence[Change]) -> None:

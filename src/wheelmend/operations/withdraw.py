@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from wheelmend.errors import NoMatchError, UsageError
-from wheelmend.index.find import live_wheels, match, variant_lists
+from wheelmend.index.find import live_wheels, match, signatures, variant_lists
 from wheelmend.index.goal import Drop, FileState, Yank
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.read_stores import StoreReader
@@ -86,13 +86,21 @@ class Withdraw(Operation):
                 if link.key not in selected:
                     consequence = "installers would go on taking it"
                     raise guards.stand_in_error(page, link, location, consequence)
-        found += _idle_variant_lists(reader, [each.location for each in found])
-        plan_one = self._removal if self._remove else self._yank
-        changes = in_parallel(lambda each: plan_one(reader, each), found)
+        locations = [each.location for each in found]
+        found += _idle_variant_lists(reader, locations, self._remove)
         if self._remove:
-            changes += self._of_second_names(reader, found)
+            # A symbolic link stays, and works again after a rollback. Only the links to it go.
+            second = {at.key: at for each in locations for at in reader.second_names_of(each)}
+            files = [
+                f for f in (*found, *signatures(reader, locations)) if f.location.key not in second
+            ]
+            changes = in_parallel(lambda each: self._removal(reader, each), files)
+            changes += [self._unlisting(reader, at) for at in second.values()]
+        else:
+            changes = in_parallel(lambda each: self._yank(reader, each), found)
+            warnings.of_ignored_yanks(reader, changes)
         warnings.of_other_channels(reader, changes)
-        withdrawn = (each.location for each in changes[: len(found)] if each.pages)
+        withdrawn = (each.location for each in changes if each.pages and each.key in selected)
         self.consequences = consequences_of(reader, list(withdrawn))
         return changes
 
@@ -130,12 +138,6 @@ class Withdraw(Operation):
         notes = (f"remove, with the reason: {self._reason}",)
         return Change(location, Status.WOULD_FIX, FileState(True), None, Drop(), pages, notes)
 
-    def _of_second_names(self, reader: Reader, found: list[FoundFile]) -> list[Change]:
-        """A symbolic link stays, and works again after a rollback. Only the links to it go."""
-        keys = {each.location.key for each in found}
-        names = (at for each in found for at in guards.second_names_of(reader, each.location))
-        return [self._unlisting(reader, at) for at in names if at.key not in keys]
-
     def _removed_before(self, reader: Reader) -> list[Change]:
         """The same command again finds no wheel, but it finds its earlier run."""
         if not (self._remove and isinstance(reader, StoreReader)):
@@ -153,8 +155,8 @@ class Withdraw(Operation):
         return [replace(each, content=Absent(), links=Drop(), reason=reason) for each in gone]
 
 
-def _idle_variant_lists(reader: Reader, withdrawn: list[Location]) -> list[FoundFile]:
-    """The lists of variants beside which no wheel with a variant label stays on offer."""
+def _idle_variant_lists(reader: Reader, withdrawn: list[Location], remove: bool) -> list[FoundFile]:
+    """The lists of variants beside which no wheel with a variant label stays."""
     keys = {each.key for each in withdrawn}
 
     def is_needed(at: Location) -> bool:
@@ -163,7 +165,7 @@ def _idle_variant_lists(reader: Reader, withdrawn: list[Location]) -> list[Found
         staying = (
             wheel_name(k.entry.filename)
             for k in links
-            if k.key not in keys and k.entry.yanked is None
+            if k.key not in keys and (remove or k.entry.yanked is None)
         )
         return any(
             name and name.label and name.parsed_version == at.file.version for name in staying

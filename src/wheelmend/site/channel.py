@@ -136,6 +136,14 @@ class Channel:
         variant = values["variant"] if values else None
         return variant if variant in (None, TOP_LEVEL) or self.may_be_variant(variant) else None
 
+    def is_flat(self, key: str) -> bool:
+        """Whether this page is for all projects, as one for --find-links is."""
+        return any(
+            each.match(key) and not each.has("project")
+            for each in self.pages
+            if not each.has("folder")
+        )
+
     def page_at(self, key: str) -> dict[str, str] | None:
         """The values with which this key is one of its pages, if there are any."""
         for values in filter(None, (each.match(key) for each in self.pages)):

@@ -101,10 +101,10 @@ class FolderAddress:
     """The key that names the folder, for messages."""
 
     def second_names(self, folder: str) -> dict[str, str]:
-        """The symbolic links in a folder that lead to a folder beside them, with that folder."""
+        """The symbolic links in a folder that lead beside them, to a folder that may be gone."""
         found, parent = {}, Path(os.path.realpath(self.path / folder))
         with suppress(OSError), os.scandir(parent) as entries:
-            for entry in (each for each in entries if each.is_symlink() and each.is_dir()):
+            for entry in (each for each in entries if each.is_symlink() and not each.is_file()):
                 if (target := Path(os.path.realpath(entry))).parent == parent:
                     found[f"{folder}{entry.name}/"] = f"{folder}{target.name}/"
         return found

@@ -109,7 +109,7 @@ class Folder(Store):
                 )
 
     def require_permission(self, key: str) -> None:
-        folder = next(each for each in (self._root / key).parents if os.path.lexists(each))
+        folder = next(filter(os.path.lexists, self._real_folders(key)))
         if not os.access(folder, os.W_OK | os.X_OK):
             raise StoreError(
                 f"Can't write {self.url(key)}: this user may not write to {folder}.",
@@ -334,8 +334,13 @@ class Folder(Store):
                 self._checksum_note(pending.key, replacing.etag).unlink(missing_ok=True)
         self.discard(pending)
 
+    def _real_folders(self, key: str) -> list[Path]:
+        """Those above a key, the nearest first. A symbolic link's may have gone with its files."""
+        folder = Path(os.path.realpath((self._root / key).parent))
+        return [folder, *folder.parents]
+
     def _make_folders(self, key: str) -> None:
-        for folder in (self._root / each for each in reversed(Path(key).parents[:-1])):
+        for folder in reversed(self._real_folders(key)):
             if not folder.is_dir():
                 folder.mkdir()
                 shutil.copymode(folder.parent, folder)  # Whatever the umask, it can be served.

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from wheelmend import stopping
 from wheelmend.errors import ConflictError, StoreError, WheelmendError
-from wheelmend.index.goal import Goal
+from wheelmend.index.before import states_before
+from wheelmend.index.goal import Add, Goal
 from wheelmend.index.purge import purge
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.state import Snapshot
@@ -22,7 +23,7 @@ from wheelmend.transaction.backup import changed_since_plan
 from wheelmend.transaction.building import Patcher
 from wheelmend.transaction.changes import Change, CopyOf, Patched, keys_to_write
 from wheelmend.transaction.ledger import Ledger
-from wheelmend.transaction.records import Receipt, Run, State, goals_of
+from wheelmend.transaction.records import Receipt, Run, Staged, State, goals_of
 from wheelmend.transaction.stage import Stager, require_not_given_up
 
 
@@ -137,6 +138,9 @@ def commit(
             f"{', '.join(change.location.filename for change in unstaged)}.",
             f'Run `wheelmend stage --run {run.id}` (or "Re-run failed jobs"), then commit again.',
         )
+    if run.state == State.PLANNED:
+        staged = _as_of_now(ledger, run, reader, staged)
+        run = replace(run, changes=tuple(change for change, _ in staged))
     goals = reader.with_all_pages(goals_of(staged))
     if run.state == State.COMMITTED:
         return _finish(ledger, run), goals, reconcile(site, goals)
@@ -151,6 +155,56 @@ def commit(
             _after_failure(ledger, going.run, goals, conflict=stopped)
             raise
     return _finish(ledger, going.run), goals, snapshot
+
+
+def _as_of_now(ledger: Ledger, run: Run, reader: StoreReader, staged: list[Staged]) -> list[Staged]:
+    """Hours may have passed since the plan, and a rollback is to bring back what is there now."""
+    changes = [each for each, _ in staged if each.needs_run and each.pages]
+    for key in filter(None, in_parallel(partial(_overtaken, run, reader), changes)):
+        ledger.close(run, State.CONFLICTED, only_from=State.PLANNED)
+        raise changed_since_plan(ledger.site.primary, key)
+    goals = reader.with_all_pages(goals_of((each, None) for each in changes))
+    now = dict(
+        zip(
+            (each.location for each in goals),
+            zip(goals, states_before(reader, goals), strict=True),
+            strict=True,
+        )
+    )
+    return [
+        (
+            replace(change, pages=it[0].pages, before=it[1])
+            if (it := now.get(change.location))
+            else change,
+            receipt,
+        )
+        for change, receipt in staged
+    ]
+
+
+def _overtaken(run: Run, reader: StoreReader, change: Change) -> str | None:
+    """A key whose change since the plan would have stopped it, and that no swap would notice."""
+    at, is_lost = change.location, change.writes_primary and change.before.exists
+    if change.content is None and isinstance(change.links, Add) and not change.before.has_faults:
+        return None if etag_of(reader.site.primary.head(at.key)) == change.before.etag else at.key
+    if not is_lost or run.undoes or change.before.has_faults:
+        return None
+    for other in reader.second_names_of(at):
+        if other.key not in {each.key for each in run.changes}:
+            return other.key
+    return _newly_released_on(reader, change)
+
+
+def _newly_released_on(reader: StoreReader, change: Change) -> str | None:
+    """An immutable channel's page that links to the file, if the plan had consent for none."""
+    at = change.location
+    project, own = reader.project(at), reader.site.channels.get(at.channel)
+    linking = {page.key for page, _ in project.links_to(at.key)}
+    frozen = [k for k in linking if any(p.channel.settings.immutable for p in project.places[k])]
+    had_consent = (own and own.settings.immutable) or any(
+        change.before.on(k, "").links for k in frozen
+    )
+    return min(frozen) if frozen and not had_consent else None
 
 
 class _GoingLive:
@@ -175,7 +229,9 @@ class _GoingLive:
             if attempt == 0:  # Read beforehand, large pages do not keep users waiting.
                 with suppress(StoreError):
                     pages = reader.pages_of(goals, reader.stores, anew=False)
-            self.run = self._ledger.update(self.run, partial(_committing, bool(site.file.cdns)))
+            self.run = self._ledger.update(
+                self.run, partial(_committing, self.run, bool(site.file.cdns))
+            )
             if _unlist(site, files, goals):
                 pages = None
             in_parallel(self._swap, files)
@@ -191,11 +247,13 @@ class _GoingLive:
         )
 
 
-def _committing(has_cdns: bool, run: Run) -> Run:
+def _committing(ours: Run, has_cdns: bool, run: Run) -> Run:
     if require_not_given_up(run).state != State.PLANNED:
         return run
-    unpurged = tuple(sorted(keys_to_write(run.changes))) if has_cdns else ()
-    return replace(run, state=State.COMMITTING, began_commit=True, unpurged=unpurged)
+    unpurged = tuple(sorted(keys_to_write(ours.changes))) if has_cdns else ()
+    return replace(
+        run, changes=ours.changes, state=State.COMMITTING, began_commit=True, unpurged=unpurged
+    )
 
 
 def _check(site: Site, wheels: Sequence[Swapper], partly_live: Sequence[Goal]) -> None:

@@ -1,7 +1,7 @@
 """Runs of format 2, whose changes told their operation by which fields were set."""
 
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import msgspec
 from msgspec import Struct
@@ -10,14 +10,13 @@ from msgspec.structs import replace
 from wheelmend.index import goal
 from wheelmend.index.encodings import read_page
 from wheelmend.index.entry import Entry
-from wheelmend.index.goal import Blank, FileState, Form, Links, PageSet, PageState, Reach, Restore
+from wheelmend.index.goal import Blank, FileState, Form, Links, PageSet, PageState, Restore
 from wheelmend.index.links import Hosts
 from wheelmend.index.name_list import Mention
 from wheelmend.index.page import PageError, Written
 from wheelmend.site.channel import Location
-from wheelmend.transaction.changes import Absent, Change, Content, MirrorState
+from wheelmend.transaction.changes import Absent, Change, Content
 from wheelmend.transaction.records import Run
-from wheelmend.wheel.status import Status
 
 T = TypeVar("T")
 
@@ -98,23 +97,18 @@ class _Faults(Struct):
 
 
 class _Change(Struct):
+    """The fields that have changed since, and those that tell what the others meant."""
+
     location: Location
-    status: Status
     content: Content | None = None
-    notes: tuple[str, ...] = ()
-    reason: str = ""
     etag: str | None = None
     sha256: str | None = None
     replaces: bool = False
     may_replace: tuple[str, ...] | None = None
-    mirrors: dict[str, MirrorState] = {}
     made_from: Location | None = None
     pages: _Pages | None = None
     owns_links: bool = False
-    reach: Reach | None = None
     yank: _Yank | None = None
-    size: int | None = None
-    only_creates: bool = False
     kept_in: tuple[str, ...] = ()
     entries_before: dict[str, Entry] = {}
     entries_after: dict[str, Entry] = {}
@@ -140,27 +134,18 @@ class _Change(Struct):
         stating = Entry("", "", requires_python="") if pages.states_python else None
         return goal.Add(pages.shared, original, stating, pages.wave)
 
-    def upgraded(self, stores: list[str]) -> Change:
+    def upgraded(self, rest: Change, stores: list[str]) -> Change:
         pages = self.pages or _Pages()
         if self.index_before:
             before = self.index_before.upgraded(pages)
         else:
             before = pages.in_every_store(self.entries_before, stores)
-        return Change(
-            self.location,
-            self.status,
-            replace(before, exists=self.replaces, etag=self.etag, sha256=self.sha256),
-            Absent(self.kept_in) if isinstance(self.content, Absent) else self.content,
-            self._links(pages, stores),
-            pages.upgraded(is_of_one_channel=before.has_faults) if self.pages else None,
-            self.notes,
-            self.reason,
-            self.mirrors,
-            self.made_from,
-            self.size,
-            self.reach,
-            self.may_replace,
-            self.only_creates,
+        return replace(
+            rest,
+            before=replace(before, exists=self.replaces, etag=self.etag, sha256=self.sha256),
+            content=Absent(self.kept_in) if isinstance(self.content, Absent) else self.content,
+            links=self._links(pages, stores),
+            pages=pages.upgraded(is_of_one_channel=before.has_faults) if self.pages else None,
         )
 
 
@@ -172,6 +157,6 @@ def upgrade(cls: type[T], data: bytes) -> T:
     """Raises ValueError, or one of msgspec's errors, if the record is damaged."""
     if cls is not Run:  # The other records are as they are today.
         return msgspec.json.decode(data, type=cls)
-    run = msgspec.convert(msgspec.json.decode(data, type=dict[str, Any]) | {"changes": []}, Run)
-    changes = msgspec.json.decode(data, type=_Changes).changes
-    return cast(T, replace(run, changes=tuple(c.upgraded(list(run.stores)) for c in changes)))
+    run, old = msgspec.json.decode(data, type=Run), msgspec.json.decode(data, type=_Changes)
+    pairs = zip(old.changes, run.changes, strict=True)
+    return cast(T, replace(run, changes=tuple(a.upgraded(b, list(run.stores)) for a, b in pairs)))

@@ -131,7 +131,14 @@ class Subjects:
         keys = self.project.with_twins([*(page.key for page, _ in links), *lacking])
         own = [k for k in channel.own_pages(at.variant, **at.placeholders) if k in keys]
         shared = tuple(each for each in keys if each not in own)
-        pages = PageSet(tuple(own), shared, (), self._mentions(key, keys), Form.of(channel))
+        pages = PageSet(
+            tuple(own),
+            shared,
+            (),
+            self._mentions(key, keys),
+            Form.of(channel),
+            tuple(filter(channel.is_flat, keys)),
+        )
         return Subject(at, tuple(variants), links, Goal(at, pages, AsFound(lacking)))
 
     def _mentions(self, key: str, page_keys: list[str]) -> tuple[Mention, ...]:
