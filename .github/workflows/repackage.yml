@@ -146,6 +146,10 @@ on:
         description: For withdraw, take the wheels away, with a backup, in place of a yank.
         type: boolean
         default: false
+      sdists:
+        description: For promote and withdraw, take the version's sdists too.
+        type: boolean
+        default: false
       backup-bucket:
         description: The bucket for backups and run records. The wheels' own if empty.
         type: string
@@ -272,6 +276,7 @@ jobs:
           waive: ${{ inputs.waive }}
           reason: ${{ inputs.reason }}
           remove: ${{ inputs.remove }}
+          sdists: ${{ inputs.sdists }}
           recipe: ${{ inputs.recipe }}
           build-tag: ${{ inputs.build-tag }}
           overwrite-release: ${{ inputs.overwrite-release }}
@@ -331,6 +336,7 @@ jobs:
           waive: ${{ inputs.waive }}
           reason: ${{ inputs.reason }}
           remove: ${{ inputs.remove }}
+          sdists: ${{ inputs.sdists }}
           recipe: ${{ inputs.recipe }}
           build-tag: ${{ inputs.build-tag }}
           overwrite-release: ${{ inputs.overwrite-release }}

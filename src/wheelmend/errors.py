@@ -1,6 +1,7 @@
 """Every failure that a user can meet, with its cause, its remedy and its exit status."""
 
 import errno
+from collections.abc import Iterable
 from enum import IntEnum
 
 
@@ -111,3 +112,20 @@ def from_os_error(error: OSError) -> WheelmendError:
     return WheelmendError(
         f"{error.strerror or error}{where}.", "Check the path and its permissions."
     )
+
+
+def hash_mismatch(label: str, published: str, actual: str) -> VerificationError:
+    """The error for a wheel whose bytes do not have the published hash."""
+    return VerificationError(
+        f"Hash mismatch: {label} has SHA-256 {actual}, but the published one is {published}.",
+        "It was left as it is. If `wheelmend audit` finds these bytes sound and they are the "
+        f"right ones, run `wheelmend repackage` with --accept-sha256 {actual}.",
+    )
+
+
+def require_published_hash(
+    label: str, published: str | None, actual: str, accepted: Iterable[str]
+) -> None:
+    """Raises VerificationError unless the hashes agree, or the user has accepted the actual one."""
+    if published is not None and published != actual and actual not in accepted:
+        raise hash_mismatch(label, published, actual)

@@ -57,6 +57,11 @@ def in_force(lines: list[Requirement], name: WheelName) -> list[Requirement]:
     return [line for line in lines if any(_applies(line, each, "") for each in environments)]
 
 
+def always_in_force(line: Requirement, name: WheelName) -> bool:
+    """Whether a requirement applies without an extra, wherever the wheel installs."""
+    return all(_applies(line, each, "") for each in _environments(name))
+
+
 def _all_but_first(
     rivals: list[Requirement], lines: list[Requirement], environments: list[Environment]
 ) -> tuple[FixTable, ...]:
@@ -79,7 +84,8 @@ def _environments(name: WheelName) -> Iterator[Environment]:
     exact = re.fullmatch(r"3\.(\d{1,2})t?", name.interpreter)
     system = {"mac": "darwin", "win": "win32"}.get(name.platform[:3], "linux")
     systems = list(_SYSTEMS) if name.platform == "any" else [system]
-    machine = architecture_of(name.platform) or ("arm64" if "arm64" in name.platform else None)
+    arm = "ARM64" if system == "win32" else "arm64"
+    machine = architecture_of(name.platform) or (arm if "arm64" in name.platform else None)
     for minor, system in product([int(exact[1])] if exact else _MINORS, systems):
         yield {
             "python_version": f"3.{minor}",

@@ -7,7 +7,7 @@ from wheelmend.cli.report import render
 from wheelmend.cli.view import Output
 from wheelmend.errors import UsageError
 from wheelmend.operations import steps
-from wheelmend.operations.operation import Operation
+from wheelmend.operations.planning import Operation
 from wheelmend.site.site import Site
 
 

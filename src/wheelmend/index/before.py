@@ -1,7 +1,6 @@
 """Notes what pages say of a run's files before it changes them, for its rollback."""
 
 from collections.abc import Sequence
-from functools import cache
 
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
@@ -15,8 +14,8 @@ from wheelmend.index.state import StoredPage
 from wheelmend.threads import in_parallel
 
 
-def states_before(reader: StoreReader, goals: Sequence[Goal]) -> list[FileState]:
-    """Each goal's `before`, with its pages. One with faults keeps to the pages that it names."""
+def states_before(reader: StoreReader, goals: Sequence[Goal]) -> dict[str, FileState]:
+    """By key: each goal's `before`, with its pages. One with faults has only those it names."""
     try:
         pages = reader.pages_of(goals, reader.stores, anew=False)
     except StoreError:  # A mirror's page must not hold up a fix. A rollback gives it the primary's.
@@ -33,24 +32,21 @@ def states_before(reader: StoreReader, goals: Sequence[Goal]) -> list[FileState]
             return any((page.key, name) not in names for name in page.named)
         return any(link.key not in keys for link in page.each_link())
 
-    @cache
-    def blank(key: str, store: str) -> Blank | None:
-        page, revision = pages[key][store]
-        if key not in may_empty or has_others(page):
+    def blank(held: StoredPage) -> Blank | None:
+        (page, revision), store = held, held.page.store
+        if has_others(page):
             return None
         revision = reader.store(store).with_access_and_tags(revision, reader.site.reporter)
-        links = (
-            [k for each in page.named.values() for k in each]
-            if isinstance(page, NameList)
-            else page.links()
-        )
-        return Blank(page.render(Edit(link, None) for link in links), revision.traits)
+        return Blank(page.render(Edit(link, None) for link in page.each_link()), revision.traits)
+
+    emptiable = [held for key in may_empty for held in pages.get(key, {}).values()]
+    blanks = dict(in_parallel(lambda held: (held.page, blank(held)), emptiable))
 
     def state_on(goal: Goal, held: StoredPage | None) -> PageState:
         if held is None:
             return PageState()
         page = held.page
-        return PageState(tuple(map(page.written, _links(goal, page))), blank(page.key, page.store))
+        return PageState(tuple(map(page.written, _links(goal, page))), blanks.get(page))
 
     def before(goal: Goal) -> FileState:
         old = goal.before
@@ -67,7 +63,7 @@ def states_before(reader: StoreReader, goals: Sequence[Goal]) -> list[FileState]
             states = {key: _without_repeats(each) for key, each in states.items()}
         return replace(old, pages=states)
 
-    return in_parallel(before, goals)
+    return {goal.location.key: before(goal) for goal in goals}
 
 
 def _links(goal: Goal, page: Page) -> list[Link]:

@@ -61,18 +61,15 @@ class NameList(Page):
         """Its links, by the normalized name that each has."""
         found: dict[str, list[Link]] = {}
         for link in self.each_link():
-            if name := link.entry.filename:
-                found.setdefault(canonicalize_name(name), []).append(link)
+            found.setdefault(canonicalize_name(link.entry.filename), []).append(link)
         return found
+
+    def each_link(self) -> Iterator[Link]:
+        return (link for link in super().each_link() if link.entry.filename)
 
     @cached_property
     def by_project(self) -> dict[str, list[Link]]:
         return {}
-
-    @property
-    def names(self) -> list[str]:
-        """As they are spelled."""
-        return [link.entry.filename for links in self.named.values() for link in links]
 
     @property
     def is_empty(self) -> bool:
@@ -87,7 +84,7 @@ class NameList(Page):
     def entry_for(self, name: str) -> tuple[Entry, Link | None]:
         """An entry for one more name, and a link with the most common form, which it takes."""
         forms: dict[tuple[str, str], list[Link]] = {}
-        for link in (link for links in self.named.values() for link in links):
+        for link in self.each_link():
             if found := _LINK.fullmatch(link.entry.url):
                 forms.setdefault((found[1] or "", found[3] or ""), []).append(link)
         start, end = max(

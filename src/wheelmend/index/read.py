@@ -31,6 +31,8 @@ from wheelmend.wheel.source import Source, sha256_of
 from wheelmend.wheel.variant import TOP_LEVEL
 
 T = TypeVar("T")
+ReadPage = Callable[[str, str], StoredPage | None]
+"""Given a key and a store."""
 _LIKE_A_VERSION = re.compile(r"[vV]?\d{1,30}([.!]|$)")
 
 
@@ -126,20 +128,14 @@ class Reader(ABC):
         found = in_parallel(lambda key: self.stored(key, self.primary), keys)
         return [each.page for each in found if each]
 
-    def in_stores(
-        self,
-        keys: Iterable[str],
-        stores: Sequence[str],
-        read: Callable[[str, str], StoredPage | None],
-    ) -> Pages:
+    def in_stores(self, keys: Iterable[str], stores: Sequence[str], read: ReadPage) -> Pages:
         """Reads these pages from each store. Equal copies are parsed only once."""
         pages: Pages = {key: {} for key in keys}
-        wanted = list(product(pages, stores))
-        for (key, store), held in zip(wanted, in_parallel(lambda e: read(*e), wanted), strict=True):
-            for other in pages[key].values() if held else ():
-                if held and other.page.data == held.page.data:
-                    held.page.share_entries(other.page)
-            pages[key] |= {store: held} if held else {}
+        for held in filter(None, in_parallel(lambda at: read(*at), product(list(pages), stores))):
+            page, copies = held.page, pages[held.page.key]
+            for equal in (each.page for each in copies.values() if each.page.data == page.data):
+                page.share_entries(equal)
+            copies[page.store] = held
         return pages
 
     def own_pages(self, location: Location) -> list[Page]:
@@ -186,16 +182,14 @@ class Reader(ABC):
         if any(each.has("folder") for channel in channels for each in channel.pages):
             values["folder"] = location.placeholders["folder"]
         found = self._once(frozenset(values.items()), lambda: self._read_project(values))
+        if not (own := self.site.channels.get(location.channel)):
+            return found
         # A page that no list shows is still its variant's own.
-        own = self.site.channels.get(location.channel)
-        keys = own.all_pages(location.variant, **location.placeholders) if own else ()
-        if own and (
-            more := {
-                key: [PagePlace(own, location.variant)] for key in keys if key not in found.places
-            }
-        ):
-            return self._once(frozenset(more), lambda: found.with_more(self.read(more)))
-        return found
+        keys = set(own.all_pages(location.variant, **location.placeholders)) - found.places.keys()
+        more = {key: [PagePlace(own, location.variant)] for key in keys}
+        return (
+            self._once(frozenset(more), lambda: found.with_more(self.read(more))) if more else found
+        )
 
     def _read_project(self, values: dict[str, str]) -> Project:
         places: Places = {}
@@ -228,10 +222,8 @@ class Reader(ABC):
         for known in (values, *versions_in(**values)):
             found = self._variants(channel, known) if channel.has_variant_pages else ()
             for variant in (*filter(channel.may_be_variant, variants), *found, TOP_LEVEL):
-                for filled in (
-                    known | {"variant": variant},
-                    *versions_in(**values, variant=variant),
-                ):
+                in_variant = versions_in(**values, variant=variant)
+                for filled in (known | {"variant": variant}, *in_variant):
                     keys |= dict.fromkeys(channel.own_pages(**filled), variant)
         return keys
 
@@ -240,10 +232,9 @@ class Reader(ABC):
         unreadable: dict[tuple[str, str], WheelmendError] = {}
 
         def read(key: str, store: str) -> StoredPage | None:
+            is_kept = keep or places[key][0].channel.is_flat(key)
             try:
-                return (
-                    self.stored if keep or places[key][0].channel.is_flat(key) else self.page_now
-                )(key, store)
+                return self.stored(key, store) if is_kept else self.page_now(key, store)
             except (StoreError, PageError) as error:
                 unreadable[store, key] = error
                 return None
@@ -293,27 +284,22 @@ class Reader(ABC):
     def with_lists(self, location: Location, pages: PageSet, keys: Iterable[str]) -> PageSet:
         """Adds the lists above these pages, which a run may make or delete."""
         places, own = self.project(location).places, self.site.channel(location.channel)
-        channels = (
-            (key, places[key][0].channel if key in pages.foreign and key in places else own)
-            for key in keys
-        )
-        mentions = [each for key, channel in channels for each in self.mentions(channel, key)]
+        mentions: list[Mention] = []
+        for key in keys:
+            channel = places[key][0].channel if key in pages.foreign and key in places else own
+            mentions += self.mentions(channel, key, bool(self.pages([key])))
         return replace(pages, above=tuple(dict.fromkeys((*pages.above, *mentions))))
 
-    def mentions(self, channel: Channel, key: str, exists: bool | None = None) -> list[Mention]:
+    def mentions(self, channel: Channel, key: str, exists: bool = True) -> Iterator[Mention]:
         """Where the lists name this page. One that leaves an existing page out may go on so."""
-        kept, exists = [], bool(self.pages([key])) if exists is None else exists
         for mention in mentions_of(channel, key):
             with suppress(PageError):  # The command that would write it warns of that.
                 held = self.stored(mention.page, self.primary, is_list=True)
-                listed = (
-                    held and isinstance(held.page, NameList) and held.page.links_named(mention.name)
-                )
-                if exists and not listed:
-                    break
+                page = held.page if held else None
+                if exists and not (isinstance(page, NameList) and page.links_named(mention.name)):
+                    return
                 exists = held is not None
-            kept.append(mention)
-        return kept
+            yield mention
 
     def files(
         self,
@@ -335,10 +321,8 @@ class Reader(ABC):
         stored: set[str] = set()
         # Where all variants share a folder, only the pages tell them apart.
         if folder is not None and (variant == TOP_LEVEL or channel.has_variant_folders):
-            listed = self._once(
-                (folder, project, hint), lambda: self._listed(folder, project, hint)
-            )
-            stored = set(listed) - linked
+            where = (folder, project, hint)
+            stored = set(self._once(where, lambda: self._listed(*where)))
         found = [
             Location(channel.name, owner, key)
             for key in sorted(linked | stored)
@@ -378,10 +362,9 @@ class Reader(ABC):
 
     def is_immutable(self, location: Location) -> bool:
         """Whether its channel is, or any one whose pages link to it."""
-        linking = (each.channel for each in self.project(location).places_of(location.key))
-        return any(
-            c and c.settings.immutable for c in (self.site.channels.get(location.channel), *linking)
-        )
+        names = {each.channel.name for each in self.project(location).places_of(location.key)}
+        immutable = (each.name for each in self.site.channels.values() if each.settings.immutable)
+        return not {location.channel, *names}.isdisjoint(immutable)
 
     def second_names_of(self, location: Location) -> list[Location]:
         """The listed files that are symbolic links to this one. Only a store can tell."""
@@ -395,11 +378,8 @@ class Reader(ABC):
     def links_in_place_of(self, location: Location) -> Linked:
         """For a file that its own pages do not list: their links to other files of its name."""
         with suppress(PageError):  # A command that only reads the wheel does not need the page.
-            return [
-                (page, link)
-                for page in (() if self.links_to(location) else self.own_pages(location))
-                for link in page.links_called(location)
-            ]
+            pages = () if self.links_to(location) else self.own_pages(location)
+            return [(page, link) for page in pages for link in page.links_called(location)]
         return []
 
 

@@ -65,7 +65,9 @@ class PublicReader(Reader):
             key = f"{prefix}index.html"
             above = self.stored(key, self.primary, is_list=True) if suffix == "/" else None
             if above and isinstance(above.page, NameList):
-                return list(filter(is_plain_key, above.page.names))
+                return list(
+                    filter(is_plain_key, (k.entry.filename for k in above.page.each_link()))
+                )
         return []
 
     def _folder_names(self, channel: Channel, values: dict[str, str]) -> Iterator[str]:

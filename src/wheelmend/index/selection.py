@@ -1,4 +1,4 @@
-"""Which wheels a command is about."""
+"""Which files a command is about, as flags or a selection file say."""
 
 import json
 import re

@@ -7,12 +7,11 @@ from functools import partial
 from itertools import groupby
 
 from wheelmend import stopping
-from wheelmend.errors import ConflictError, StoreError, WheelmendError
+from wheelmend.errors import ConflictError, StoreError, WheelmendError, hash_mismatch
 from wheelmend.index.compare import Difference, PageCure, SidecarCure, differences, of_lists
 from wheelmend.index.goal import Goal
 from wheelmend.index.name_list import NameList
 from wheelmend.index.page import Page
-from wheelmend.index.published import hash_mismatch
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.salvage import Salvage
 from wheelmend.index.state import Pages, Snapshot, StoredPage

@@ -56,13 +56,11 @@ def as_promoted(
     told = reader.links_to(source) or reader.links_in_place_of(source)
     beside = [link for page in found for link in page.links(location.file.version)]
     beside = beside or [link for page in found if (link := page.any_wheel_link())]
-    sidecars = pages.form.sidecars or any(
-        link.entry.metadata_hashes for link in beside or (k for _, k in told)
-    )
+    models = beside or [link for _, link in told]
+    is_announced = any(link.entry.metadata_hashes for link in models)
+    form = replace(pages.form, sidecars=pages.form.sidecars or is_announced)
     shared = tuple(key for key in pages.shared if key not in own)
-    pages = replace(
-        pages, own=tuple(own), shared=shared, form=replace(pages.form, sidecars=sidecars)
-    )
+    pages = replace(pages, own=tuple(own), shared=shared, form=form)
     entry = _said_of(reader, source, told) if told else None
     return reader.with_lists(location, pages, own), replace(adding, source=entry)
 
@@ -73,15 +71,11 @@ def _said_of(reader: Reader, source: Location, links: Linked) -> Entry:
     def said(field: str) -> Any:
         return next(filter(None, (getattr(link.entry, field) for _, link in links)), None)
 
-    pages = (
-        page_url(reader.site.public_url, page.key) for page, link in links if link.entry.provenance
-    )
-    provenance = urljoin(next(pages, ""), said("provenance") or "")
-    entry = Entry("", "", requires_python=said("requires_python"), upload_time=said("upload_time"))
-    is_signed = bool(signatures(reader, [source]))
-    return replace(
-        entry, provenance=provenance if is_url(provenance) else None, is_signed=is_signed
-    )
+    attested = next((page for page, link in links if link.entry.provenance), links[0][0])
+    url = urljoin(page_url(reader.site.public_url, attested.key), said("provenance") or "")
+    provenance = url if said("provenance") and is_url(url) else None
+    entry = Entry("", "", requires_python=said("requires_python"))
+    return entry.with_origin(said("upload_time"), provenance, bool(signatures(reader, [source])))
 
 
 def with_lists_above(reader: Reader, location: Location, pages: PageSet) -> PageSet:

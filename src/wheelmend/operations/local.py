@@ -6,11 +6,10 @@ from contextlib import ExitStack
 from functools import partial
 
 from wheelmend.disk import user_path
-from wheelmend.errors import UsageError
+from wheelmend.errors import UsageError, require_published_hash
 from wheelmend.index.find import find_wheels
 from wheelmend.index.locate import place_renamed
 from wheelmend.index.outside import is_url
-from wheelmend.index.published import require_published_hash
 from wheelmend.index.purge import public_roots
 from wheelmend.index.read import FoundFile
 from wheelmend.operations.output import OutputBucket, OutputDir, OutputFolder, in_the_way

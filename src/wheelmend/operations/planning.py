@@ -1,24 +1,62 @@
-"""From an operation to a plan that may be carried out, and from that to a recorded run."""
+"""What every operation has in common, and its way to a plan and then to a recorded run."""
 
+import hashlib
+import json
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
 from wheelmend.errors import UsageError
-from wheelmend.index.before import states_before
+from wheelmend.fixes.recipe import Recipe
 from wheelmend.index.find import reader_for
-from wheelmend.index.goal import Add
+from wheelmend.index.goal import Add, Reach
 from wheelmend.index.read import Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.want import want
 from wheelmend.operations import guards, starter, warnings
-from wheelmend.operations.operation import Operation
 from wheelmend.operations.patching import saved
 from wheelmend.site.site import Site
 from wheelmend.transaction.changes import Change
+from wheelmend.transaction.commit import with_pages_now
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Run, State, goals_of
 from wheelmend.wheel.status import Status
+
+
+class Operation(ABC):
+    """Plans a list of changes. The functions in `steps` record, stage and commit it."""
+
+    name: ClassVar[str]
+    reach: ClassVar[Reach | None] = None
+    """Whether installers must take the wheels that it writes, or a miss is only a warning."""
+    recipes: Sequence[Recipe] = ()
+    build_tag: str = ""
+    accepted_sha256: tuple[str, ...] = ()
+    undoes: str | None = None
+    diffs: dict[str, tuple[tuple[str, str], ...]] | None = None
+    """If set, `plan` fills it with the text diffs of each change, by its key. They cost reads."""
+
+    @abstractmethod
+    def command(self) -> dict[str, Any]:
+        """All that decides what it does, as JSON values."""
+
+    @abstractmethod
+    def plan(self, reader: Reader) -> list[Change]:
+        """Reads, and writes nothing."""
+
+    def require_consent(self, reader: Reader, changes: Sequence[Change]) -> None:  # noqa: B027
+        """Raises an error if the user has to allow these changes first, and has not."""
+
+    def fingerprints(self, site: Site) -> list[str]:
+        """Hashes that are equal for equal commands, so that a rerun finds its run.
+
+        A new run gets the first.
+        """
+        stores = [store.name for store in site.stores]
+        spelled = json.dumps([self.name, self.command(), stores], sort_keys=True)
+        return [hashlib.sha256(spelled.encode()).hexdigest()[:8]]
 
 
 def preview(site: Site, operation: Operation) -> list[Change]:
@@ -39,9 +77,7 @@ def plan_to_publish(reader: StoreReader, operation: Operation) -> list[Change]:
     changes = _plan(reader, operation)
     operation.require_consent(reader, changes)
     guards.require_publishable(reader, changes)
-    goals = goals_of((each, None) for each in changes if each.needs_run)
-    before = dict(zip((each.location for each in goals), states_before(reader, goals), strict=True))
-    return [replace(each, before=before.get(each.location, each.before)) for each in changes]
+    return with_pages_now(reader, changes)
 
 
 def _plan(reader: Reader, operation: Operation) -> list[Change]:

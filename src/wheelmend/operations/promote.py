@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from packaging.requirements import Requirement
 
 from wheelmend.audit.waivers import Waiver
-from wheelmend.errors import ConflictError, UsageError, VerificationError
+from wheelmend.errors import ConflictError, UsageError, VerificationError, require_published_hash
 from wheelmend.fixes.apply import Mended, apply_recipes
 from wheelmend.fixes.recipe import Recipe
 from wheelmend.index.find import (
@@ -22,14 +22,13 @@ from wheelmend.index.find import (
 )
 from wheelmend.index.goal import FileState
 from wheelmend.index.locate import place, place_renamed
-from wheelmend.index.published import require_published_hash
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selections, spelled
 from wheelmend.operations import guards, listing, release, warnings
 from wheelmend.operations.mirrors import mirror_states
-from wheelmend.operations.operation import Operation
 from wheelmend.operations.patching import recipe_digests
+from wheelmend.operations.planning import Operation
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.site import Site
@@ -87,8 +86,9 @@ class Promote(Operation):
         planned = in_parallel(lambda each: self._plan(reader, each), wheels, DIRECTORIES_AT_ONCE)
         if wheels:
             self._judge_release(reader, wheels, planned)
-        others = self._with_companions(reader, selected, wheels, planned)
         changes = [each.change for each in planned]
+        sdists = [each for each in selected if not each.location.is_wheel]
+        others = self._with_companions(reader, sdists, changes)
         changes += in_parallel(lambda each: self._plan_copy(reader, each), others)
         for filename in sdists_left(reader, [each.location for each in (*wheels, *others)]):
             site.reporter.warn(
@@ -112,24 +112,17 @@ class Promote(Operation):
             release.require_sound(site, found, self.recipes, self._audit_waivers)
 
     def _with_companions(
-        self,
-        reader: Reader,
-        selected: list[FoundFile],
-        wheels: list[FoundFile],
-        planned: list[_Planned],
+        self, reader: Reader, sdists: list[FoundFile], changes: list[Change]
     ) -> list[FoundFile]:
-        """The files that are no wheels: the sdists, and what has to go with the others."""
-        pairs = list(zip(wheels, (each.change for each in planned), strict=True))
-        sdists = [each for each in selected if not each.location.is_wheel]
-        same_version = (
-            w.location for w, change in pairs if change.location.file == w.location.file
-        )
-        if sdists and any(c.location.file.release != w.location.file.release for w, c in pairs):
+        """The sdists, and the files that have to go with them or with the wheels."""
+        made = [(each.made_from, each) for each in changes if each.made_from]
+        same_version = (source for source, change in made if change.location.file == source.file)
+        if sdists and any(c.location.file.release != source.file.release for source, c in made):
             raise UsageError(
                 "The recipes give the wheels another version, which they can't give an sdist.",
                 "Leave --sdists out.",
             )
-        copied = [w.location for w, change in pairs if not isinstance(change.content, Patched)]
+        copied = [source for source, change in made if not isinstance(change.content, Patched)]
         signed = signatures(reader, [*copied, *(each.location for each in sdists)])
         found = [*sdists, *variant_lists(reader, same_version), *signed]
         return [f for f in found if not any(s.leaves_out(f.location) for s in self._selections)]
@@ -145,26 +138,19 @@ class Promote(Operation):
 
         def may_gain(variant: str) -> bool:
             if location.variant == TOP_LEVEL and self._target.settings.top_level_everywhere:
-                existing = reader.variants(
-                    self._target, location.file.project, location.file.version
-                )
-                return variant in variants or variant in existing
+                return variant in {*variants, *reader.variants(self._target, *location.file[:2])}
             return any(not each or variant.lower() in map(variant_as_typed, each) for each in named)
 
         pages, links = listing.as_promoted(reader, location, source, may_gain)
-        return replace(
-            change, pages=pages, links=replace(links, wave=waves.get(location.file.project, 0))
-        )
+        links = replace(links, wave=waves.get(location.file.project, 0))
+        return replace(change, pages=pages, links=links)
 
     def _with_reissues(self, reader: Reader, found: list[FoundFile]) -> list[FoundFile]:
         """A wheel that is named by itself must not go out without the build that mends it."""
         named = {str(WheelName.parse(each.wheel)) for each in self._selections if each.wheel}
         found = _without_yanked_reissues(found, named)
         wheels = {each.location.key: each for each in found}
-        releases = {
-            (at.channel, at.variant, at.name.project, at.name.parsed_version)
-            for at in (each.location for each in found)
-        }
+        releases = {(w.location.channel, w.location.variant, *w.location.file[:2]) for w in found}
         builds = {_identity(w.location): w.location.name for w in found}
         for channel, variant, project, version in sorted(releases):
             for other in reader.wheels(reader.site.channel(channel), variant, project, version):

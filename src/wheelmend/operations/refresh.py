@@ -17,9 +17,8 @@ from wheelmend.operations.results import Report
 from wheelmend.operations.settling import Checks, Written, disturbed, settle
 from wheelmend.site.site import Site
 from wheelmend.threads import in_parallel
-from wheelmend.transaction.ledger import Ledger
+from wheelmend.transaction.ledger import Ledger, Unpurged
 from wheelmend.transaction.records import goals_of
-from wheelmend.transaction.unpurged import Unpurged
 
 
 class _Subject:

@@ -7,20 +7,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from wheelmend.errors import ConflictError
+from wheelmend.errors import ConflictError, require_published_hash
 from wheelmend.fixes.apply import Mended
 from wheelmend.index.find import live_wheels, match
 from wheelmend.index.goal import FileState
 from wheelmend.index.locate import place_renamed
-from wheelmend.index.published import require_published_hash
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import spelled
 from wheelmend.operations import guards, listing, steps, warnings
 from wheelmend.operations.local import fix_one, warn_of_warming
 from wheelmend.operations.mirrors import mirror_states
-from wheelmend.operations.operation import Operation
 from wheelmend.operations.patching import recipe_digests, spelled_out
+from wheelmend.operations.planning import Operation
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
 from wheelmend.operations.request import Request
 from wheelmend.operations.results import Report, WheelResult

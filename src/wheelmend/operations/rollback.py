@@ -8,17 +8,16 @@ from msgspec.structs import replace
 
 from wheelmend.errors import StoreError
 from wheelmend.index.compare import compare
-from wheelmend.index.goal import Add, Drop, FileState, Links, Restore, sets_yanks
+from wheelmend.index.goal import Add, Drop, FileState, Links, PageState, Restore, sets_yanks
 from wheelmend.index.read import Reader
 from wheelmend.index.read_stores import StoreReader
-from wheelmend.index.state import Linked, links_on
+from wheelmend.index.state import Linked, Snapshot, links_on
 from wheelmend.index.want import want
 from wheelmend.index.want_entry import yank_set_by
 from wheelmend.operations import describe, steps
 from wheelmend.operations.listing import with_lists_above
 from wheelmend.operations.mirrors import mirror_states
-from wheelmend.operations.operation import Operation
-from wheelmend.operations.planning import plan_to_publish, preview
+from wheelmend.operations.planning import Operation, plan_to_publish, preview
 from wheelmend.operations.results import Report
 from wheelmend.site.site import Site
 from wheelmend.spelling import counted
@@ -142,19 +141,10 @@ class Rollback(Operation):
                 self._require_no_later_yank(change, done, links)
             change = replace(change, before=now)
         elif now.etag == saved.etag or (live.file and live.sha256 == saved.sha256):
-            copies = {
-                s: copy.sidecar for s, copy in state.copies[done.key].items() if s in saved.sidecars
-            }
-            sidecars = {store: each.data if each else None for store, each in copies.items()}
-            stores = {
-                k: {s: it for s, it in by.items() if s in reader.stores}
-                for k, by in saved.pages.items()
-            }
-            change = replace(
-                change,
-                before=replace(now, pages=stores, sidecars=sidecars, has_faults=True),
-                links=Restore(replace(saved, etag=now.etag), yanks=_was_yank_copied(done, links)),
+            links_again = Restore(
+                replace(saved, etag=now.etag), yanks=_was_yank_copied(done, links)
             )
+            change = replace(change, before=_same_parts(saved, state, done.key), links=links_again)
         else:
             self._site.reporter.warn(
                 f"{self._site.primary.url(done.key)} was changed after run {self._run.id}, so its "
@@ -164,8 +154,8 @@ class Rollback(Operation):
         [goal] = goals_of([(change, None)])
         found = compare(state, want(state, goal))
         is_back = not any(each.cure and each.severity == "error" for each in found)
-        # A symbolic link is dead until this very run has brought its target back.
-        is_back = is_back and bool(links or not saved.entries)
+        # A symbolic link lives or dies only once this very run has changed its target.
+        is_back = is_back and (not links if change.removes else bool(links or not saved.entries))
         if is_back and (was_undone or not saved.has_faults):
             return replace(change, status=Status.ALREADY_FIXED, reason="its links are as they were")
         return replace(change, notes=_notes(change, done))
@@ -257,24 +247,22 @@ class Rollback(Operation):
 def _reversed(reader: Reader, done: Change) -> Change:
     """Its links are to be what they were before, in whatever `done` changed of them."""
     wave = done.links.wave if isinstance(done.links, Add | Restore) else None
-    links: Links = Restore(
-        done.before, done.relists and not done.before.has_faults, sets_yanks(done.links), wave
-    )
-    if (
-        done.relists and not done.before.has_faults and not (done.content or done.before.exists)
-    ):  # A symbolic link was dead.
+    if done.before.has_faults:
+        return Change(done.location, Status.WOULD_FIX, links=Restore(done.before), pages=done.pages)
+    links: Links = Restore(done.before, done.relists, sets_yanks(done.links), wave)
+    if done.relists and not (done.content or done.before.exists):  # A symbolic link was dead.
         links = Drop()
-    pages = done.pages
-    if pages and not done.before.has_faults:
-        pages = reader.pages_for(done.location, pages)
-    return Change(
-        done.location,
-        Status.WOULD_FIX,
-        links=links,
-        pages=pages,
-        size=done.size,
-        only_creates=done.only_creates,
-    )
+    pages = reader.pages_for(done.location, done.pages) if done.pages else None
+    change = Change(done.location, Status.WOULD_FIX, links=links, pages=pages, size=done.size)
+    return replace(change, only_creates=done.only_creates)
+
+
+def _same_parts(faulty: FileState, state: Snapshot, key: str) -> FileState:
+    """The sidecars and pages that a mending wrote. Planning fills the pages in."""
+    live, held = state.primary(key), {s: each.sidecar for s, each in state.copies[key].items()}
+    sidecars = {s: each.data if each else None for s, each in held.items() if s in faulty.sidecars}
+    pages = {k: {s: PageState() for s in by if s in held} for k, by in faulty.pages.items()}
+    return FileState(live.file is not None, etag_of(live.file), live.sha256, pages, sidecars, True)
 
 
 def _was_yank_copied(mended: Change, links: Linked) -> bool:

@@ -15,9 +15,8 @@ from wheelmend.site.site import Site
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.backup import backup_folder
 from wheelmend.transaction.changes import keys_to_write
-from wheelmend.transaction.ledger import Ledger
+from wheelmend.transaction.ledger import Ledger, Unpurged
 from wheelmend.transaction.records import Run, State, goals_of
-from wheelmend.transaction.unpurged import Unpurged
 
 
 def list_runs(site: Site, limit: int | None = None) -> list[Run]:

@@ -17,7 +17,7 @@ from wheelmend.operations.results import Report
 from wheelmend.site.site import Site
 from wheelmend.store.base import Store
 from wheelmend.threads import in_parallel
-from wheelmend.transaction.unpurged import Unpurged
+from wheelmend.transaction.ledger import Unpurged
 
 POLL_SECONDS = 0.5
 """pip fails for as long as a page announces a sidecar that is missing."""

@@ -10,9 +10,8 @@ from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.write import reconcile
 from wheelmend.operations import describe
 from wheelmend.operations.guards import require_mirrors
-from wheelmend.operations.operation import Operation
 from wheelmend.operations.patching import patcher
-from wheelmend.operations.planning import begin, plan_to_publish, preview
+from wheelmend.operations.planning import Operation, begin, plan_to_publish, preview
 from wheelmend.operations.results import Report
 from wheelmend.operations.settling import Checks as Checks
 from wheelmend.operations.settling import Written, settle
@@ -20,9 +19,8 @@ from wheelmend.site.site import Site
 from wheelmend.transaction import commit as committing
 from wheelmend.transaction import stage as staging
 from wheelmend.transaction.changes import Change, keys_to_write
-from wheelmend.transaction.ledger import Ledger
+from wheelmend.transaction.ledger import Ledger, Unpurged
 from wheelmend.transaction.records import Run, State, goals_of
-from wheelmend.transaction.unpurged import Unpurged
 
 
 def plan_report(site: Site, changes: Sequence[Change]) -> Report:

@@ -42,15 +42,10 @@ def of_other_channels(reader: Reader, changes: Sequence[Change]) -> None:
 
 def of_lost_attestations(reader: Reader, changes: Sequence[Change]) -> None:
     """An attestation or a signature is of one file's bytes, so it can't pass to a changed wheel."""
-    sources = (
-        each.made_from or each.location
-        for each in changes
-        if each.writes_primary and not isinstance(each.content, CopyOf)
-    )
-    links = (link for at in sources for _, link in reader.project(at).links_to(at.key))
-    if names := sorted(
-        {k.entry.filename for k in links if k.entry.provenance or k.entry.is_signed}
-    ):
+    changed = (c for c in changes if c.writes_primary and not isinstance(c.content, CopyOf))
+    sources = (each.made_from or each.location for each in changed)
+    entries = (link.entry for at in sources for _, link in reader.project(at).links_to(at.key))
+    if names := sorted({each.filename for each in entries if each.provenance or each.is_signed}):
         more = f" and {len(names) - 1} more" if names[1:] else ""
         reader.site.reporter.warn(
             f"The attestation or signature of {names[0]}{more} does not hold for the changed "
@@ -60,11 +55,7 @@ def of_lost_attestations(reader: Reader, changes: Sequence[Change]) -> None:
 
 def of_unseen_labels(reader: Reader, changes: Sequence[Change]) -> None:
     """Installers pass over a wheel with a variant label unless its page lists the variants too."""
-    added = [
-        each.location
-        for each in changes
-        if each.relists and not each.removes and not each.before.has_faults
-    ]
+    added = [c.location for c in changes if c.relists and not (c.removes or c.before.has_faults)]
     coming = {each.file for each in added}
     for at in (each for each in added if each.is_wheel and each.name.label):
         if at.file._replace(kind="variants") not in coming and not variant_lists(reader, [at]):
@@ -76,11 +67,9 @@ def of_unseen_labels(reader: Reader, changes: Sequence[Change]) -> None:
 
 def of_ignored_yanks(reader: Reader, changes: Sequence[Change]) -> None:
     """uv reads no yank on a page that it is given with --find-links."""
-    for key in sorted(
-        {key for each in changes if each.pages for key in each.pages.flat if reader.pages([key])}
-    ):
+    for page in reader.pages({key: None for c in changes if c.pages for key in c.pages.flat}):
         reader.site.reporter.warn(
-            f"uv ignores the yanks on {key} under --find-links. --remove stops it too."
+            f"uv ignores yanks on {page.key} under --find-links. Try --remove."
         )
 
 
@@ -88,10 +77,8 @@ def of_other_copies(reader: Reader, changes: Sequence[Change]) -> None:
     """Warns of copies on other channels that these changes leave as they are."""
     for at in (each.made_from or each.location for each in changes if each.writes_primary):
         project, ours = reader.project(at), reader.site.channel(at.channel)
-        places = (
-            (key, each) for key in sorted(project.namesakes(at)) for each in project.places_of(key)
-        )
-        for key, (other, variant) in places:
+        copies = ((key, place) for key in project.namesakes(at) for place in project.places_of(key))
+        for key, (other, variant) in sorted(copies, key=lambda each: each[0]):
             if other is ours or (other.variant_at(key) or variant) not in (at.variant, TOP_LEVEL):
                 continue
             if ours.promotes_to == other.name:

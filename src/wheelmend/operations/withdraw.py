@@ -15,7 +15,7 @@ from wheelmend.operations import guards, warnings
 from wheelmend.operations.consequences import Consequences, consequences_of
 from wheelmend.operations.listing import with_lists_above
 from wheelmend.operations.mirrors import mirror_states
-from wheelmend.operations.operation import Operation
+from wheelmend.operations.planning import Operation
 from wheelmend.site import manage_v2
 from wheelmend.site.channel import Location
 from wheelmend.site.file_name import wheel_name

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from wheelmend.errors import ConflictError, VerificationError
-from wheelmend.index.published import require_published_hash
+from wheelmend.errors import ConflictError, VerificationError, require_published_hash
 from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
 from wheelmend.store.base import MissingError, Revision, Store, etag_of

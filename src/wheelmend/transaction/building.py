@@ -1,23 +1,75 @@
 """The reading half of staging: what a wheel is made from, and the proof of its bytes."""
 
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from types import TracebackType
+from typing import Self
 
-from wheelmend.errors import BadWheelError, ConflictError, StoreError
+from msgspec.structs import replace
+
+from wheelmend.errors import BadWheelError, ConflictError, StoreError, require_published_hash
 from wheelmend.index.entry import requires_python_of, same_specifier
 from wheelmend.index.outside import open_outside
-from wheelmend.index.published import require_published_hash
-from wheelmend.store.base import Revision
+from wheelmend.store.base import Pending, Revision, Store
 from wheelmend.store.parts import PartDigests
 from wheelmend.store.ranged import RangedSource
+from wheelmend.store.traits import Traits
+from wheelmend.threads import Pool
 from wheelmend.transaction.backup import back_up, changed_since_plan, later_change, require_faithful
 from wheelmend.transaction.changes import Absent, Backup, Change, CopyOf, External, Patched
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Run
-from wheelmend.transaction.streaming import PartStream
 from wheelmend.wheel.splice import Spliced, splice, verbatim
 from wheelmend.wheel.wheel import Wheel
+
+_PARTS_AT_ONCE = 6
+_parts_in_memory = threading.Semaphore(_PARTS_AT_ONCE)
+
+
+class PartStream:
+    """Fills a pending file part by part. Unless it is finished, the file is discarded."""
+
+    def __init__(self, store: Store, pending: Pending, traits: Traits, sha256: str) -> None:
+        self.traits, self.sha256 = traits, sha256
+        """What the pending file was begun with."""
+        self._store, self._pending, self._is_finished = store, pending, False
+        self._pool = Pool(_PARTS_AT_ONCE)
+        self._parts: list[Future[str]] = []
+        self._failure: BaseException | None = None
+
+    def send(self, body: bytes, md5: bytes) -> None:
+        """The next part. Waits while too many are on their way."""
+        if self._failure:
+            raise self._failure
+        _parts_in_memory.acquire()
+        part = self._pool.submit(self._store.send_part, self._pending, len(self._parts), body, md5)
+        part.add_done_callback(self._sent)
+        self._parts.append(part)
+
+    def _sent(self, part: Future[str]) -> None:
+        _parts_in_memory.release()
+        self._failure = self._failure or (None if part.cancelled() else part.exception())
+
+    def finish(self) -> Pending:
+        """The filled file, once the store has taken every part."""
+        etags = tuple(part.result() for part in self._parts)
+        self._is_finished = True
+        return replace(self._pending, part_etags=etags)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        if not self._is_finished:
+            with suppress(StoreError):  # The end of the run discards it too.
+                self._store.discard(self._pending)
+
 
 Patcher = Callable[[Wheel, Change], Wheel]
 """Applies a run's recipes to the wheel that a change is made from."""

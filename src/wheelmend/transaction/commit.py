@@ -23,7 +23,7 @@ from wheelmend.transaction.backup import changed_since_plan
 from wheelmend.transaction.building import Patcher
 from wheelmend.transaction.changes import Change, CopyOf, Patched, keys_to_write
 from wheelmend.transaction.ledger import Ledger
-from wheelmend.transaction.records import Receipt, Run, Staged, State, goals_of
+from wheelmend.transaction.records import Receipt, Run, State, goals_of
 from wheelmend.transaction.stage import Stager, require_not_given_up
 
 
@@ -139,8 +139,8 @@ def commit(
             f'Run `wheelmend stage --run {run.id}` (or "Re-run failed jobs"), then commit again.',
         )
     if run.state == State.PLANNED:
-        staged = _as_of_now(ledger, run, reader, staged)
-        run = replace(run, changes=tuple(change for change, _ in staged))
+        run = _as_of_now(ledger, run, reader)
+        staged = list(zip(run.changes, (receipt for _, receipt in staged), strict=True))
     goals = reader.with_all_pages(goals_of(staged))
     if run.state == State.COMMITTED:
         return _finish(ledger, run), goals, reconcile(site, goals)
@@ -157,54 +157,48 @@ def commit(
     return _finish(ledger, going.run), goals, snapshot
 
 
-def _as_of_now(ledger: Ledger, run: Run, reader: StoreReader, staged: list[Staged]) -> list[Staged]:
+def with_pages_now(reader: StoreReader, changes: Sequence[Change]) -> list[Change]:
+    """The changes, with every page that links to their files, and with what those say of them."""
+    goals = reader.with_all_pages(goals_of((each, None) for each in changes if each.needs_run))
+    pages, before = {each.location.key: each.pages for each in goals}, states_before(reader, goals)
+    return [
+        replace(c, pages=pages[c.key], before=before[c.key]) if c.key in pages else c
+        for c in changes
+    ]
+
+
+def _as_of_now(ledger: Ledger, run: Run, reader: StoreReader) -> Run:
     """Hours may have passed since the plan, and a rollback is to bring back what is there now."""
-    changes = [each for each, _ in staged if each.needs_run and each.pages]
-    for key in filter(None, in_parallel(partial(_overtaken, run, reader), changes)):
+    ours = [c for c in run.changes if c.needs_run and not (run.undoes or c.before.has_faults)]
+    for key in filter(None, in_parallel(partial(_overtaken, run, reader), ours)):
         ledger.close(run, State.CONFLICTED, only_from=State.PLANNED)
         raise changed_since_plan(ledger.site.primary, key)
-    goals = reader.with_all_pages(goals_of((each, None) for each in changes))
-    now = dict(
-        zip(
-            (each.location for each in goals),
-            zip(goals, states_before(reader, goals), strict=True),
-            strict=True,
-        )
-    )
-    return [
-        (
-            replace(change, pages=it[0].pages, before=it[1])
-            if (it := now.get(change.location))
-            else change,
-            receipt,
-        )
-        for change, receipt in staged
-    ]
+    return replace(run, changes=tuple(with_pages_now(reader, run.changes)))
 
 
 def _overtaken(run: Run, reader: StoreReader, change: Change) -> str | None:
     """A key whose change since the plan would have stopped it, and that no swap would notice."""
-    at, is_lost = change.location, change.writes_primary and change.before.exists
-    if change.content is None and isinstance(change.links, Add) and not change.before.has_faults:
+    at = change.location
+    if change.content is None and isinstance(change.links, Add):
         return None if etag_of(reader.site.primary.head(at.key)) == change.before.etag else at.key
-    if not is_lost or run.undoes or change.before.has_faults:
+    if not (change.writes_primary and change.before.exists):
         return None
-    for other in reader.second_names_of(at):
-        if other.key not in {each.key for each in run.changes}:
-            return other.key
-    return _newly_released_on(reader, change)
+    second_names = {other.key for other in reader.second_names_of(at)}
+    unplanned = second_names - {each.key for each in run.changes} if second_names else ()
+    return min(unplanned, default=None) or _newly_released_on(reader, change)
 
 
 def _newly_released_on(reader: StoreReader, change: Change) -> str | None:
     """An immutable channel's page that links to the file, if the plan had consent for none."""
-    at = change.location
-    project, own = reader.project(at), reader.site.channels.get(at.channel)
-    linking = {page.key for page, _ in project.links_to(at.key)}
-    frozen = [k for k in linking if any(p.channel.settings.immutable for p in project.places[k])]
-    had_consent = (own and own.settings.immutable) or any(
-        change.before.on(k, "").links for k in frozen
+    project, own = (
+        reader.project(change.location),
+        reader.site.channels.get(change.location.channel),
     )
-    return min(frozen) if frozen and not had_consent else None
+    linking = {page.key for page, _ in project.links_to(change.key)}
+    frozen = [k for k in linking if any(p.channel.settings.immutable for p in project.places[k])]
+    if (own and own.settings.immutable) or any(change.before.on(k, "").links for k in frozen):
+        return None
+    return min(frozen, default=None)
 
 
 class _GoingLive:

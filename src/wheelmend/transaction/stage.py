@@ -11,11 +11,10 @@ from wheelmend.store.base import MissingError, Revision, Store, etag_of
 from wheelmend.store.traits import Traits, access_only, portable, with_checksum
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.backup import back_up, changed_since_plan, later_change
-from wheelmend.transaction.building import Builder, NewWheel, Patcher, Prepared
+from wheelmend.transaction.building import Builder, NewWheel, PartStream, Patcher, Prepared
 from wheelmend.transaction.changes import Absent, Backup, Change, CopyOf, MirrorState, Patched
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Receipt, Run, State, Swap
-from wheelmend.transaction.streaming import PartStream
 from wheelmend.wheel.splice import describe_mended
 
 _WHEELS_IN_FLIGHT = 3

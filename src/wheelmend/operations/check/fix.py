@@ -13,7 +13,7 @@ from wheelmend.operations.check.findings import Finding
 from wheelmend.operations.check.mending import Mend
 from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.check.survey import Purpose, Survey, survey
-from wheelmend.operations.operation import Operation
+from wheelmend.operations.planning import Operation
 from wheelmend.operations.results import Report
 from wheelmend.site.site import Site
 from wheelmend.transaction.changes import Change

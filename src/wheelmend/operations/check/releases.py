@@ -22,12 +22,17 @@ def release_of(subject: Subject) -> Version:
     return Version(subject.location.file.version.public)
 
 
+def newest_by_variant(subjects: Sequence[Subject]) -> dict[str, Version]:
+    """Of the releases that have a link."""
+    listed = sorted((each for each in subjects if each.links), key=release_of)
+    return {variant: release_of(each) for each in listed for variant in each.variants}
+
+
 def page_of(scope: Scope, reader: Reader, variant: str, subject: Subject) -> str:
     """The URL of the page where that variant lists the wheel's project, else of the wheel."""
     values = subject.location.placeholders
-    return reader.url(
-        reader.primary, [*scope.channel.own_pages(variant, **values), subject.location.key][0]
-    )
+    key, *_ = *scope.channel.own_pages(variant, **values), subject.location.key
+    return reader.url(reader.primary, key)
 
 
 def unlisted(scope: Scope, reader: Reader, subjects: Sequence[Subject]) -> Iterator[Finding]:

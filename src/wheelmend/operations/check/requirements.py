@@ -9,8 +9,8 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
-from itertools import product
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
@@ -18,7 +18,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from wheelmend.audit.findings import Severity, some
-from wheelmend.binary.platforms import Machine, machines_of
+from wheelmend.audit.requirements import always_in_force
 from wheelmend.errors import BadWheelError
 from wheelmend.index.entry import Entry
 from wheelmend.index.read import Reader
@@ -32,14 +32,6 @@ from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.variant import TOP_LEVEL
 
-# For a wheel whose tags leave it open, a marker has to hold on all of these.
-_ANY_PYTHON = ("3.9", "3.99")
-_ANY_MACHINE = (Machine("Linux", "x86_64"), Machine("Windows", "amd64"), Machine("macOS", "arm64"))
-_SYSTEMS = {
-    "Linux": {"platform_system": "Linux", "sys_platform": "linux", "os_name": "posix"},
-    "macOS": {"platform_system": "Darwin", "sys_platform": "darwin", "os_name": "posix"},
-    "Windows": {"platform_system": "Windows", "sys_platform": "win32", "os_name": "nt"},
-}
 Offers = dict[Version, list[Entry | None]]
 """The files of one project on one index. None is a source distribution."""
 
@@ -64,9 +56,8 @@ def lines_of(metadata: bytes, name: WheelName) -> tuple[str, ...]:
     """The requirements that hold wherever the wheel is installed, without extras."""
     with suppress(BadWheelError):
         lines = MetadataFields.parse(metadata).values("Requires-Dist")
-        return tuple(
-            sys.intern(each) for each in lines if _applies(each, name.interpreter, name.platform)
-        )
+        tags = replace(name, distribution="any", version="0", build="")
+        return tuple(sys.intern(each) for each in lines if _applies(each, tags))
     return ()
 
 
@@ -74,22 +65,9 @@ _parsed = lru_cache(maxsize=4096)(Requirement)
 
 
 @lru_cache(maxsize=16384)
-def _applies(line: str, interpreter: str, platform: str) -> bool:
-    pythons = [interpreter.removesuffix("t")] if interpreter[0].isdigit() else _ANY_PYTHON
-    environments = (
-        _SYSTEMS[machine.system]
-        | {"python_version": python, "python_full_version": f"{python}.0", "extra": ""}
-        | {
-            "platform_machine": machine.processor.upper()
-            if machine.system == "Windows"
-            else machine.processor
-        }
-        for python, machine in product(pythons, machines_of(platform) or _ANY_MACHINE)
-    )
-    with suppress(ValueError, KeyError, RecursionError):  # A malformed line is for `audit` to name.
-        requirement = _parsed(line)
-        marker = requirement.marker
-        return not requirement.url and (not marker or all(map(marker.evaluate, environments)))
+def _applies(line: str, tags: WheelName) -> bool:
+    with suppress(ValueError, RecursionError):  # A malformed line is for `audit` to name.
+        return not _parsed(line).url and always_in_force(_parsed(line), tags)
     return False
 
 

@@ -147,4 +147,4 @@ class Subjects:
             return ()
         keys = [each for each in page_keys if each not in self._mentioned or key not in self.held]
         self._mentioned.update(keys)
-        return tuple(m for each in keys for m in self._reader.mentions(self._channel, each, True))
+        return tuple(m for each in keys for m in self._reader.mentions(self._channel, each))

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from packaging.version import Version
-
 from wheelmend.audit.findings import Severity
 from wheelmend.errors import AccessError, NoMatchError
 from wheelmend.index.find import reader_for
@@ -25,7 +23,7 @@ from wheelmend.operations.reissues import Reissues
 from wheelmend.operations.runs import list_runs
 from wheelmend.site.channel import Location
 from wheelmend.spelling import counted
-from wheelmend.threads import REQUESTS_AT_ONCE, in_parallel
+from wheelmend.threads import in_parallel
 
 _PROJECTS_AT_ONCE = 2
 _WORTH_A_NOTE = 500
@@ -88,11 +86,8 @@ class _Surveyor:
         if isinstance(reader, StoreReader):
             self._spare_doubtful_links()
         self._findings += requirements.unsatisfied(scope, reader, self._needs)
-        result = Survey(wheels=tally["wheels"], projects=tally["projects"])
-        result.unseen, result.mends = (
-            list(self._unseen(tally)),
-            sorted(self._mends, key=lambda m: m.change.key),
-        )
+        mends = sorted(self._mends, key=lambda each: each.change.key)
+        result = Survey([], [], tally["wheels"], tally["projects"], [*self._unseen(tally)], mends)
         if isinstance(reader, StoreReader):
             try:
                 self._findings += [*self._open_runs(), *self._stale_reissues()]
@@ -101,23 +96,22 @@ class _Surveyor:
                     f"Open runs and stale reissues were not looked for. {error.cause}"
                 )
         order = list(Severity)
-        # Files that share a page share its faults.
-        distinct = {(f.check, f.where, f.message): f for f in self._findings}.values()
-        for finding in sorted(
+        # Files that share a page or a list share its faults.
+        distinct = {
+            f if f.check != "list-wrong" else (f.where, f.message): f for f in self._findings
+        }.values()
+        for f in sorted(
             distinct, key=lambda f: (order.index(f.severity), f.check, f.where, f.message)
         ):
-            (result.waived if self._options.waivers.cover(finding) else result.findings).append(
-                finding
-            )
+            (result.waived if self._options.waivers.cover(f) else result.findings).append(f)
         return result
 
     def _all_projects(self) -> set[str]:
         flat = Subjects(self._scope, self._reader, "")
         self._findings += flat.unreadable()
         listed = {name for page in flat.project.each_page() for name in page.by_project}
-        return self._reader.all_projects(
-            self._scope.channel, self._scope.named_variants
-        ) | listed - {""}
+        own = self._reader.all_projects(self._scope.channel, self._scope.named_variants)
+        return own | listed - {""}
 
     def _spare_doubtful_links(self) -> None:
         self._findings = list(map(self._dead_links.judged, self._findings))
@@ -157,36 +151,22 @@ class _Surveyor:
         self._unnamed |= project.unnamed
         if len(subjects) >= _WORTH_A_NOTE:
             scope.site.reporter.note(f"Checking {counted(len(subjects), 'wheel')} of {name}.")
-        newest: dict[str, Version] = {}
-        for subject in subjects:
-            for variant in subject.variants:
-                self._matched.update(scope.selecting(subject.location, variant))
-                self._variants.add(variant.lower())
-                if subject.links:
-                    release = releases.release_of(subject)
-                    newest[variant] = max(release, newest.get(variant, release))
+        for subject, variant in ((each, v) for each in files for v in each.variants):
+            self._matched.update(scope.selecting(subject.location, variant))
+            self._variants.add(variant.lower())
+        newest = releases.newest_by_variant(subjects)
 
         def is_current(subject: Subject, variant: str) -> bool:
             is_named = any(each.version for each in scope.selecting(subject.location, variant))
             return is_named or newest.get(variant) == releases.release_of(subject)
 
-        def examine(subject: Subject) -> _Examined:
-            return self._examine(
-                project, subject, any(is_current(subject, v) for v in subject.variants)
-            )
+        def examine(subject: Subject) -> tuple[Subject, _Examined]:
+            current = any(is_current(subject, each) for each in subject.variants)
+            return subject, self._examine(project, subject, current)
 
-        examined = list(
-            zip(subjects, in_parallel(examine, subjects, REQUESTS_AT_ONCE), strict=True)
-        )
-        ours = [
-            s
-            for s, found in examined
-            if found.is_stored and s.location.channel == scope.channel.name
-        ]
-        findings = project.unreadable()
-        findings += self._of_other_files(
-            project, [each for each in files if not each.location.is_wheel]
-        )
+        examined, findings = in_parallel(examine, files), project.unreadable()
+        stored = (s for s, found in examined if found.is_stored and s.location.is_wheel)
+        ours = [each for each in stored if each.location.channel == scope.channel.name]
         findings += releases.unlisted(scope, reader, ours)
         findings += releases.holes(scope, reader, [s for s in ours if s.goal.pages.keys])
         self._tagged.extend(releases.winning_build_tags(ours))
@@ -194,6 +174,8 @@ class _Surveyor:
         for subject, found in examined:
             findings += found.findings
             self._mends.extend(filter(None, [found.mend]))
+            if not subject.location.is_wheel:
+                continue
             tally.update(
                 unhashed=found.is_stored and not found.is_hashed,
                 unopened=found.is_stored and not found.is_opened,
@@ -210,13 +192,6 @@ class _Surveyor:
         self._findings.extend(findings)
         return tally
 
-    def _of_other_files(self, project: Subjects, subjects: list[Subject]) -> Iterator[Finding]:
-        for subject in subjects:
-            self._matched.update(self._scope.selecting(subject.location, subject.variants[0]))
-        for found in in_parallel(lambda each: self._examine(project, each, False), subjects):
-            self._mends.extend(filter(None, [found.mend]))
-            yield from found.findings
-
     def _examine(self, project: Subjects, subject: Subject, is_current: bool) -> _Examined:
         examination = Examination(self._reader, self._options, subject, project.project.pages)
         evidence, mend = examination.evidence, None
@@ -226,11 +201,8 @@ class _Surveyor:
         if self._purpose != "report":
             for_real = self._purpose == "fix"
             mend = mend_for(self._reader, examination, self._options.waivers, for_real=for_real)
-        lines = (
-            requirements.lines_of(evidence.metadata or b"", subject.location.name)
-            if is_offered
-            else ()
-        )
+        metadata = evidence.metadata or b""
+        lines = requirements.lines_of(metadata, subject.location.name) if is_offered else ()
         is_stored = examination.primary in evidence.wheels
         return _Examined(
             examination.findings, mend, lines, is_stored, bool(evidence.hashes), evidence.is_opened
@@ -250,10 +222,8 @@ class _Surveyor:
         reissues = Reissues(self._scope.site)
         for stale in filter(None, map(reissues.stale, self._tagged)):
             key, message = stale.reissue.key, stale.problem.removesuffix(".")
-            where, about = (
-                self._reader.url(self._reader.primary, key),
-                (key, stale.reissue.name.project),
-            )
+            where = self._reader.url(self._reader.primary, key)
+            about = (key, stale.reissue.name.project)
             yield Finding(
                 "reissue-stale", Severity.ERROR, where, message, about, own_remedy=stale.remedy
             )
