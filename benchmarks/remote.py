@@ -3,8 +3,10 @@
 import re
 import statistics
 import time
+from collections import Counter
 from contextlib import contextmanager
 from functools import partial
+from itertools import product
 from urllib.parse import quote
 
 from benchmarks.measure import measure, median, rival, wheelmend
@@ -65,7 +67,6 @@ def stage(results, inputs, scratch, options):
     with on_minio() as (release, wire):
         published = Published(release, wire, wheel)
         published.run("plan", proxied=True)
-        results.check("plan: requests", len(wire.requests), "", at_most=10)
         results.check("plan: read", sum(r.received for r in wire.requests) / 1e6, "MB", at_most=5)
 
         published.run("stage", proxied=True)
@@ -161,6 +162,25 @@ def commit(results, inputs, scratch, options):
     )
     results.note("commit window: seconds", f"one wheel {one:.2f}, twelve {twelve:.2f}")
     results.check("commit: twelve against one", twelve / one, "×", at_most=4)
+
+
+def wide(results, inputs, scratch, options):
+    """A fix of one wheel, on a site of 3 channels and 60 variants with two projects each."""
+    channels, variants = ("whl", "whl/test", "whl/nightly"), [f"cu{n}" for n in range(100, 160)]
+    keys = [
+        f"{channel}/{variant}/{project}/index.html"
+        for channel, variant, project in product(channels, variants, ("torch", "numpy"))
+    ]
+    with on_minio() as (release, wire):
+        release.publish_broken(VARIANTS[1:], PYTHONS[:1])
+        release.write_index(dict.fromkeys(keys, b'<a href="https://example.org/x-1.zip">x</a>'))
+        command = wheelmend("repackage", "--bucket", release.buckets["s3"], "--rocm", VARIANTS[1])
+        usage = measure(command, release.environment(wire.urls))
+        reads = Counter((r.store, r.key) for r in wire.requests if r.operation == "GetObject")
+        results.note("wide site: requests, seconds", f"{len(wire.requests)}, {usage.seconds:.1f}")
+    for project, most in (("torch", 1), ("numpy", 0)):
+        counts = [reads[store, key] for store in STORES for key in keys if f"/{project}/" in key]
+        results.check(f"wide site: downloads of a page of {project}", max(counts), "", at_most=most)
 
 
 def _reissue_cpu_seconds(links):

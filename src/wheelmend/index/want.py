@@ -183,7 +183,7 @@ def _is_to_gain(state: Snapshot, goal: Goal, adding: Add, page_key: str) -> bool
 
 def _would_hide_files(state: Snapshot, goal: Goal, new_key: str) -> bool:
     """A server prefers a new `index.v1_json` to the `index.html` beside it, which lists more."""
-    beside = twins_of(new_key, goal.pages.own)
+    beside = twins_of(new_key, goal.pages.keys)
     pages = (each.page for key in beside for each in state.pages[key].values())
     return any(link.key not in state.copies for page in pages for link in page.each_link())
 
@@ -196,7 +196,7 @@ def blank_of(goal: Goal, key: str, store: str) -> Blank | None:
     """What was left of the page when a run took its last link."""
     states = (goal.links.state, goal.before) if isinstance(goal.links, Restore) else (goal.before,)
     pages = (each.pages.get(key, {}).get(store) for each in states)
-    return next((each.blank for each in pages if each and each.blank and each.blank.data), None)
+    return next((each.blank for each in pages if each and each.blank and each.links), None)
 
 
 def _blank_page(state: Snapshot, goal: Goal, store: str, key: str) -> Page:

@@ -53,7 +53,7 @@ MENDED = [
         Remove(version="1.0"),
     ),
     Story(Layout(cache="named", variants="labelled", alias=True, lower_escapes=True), Fix()),
-    Story(Layout(released="symlink"), Remove(version="1.0"), Rollback(), Rollback()),
+    Story(Layout(released="symlink"), Remove(version="1.0"), Rollback(), Rollback(), Rollback()),
     # A file in a folder that channels share is on those that list it.
     Story(Layout(shared_folder=True), Promote()),
     Story(Layout(shared_folder=True), Yank(channel="stable")),
@@ -97,6 +97,8 @@ MENDED = [
     Story(Layout(mirror=True), Mend(damage="half yank")),
     Story(Layout(), Mend(damage="second link")),
     # A rollback goes by what is there, and what was.
+    Story(Layout(), Remove(manner="in steps, with new pages between"), Rollback()),
+    Story(Layout(), Fix(manner="in steps, with new pages between"), Rollback()),
     Story(Layout(sdists=True), Remove(), Rollback()),
     Story(Layout(), Yank(), Upload(), Rollback()),
     Story(Layout(), Yank(), Fix(), Rollback(back=1)),

@@ -75,6 +75,11 @@ class Owner:
                     self._list("stable", variant, project, released, data)
         self._site.cache.kept.clear()
 
+    def narrow_pythons(self):
+        """Every link of the project gets a stricter requires-python."""
+        for index in (*self._layout.all_indexes("test"), *self._layout.all_indexes("stable")):
+            self.edit(index, lambda links: [replace(each, python=">=3.11") for each in links])
+
     def _put(self, key, data):
         for store in self._site.stores:
             store.put(key, data)

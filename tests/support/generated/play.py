@@ -111,8 +111,8 @@ class Play(ExitStack):
 
     def attempts(self, args, manner):
         """The result of each command that it takes to do this, in that manner."""
-        if manner == "in steps":
-            return self._in_steps(args)
+        if manner.startswith("in steps"):
+            return self._in_steps(args, has_new_pages=manner.endswith("between"))
         if manner.startswith("killed") and not self.layout.bucket:
             return self._killed_and_repeated(args, is_aborted=manner.endswith("aborted"))
         if manner == "after a dry run":
@@ -127,12 +127,15 @@ class Play(ExitStack):
             expect(not again.status, "a rerun failed", again.stderr)
         return results
 
-    def _in_steps(self, args):
+    def _in_steps(self, args, has_new_pages):
         results = [
             self.once(*(["stage", *args[1:]] if args[0] == "repackage" else [*args, "--save"]))
         ]
         for step in ("stage", "commit"):
             if not results[-1].status:
+                if has_new_pages and step == "commit":
+                    self.owner.narrow_pythons()
+                    self.look_again()
                 results += self.as_advised(step, "--run", results[0].json["run"])
         return results
 

@@ -15,7 +15,13 @@ from tests.support.generated.values import Value, one_of
 REASON = 'It says "<b>no</b>" & stops'
 _TRAVELLING = {"python": "requires-python", "provenance": "provenance", "uploaded": "upload time"}
 MISHAPS = ("with a failed purge", "killed", "killed and aborted")
-_MANNERS = ("in steps", "in steps", "twice", "after a dry run", *MISHAPS[:2])
+_MANNERS = (
+    "in steps",
+    "in steps, with new pages between",
+    "twice",
+    "after a dry run",
+    *MISHAPS[:2],
+)
 
 
 @dataclass
