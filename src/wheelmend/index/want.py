@@ -177,6 +177,9 @@ def _belongs(state: Snapshot, goal: Goal, page_key: str) -> bool:
 def _is_to_gain(state: Snapshot, goal: Goal, adding: Add, page_key: str) -> bool:
     if not state.pages[page_key]:
         return page_key in goal.pages.own and not _would_hide_files(state, goal, page_key)
+    copies = state.pages[page_key].values() if page_key in goal.pages.foreign else ()
+    if any(each.page.links_called(goal.location) for each in copies):
+        return False  # That channel has a file of this name of its own.
     has_original = adding.original and state.links_to(adding.original, page_key)
     return page_key in (*goal.pages.own, *adding.join) or bool(has_original)
 

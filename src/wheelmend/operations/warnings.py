@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import product
 
 from wheelmend.errors import WheelmendError
 from wheelmend.index.find import variant_lists
+from wheelmend.index.locate import place
 from wheelmend.index.read import Reader
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.site import Site
+from wheelmend.threads import in_parallel
 from wheelmend.transaction.changes import Change, CopyOf
 from wheelmend.wheel.variant import TOP_LEVEL
 
@@ -31,7 +35,7 @@ def of_other_channels(reader: Reader, changes: Sequence[Change]) -> None:
     """Warns where a withdrawal reaches a channel that was not named."""
     reached: dict[str, list[str]] = {}
     for at in (each.location for each in changes if each.needs_run):
-        for name in {place.channel.name for place in reader.project(at).places_of(at.key)}:
+        for name in {each.channel.name for each in reader.project(at).places_of(at.key)}:
             reached.setdefault(name, []).append(at.key)
     for name in sorted(reached.keys() - {each.location.channel for each in changes}):
         reader.site.reporter.warn(
@@ -75,19 +79,24 @@ def of_ignored_yanks(reader: Reader, changes: Sequence[Change]) -> None:
 
 def of_other_copies(reader: Reader, changes: Sequence[Change]) -> None:
     """Warns of copies on other channels that these changes leave as they are."""
-    for at in (each.made_from or each.location for each in changes if each.writes_primary):
-        project, ours = reader.project(at), reader.site.channel(at.channel)
-        copies = ((key, place) for key in project.namesakes(at) for place in project.places_of(key))
-        for key, (other, variant) in sorted(copies, key=lambda each: each[0]):
-            if other is ours or (other.variant_at(key) or variant) not in (at.variant, TOP_LEVEL):
-                continue
-            if ours.promotes_to == other.name:
+
+    def look(at: Location, other: Channel) -> None:
+        with suppress(WheelmendError):  # It may be closed to this role, or have no such project.
+            copy = place(reader, other, at.variant, at.filename)
+            if copy.key == at.key or not reader.lookup(copy):
+                return
+            problem = "is a copy on another channel, and stays as it is"
+            if reader.site.channel(at.channel).promotes_to == other.name:
                 problem = "was already promoted, and stays as it is"
-            elif other.promotes_to == ours.name:
+            elif other.promotes_to == at.channel:
                 problem = "stays as it is, and promoting it again would put the old wheel back"
-            else:
-                problem = "is a copy on another channel, and stays as it is"
-            reader.site.reporter.warn(f"{key} {problem}. Fix it too with --channel {other.name}.")
+            reader.site.reporter.warn(
+                f"{copy.key} {problem}. Fix it too with --channel {other.name}."
+            )
+
+    fixed = (each.made_from or each.location for each in changes if each.writes_primary)
+    pairs = product(fixed, reader.site.channels.values())
+    in_parallel(lambda pair: look(*pair), ((at, c) for at, c in pairs if c.name != at.channel))
 
 
 def of_stray_labels(site: Site, changes: Sequence[Change]) -> None:

@@ -44,6 +44,11 @@ MENDED = [
     Story(Layout(released="link"), Yank(channel="stable", version="1.0")),
     Story(Layout(released="link"), Promote(version="1.0")),
     Story(Layout(released="link"), Relabel(channel="stable", version="1.0"), Remove(version="1.0")),
+    Story(
+        Layout(released="link"),
+        Reissue(channel="stable", version="1.0"),
+        Reissue(version="1.0", first_tag=True),
+    ),
     # A symbolic link is no file of its own.
     Story(Layout(released="symlink"), Remove(version="1.0")),
     Story(Layout(variants="unlabelled", alias=True), Fix()),
