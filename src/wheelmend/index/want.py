@@ -108,6 +108,7 @@ def _needs_sidecar(state: Snapshot, goal: Goal) -> bool:
     return bool(
         goal.pages.form.sidecars
         or (goal.wrote and goal.wrote.had_sidecar)
+        or any(each.metadata_hashes for each in (goal.restored or FileState()).entries)
         or any(each.sidecar for each in state.copies[goal.location.key].values())
         or any(is_announced(state, goal, key) for key in (goal.location.key, original) if key)
     )

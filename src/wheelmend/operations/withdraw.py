@@ -149,10 +149,8 @@ class Withdraw(Operation):
         if any(in_parallel(site.primary.head, (each.key for each in run.changes))):
             return []
         reason = f"run {run.id} removed it"
-        gone = (
-            Change(each.location, Status.ALREADY_FIXED, pages=each.pages) for each in run.changes
-        )
-        return [replace(each, content=Absent(), links=Drop(), reason=reason) for each in gone]
+        done = (replace(c, status=Status.ALREADY_FIXED, reason=reason) for c in run.changes)
+        return [replace(each, before=FileState(), notes=(), mirrors={}, size=None) for each in done]
 
 
 def _idle_variant_lists(reader: Reader, withdrawn: list[Location], remove: bool) -> list[FoundFile]:

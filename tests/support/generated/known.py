@@ -59,6 +59,8 @@ MENDED = [
     ),
     Story(Layout(cache="named", variants="labelled", alias=True, lower_escapes=True), Fix()),
     Story(Layout(released="symlink"), Remove(version="1.0"), Rollback(), Rollback(), Rollback()),
+    Story(Layout(released="symlink", sidecars=True), Remove(version="1.0"), Rollback()),
+    Story(Layout(released="symlink"), Remove(version="1.0", manner="twice")),
     # A file in a folder that channels share is on those that list it.
     Story(Layout(shared_folder=True), Promote()),
     Story(Layout(shared_folder=True), Yank(channel="stable")),
