@@ -263,3 +263,37 @@ def test_text_and_names_at_the_edge(site):
     file = {"filename": NAME, "url": f"../{NAME}", "hashes": {}, "yanked": "\ud800"}
     site.put(PAGE, json.dumps({"files": [file]}).encode())
     assert "is no list of files" in site(*YANK, expect=1).stderr
+
+
+def test_a_refresh_does_not_carry_out_a_run_that_never_began_to_commit(site):
+    configure(site, ('wheels = "stable/', 'wheels = "test/'), ("sidecars = true", ""))
+    site.publish(KEY)
+    before = site.files()
+    for command in (PROMOTE, YANK):
+        site("refresh", "--run", site(*command, "--save").json["run"])
+    assert site.files() == before
+
+
+def test_check_follows_a_file_to_every_variant_and_channel_that_lists_it(site):
+    site.publish(KEY)
+    for page in (STABLE, "test/cu130/demo/index.html"):
+        list_on(site, page, KEY)
+    site.put(KEY, wheel_bytes(NAME, {"rebuilt.py": ""}))
+    assert found(site(*CHECK, "--variant=cu130", expect=4)) == ["link-hash-wrong:error"]
+    assert_rolled_back(site, *CHECK, "--variant=cu130", "--fix")
+    site(*CHECK, "--variant=cu130", "--fix")
+    for index in ("test/cpu", "stable/cpu"):
+        assert site.installed(index, "demo") == {"demo-1.0"}
+
+
+@pytest.mark.parametrize(("command", "page"), [(PROMOTE, STABLE), (YANK, PAGE), (REMOVE, PAGE)])
+def test_a_commit_stops_if_the_name_has_come_to_lead_to_another_file(site, command, page):
+    site.publish(KEY)
+    run = site(*command, "--save").json["run"]
+    site("stage", "--run", run)
+    site.put(other := f"elsewhere/{NAME}", b"other bytes")
+    site.put(page, b"")
+    list_on(site, page, other)
+    before = site.files()
+    site("commit", "--run", run, expect=5)
+    assert site.files() == before

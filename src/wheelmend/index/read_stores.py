@@ -8,11 +8,12 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
 
+import msgspec
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from wheelmend.errors import BadWheelError
-from wheelmend.index.goal import Goal
+from wheelmend.index.goal import Goal, PageState
 from wheelmend.index.page import PageError, spellings_of
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.state import Copy, Linked, Pages, Snapshot, StoredPage, mirrors_reading_through
@@ -119,9 +120,12 @@ class StoreReader(Reader):
         """Adds the pages that have come to link to the goals' files since a run was planned."""
 
         def with_pages(goal: Goal) -> Goal:
-            if goal.before.has_faults:  # What it mends is all that its rollback can put back.
-                return goal
-            return replace(goal, pages=self.pages_for(goal.location, goal.pages))
+            before, pages = goal.before, self.pages_for(goal.location, goal.pages)
+            if before.has_faults:  # A mending names each page that it may write.
+                found = [key for key in pages.keys if key not in goal.pages.keys]
+                more = {key: dict.fromkeys(self.stores, PageState()) for key in found}
+                before = msgspec.structs.replace(before, pages=before.pages | more)
+            return replace(goal, pages=pages, before=before)
 
         return in_parallel(with_pages, goals)
 

@@ -7,7 +7,7 @@ import msgspec
 
 from wheelmend.index import verify as verifying
 from wheelmend.index.find import match
-from wheelmend.index.goal import AsFound, Goal
+from wheelmend.index.goal import AsFound, Correct, Goal
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selections
 from wheelmend.index.state import Snapshot
@@ -56,6 +56,8 @@ def refresh(
 ) -> Report:
     """Brings sidecars and links in line with the live wheels, and purges what that changes."""
     subject = _Subject(site, run_or_selection)
+    if subject.run and not subject.run.began_commit:  # Only its commit may list or yank anything.
+        subject.goals = [replace(each, links=Correct()) for each in subject.goals]
     # A run that is going live right now clears its own keys, once it has written them.
     runs = [subject.run] if subject.run and not subject.run.state.is_open else []
     unpurged = Unpurged(Ledger(site), runs, [each.location.key for each in subject.goals])

@@ -179,6 +179,15 @@ def _as_of_now(ledger: Ledger, run: Run, reader: StoreReader) -> Run:
 def _overtaken(run: Run, reader: StoreReader, change: Change) -> str | None:
     """A key whose change since the plan would have stopped it, and that no swap would notice."""
     at = change.location
+    for page, link in reader.links_in_place_of(at) if at.channel in reader.site.channels else ():
+        # A plan lets one be that may have the same bytes, or is another variant's.
+        is_known = link.entry.sha256 in (None, change.old_sha256) or reader.site.channel_at(
+            link.key or ""
+        )
+        if change.before.on(page.key, "").links or (
+            isinstance(change.content, CopyOf) and not is_known
+        ):
+            return page.key
     if change.content is None and isinstance(change.links, Add):
         return None if etag_of(reader.site.primary.head(at.key)) == change.before.etag else at.key
     if not (change.writes_primary and change.before.exists):

@@ -102,9 +102,11 @@ class Subjects:
         return sorted({*self.links, *filter(self._is_ours, wheels)})
 
     def _variants(self, key: str) -> list[str]:
-        if self._channel.has_variant_folders and self._is_ours(key):
-            return [self._channel.variant_at(key) or TOP_LEVEL]
         listing = {self.project.places[page.key][0].variant for page, _ in self.links.get(key, ())}
+        if self._channel.has_variant_folders and self._is_ours(key):
+            own = self._channel.variant_at(key) or TOP_LEVEL
+            is_everywhere = own == TOP_LEVEL and self._channel.settings.top_level_everywhere
+            return [own, *(() if is_everywhere else sorted(listing - {own, TOP_LEVEL}))]
         name = wheel_name(key)
         if name and not listing and (labelled := self._channel.variant_named_by(name)):
             return [labelled]
