@@ -41,7 +41,7 @@ def test_in_buckets(seed, tmp_path, server):
 
 @pytest.mark.parametrize("story", MENDED, ids=repr)
 def test_a_fault_stays_mended(story, tmp_path):
-    assert not story.failure(tmp_path)
+    assert not story.failure(tmp_path, judged=len(story.steps) - 1)
 
 
 @pytest.mark.xfail(strict=True, raises=Broken, reason="a known fault")

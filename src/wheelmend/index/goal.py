@@ -25,10 +25,8 @@ class Form(Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def of(cls, channel: Channel) -> "Form":
-        settings = channel.settings
-        return cls(
-            settings.hashes, settings.sidecars, settings.links_from_root, settings.cache_control
-        )
+        table = channel.settings
+        return cls(table.hashes, table.sidecars, table.links_from_root, table.cache_control)
 
 
 class PageSet(Struct, frozen=True, omit_defaults=True):

@@ -168,11 +168,9 @@ class HtmlPage(Page):
             assert edit.entry is not None
             place = self._place_for(edit.entry, edit.like)
             tag, frame = _as_once_written(edit), edit.once.frame if edit.once else (b"", b"")
-            text = (
-                tag.join(frame)
-                if tag and frame[1] and not edit.like
-                else self._new_item(edit.entry, edit.like, place, tag)
-            )
+            text = self._new_item(edit.entry, edit.like, place, tag)
+            if tag and frame[1] and not edit.like:
+                text = tag.join(frame)
             changes.append((place, place, self._order(edit.entry.url), text))
         return _spliced(self.data, changes)
 

@@ -69,11 +69,8 @@ def _off_the_site(reader: Reader, selection: Selection, keys: list[str]) -> tupl
         'If one of the site\'s stores serves that address, name it in "public-url" or "hosts" '
         "in the site file."
     )
-    return (
-        (f"The links to that version lead off the site, to {_some(hosts)}.", remedy)
-        if hosts
-        else None
-    )
+    holds = f"The links to that version lead off the site, to {_some(hosts)}."
+    return (holds, remedy) if hosts else None
 
 
 def _other_versions(

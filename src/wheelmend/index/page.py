@@ -78,11 +78,8 @@ def spellings_of(public_version: str) -> re.Pattern[bytes]:
     """Matches every spelling of the version in a file name, and little else."""
     version = Version(public_version)
     numbers = re.sub(r"(\.0)+$", "", ".".join(map(str, version.release)))
-    release = (
-        ("0*" if version.epoch else "-[vV]?(?:0+(?:!|%21))?0*")
-        + numbers.replace(".", r"\.0*")
-        + r"(?:\.0+)*"
-    )
+    start = "0*" if version.epoch else "-[vV]?(?:0+(?:!|%21))?0*"
+    release = start + numbers.replace(".", r"\.0*") + r"(?:\.0+)*"
     suffix = re.findall(r"\d+", version.public.removeprefix(version.base_version))
     if not suffix:
         return re.compile(rf"{release}(?:[^.\w]|\.[tz])".encode())

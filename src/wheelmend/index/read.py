@@ -187,9 +187,9 @@ class Reader(ABC):
         # A page that no list shows is still its variant's own.
         keys = set(own.all_pages(location.variant, **location.placeholders)) - found.places.keys()
         more = {key: [PagePlace(own, location.variant)] for key in keys}
-        return (
-            self._once(frozenset(more), lambda: found.with_more(self.read(more))) if more else found
-        )
+        if not more:
+            return found
+        return self._once(frozenset(more), lambda: found.with_more(self.read(more)))
 
     def _read_project(self, values: dict[str, str]) -> Project:
         places: Places = {}

@@ -82,9 +82,7 @@ class StoreReader(Reader):
         keys, fits = [], spellings_of(version.public).search
         for start in starts:
             versions = listing(start, "-")
-            fitting = (
-                g for g in versions.groups if fits(g[len(start) - 1 :].encode(errors="replace"))
-            )
+            fitting = (each for each in versions.groups if fits(each.encode(errors="replace")))
             keys += [*versions.files, *(key for each in fitting for key in listing(each).files)]
         return keys
 

@@ -85,6 +85,9 @@ class Snapshot:
             return own
         return replace(own if own.file else primary, sidecar=own.sidecar or primary.sidecar)
 
+    def as_another_store_has(self, page_key: str, store: str) -> Page | None:
+        return next((other.page.in_store(store) for other in self.pages[page_key].values()), None)
+
     def links_to(self, key: str, *page_keys: str) -> list[Link]:
         """The links to a file on these pages, in every store's copy of them."""
         return [link for _, link in links_on(self.pages, page_keys, key)]

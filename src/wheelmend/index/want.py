@@ -121,7 +121,7 @@ def _links(state: Snapshot, goal: Goal, store: str, key: str) -> WantedLinks | N
     elif not belongs or (store in state.reading_through and state.stores[0] in held):
         return None
     else:
-        page = _start_from_another_store(state, store, key) or _blank_page(state, goal, store, key)
+        page = state.as_another_store_has(key, store) or _blank_page(state, goal, store, key)
     saved = goal.restored.on(key, store) if goal.restored else PageState()
     edits = [
         _kept(state, goal, page, link, saved, nth) if belongs else Edit(link, None)
@@ -143,9 +143,8 @@ def _kept(state: Snapshot, goal: Goal, page: Page, link: Link, saved: PageState,
 
 def _added(state: Snapshot, goal: Goal, page: Page, saved: Sequence[Written]) -> Iterator[Edit]:
     key, model = goal.location.key, model_on(page, goal)
-    served = state.served(
-        key, model.destination.store if model and model.destination else page.store
-    )
+    store = model.destination.store if model and model.destination else page.store
+    served = state.served(key, store)
     if not (served and served.file):
         return
     # A URL may lead elsewhere by now, as when the page has a new base.
@@ -190,10 +189,6 @@ def _would_hide_files(state: Snapshot, goal: Goal, new_key: str) -> bool:
     beside = twins_of(new_key, goal.pages.keys)
     pages = (each.page for key in beside for each in state.pages[key].values())
     return any(link.key not in state.copies for page in pages for link in page.each_link())
-
-
-def _start_from_another_store(state: Snapshot, store: str, key: str) -> Page | None:
-    return next((other.page.in_store(store) for other in state.pages[key].values()), None)
 
 
 def blank_of(goal: Goal, key: str, store: str) -> Blank | None:
@@ -242,7 +237,7 @@ def _new_list(state: Snapshot, goal: Goal, store: str, key: str) -> Page | None:
     """A list is begun only below another list."""
     if state.stores[0] in state.pages[key]:
         is_served = store in state.reading_through
-        return None if is_served else _start_from_another_store(state, store, key)
+        return None if is_served else state.as_another_store_has(key, store)
     if blank := blank_of(goal, key, store):
         return read_list(key, blank.data, store, state.hosts)
     page = empty_list(key, store, state.hosts)

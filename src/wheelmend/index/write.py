@@ -145,12 +145,9 @@ class _Writer:
 
         def is_doubted(goal: Goal) -> bool:
             live = state.primary(goal.location.key).file
-            if (
-                goal.unlisted
-                or not live
-                or live.native_sha256
-                or live.sha256 in (None, goal.sha256)
-            ):
+            if goal.unlisted or not live or live.native_sha256:
+                return False
+            if live.sha256 in (None, goal.sha256):
                 return False
             links = state.links_to(live.key, *goal.pages.keys)
             return any(link.entry.sha256 not in (None, live.sha256) for link in links)
@@ -225,12 +222,8 @@ class _Writer:
             return portable(model.traits if model else {}) | store.access_like(model, reporter)
         file = state.copies[goal.location.key][store.name].file
         traits = store.default_access() or store.access_like(file, reporter)
-        caching = goal.pages.form.cache_control
-        return (
-            traits
-            | {"ContentType": page.content_type}
-            | ({"CacheControl": caching} if caching else {})
-        )
+        headers = {"ContentType": page.content_type, "CacheControl": goal.pages.form.cache_control}
+        return traits | {name: value for name, value in headers.items() if value}
 
 
 def _put(store: Store, key: str, data: bytes, traits: Traits, old: Revision | None) -> None:

@@ -259,11 +259,8 @@ def _require_known_layout(reader: StoreReader, changes: Sequence[Change]) -> Non
             (change.pages or PageSet()).keys
         )
     for name, keys in by_channel.items():
-        if (
-            keys
-            and not reader.pages(keys)
-            and (unknown := _sign_of_another(site, site.channel(name)))
-        ):
+        has_no_page = keys and not reader.pages(keys)
+        if has_no_page and (unknown := _sign_of_another(site, site.channel(name))):
             remedy = (
                 f'Correct "pages" of the channel {name} in {site.origin}.'
                 if site.path

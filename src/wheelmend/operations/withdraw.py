@@ -160,13 +160,9 @@ def _idle_variant_lists(reader: Reader, withdrawn: list[Location], remove: bool)
     def is_needed(at: Location) -> bool:
         pages = (page for page, _ in reader.project(at).links_to(at.key))
         links = (link for page in pages for link in page.links(at.file.version))
-        staying = (
-            wheel_name(k.entry.filename)
-            for k in links
-            if k.key not in keys and (remove or k.entry.yanked is None)
-        )
-        return any(
-            name and name.label and name.parsed_version == at.file.version for name in staying
-        )
+        others = (link.entry for link in links if link.key not in keys)
+        staying = (each for each in others if remove or each.yanked is None)
+        names = filter(None, (wheel_name(each.filename) for each in staying))
+        return any(name.label and name.parsed_version == at.file.version for name in names)
 
     return [each for each in variant_lists(reader, withdrawn) if not is_needed(each.location)]

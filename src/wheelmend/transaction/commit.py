@@ -23,7 +23,7 @@ from wheelmend.transaction.backup import changed_since_plan
 from wheelmend.transaction.building import Patcher
 from wheelmend.transaction.changes import Change, CopyOf, Patched, keys_to_write
 from wheelmend.transaction.ledger import Ledger
-from wheelmend.transaction.records import Receipt, Run, State, goals_of
+from wheelmend.transaction.records import Receipt, Run, Staged, State, goals_of
 from wheelmend.transaction.stage import Stager, require_not_given_up
 
 
@@ -139,7 +139,7 @@ def commit(
             f'Run `wheelmend stage --run {run.id}` (or "Re-run failed jobs"), then commit again.',
         )
     if run.state == State.PLANNED:
-        run = _as_of_now(ledger, run, reader)
+        run = _as_of_now(ledger, run, staged, reader)
         staged = list(zip(run.changes, (receipt for _, receipt in staged), strict=True))
     goals = reader.with_all_pages(goals_of(staged))
     if run.state == State.COMMITTED:
@@ -167,29 +167,26 @@ def with_pages_now(reader: StoreReader, changes: Sequence[Change]) -> list[Chang
     ]
 
 
-def _as_of_now(ledger: Ledger, run: Run, reader: StoreReader) -> Run:
+def _as_of_now(ledger: Ledger, run: Run, staged: list[Staged], reader: StoreReader) -> Run:
     """Hours may have passed since the plan, and a rollback is to bring back what is there now."""
-    ours = [c for c in run.changes if c.needs_run and not (run.undoes or c.before.has_faults)]
-    for key in filter(None, in_parallel(partial(_overtaken, run, reader), ours)):
+    ours = [(c, r) for c, r in staged if c.needs_run and not (run.undoes or c.before.has_faults)]
+    for key in filter(None, in_parallel(lambda each: _overtaken(run, reader, *each), ours)):
         ledger.close(run, State.CONFLICTED, only_from=State.PLANNED)
         raise changed_since_plan(ledger.site.primary, key)
     return replace(run, changes=tuple(with_pages_now(reader, run.changes)))
 
 
-def _overtaken(run: Run, reader: StoreReader, change: Change) -> str | None:
+def _overtaken(run: Run, reader: StoreReader, change: Change, new: Receipt | None) -> str | None:
     """A key whose change since the plan would have stopped it, and that no swap would notice."""
-    at = change.location
-    for page, link in reader.links_in_place_of(at) if at.channel in reader.site.channels else ():
-        # A plan lets one be that may have the same bytes, or is another variant's.
-        is_known = link.entry.sha256 in (None, change.old_sha256) or reader.site.channel_at(
-            link.key or ""
-        )
-        if change.before.on(page.key, "").links or (
-            isinstance(change.content, CopyOf) and not is_known
-        ):
+    at, site = change.location, reader.site
+    for page, link in reader.links_in_place_of(at) if at.channel in site.channels else ():
+        # A plan accepts a link that may have the same bytes, or that is another variant's.
+        is_fine = link.entry.sha256 in (None, new and new.sha256) or site.channel_at(link.key or "")
+        was_listed = change.before.on(page.key, "").links
+        if was_listed or (new and change.only_creates and not is_fine):
             return page.key
     if change.content is None and isinstance(change.links, Add):
-        return None if etag_of(reader.site.primary.head(at.key)) == change.before.etag else at.key
+        return None if etag_of(site.primary.head(at.key)) == change.before.etag else at.key
     if not (change.writes_primary and change.before.exists):
         return None
     second_names = {other.key for other in reader.second_names_of(at)}
@@ -199,10 +196,8 @@ def _overtaken(run: Run, reader: StoreReader, change: Change) -> str | None:
 
 def _newly_released_on(reader: StoreReader, change: Change) -> str | None:
     """An immutable channel's page that links to the file, if the plan had consent for none."""
-    project, own = (
-        reader.project(change.location),
-        reader.site.channels.get(change.location.channel),
-    )
+    project = reader.project(change.location)
+    own = reader.site.channels.get(change.location.channel)
     linking = {page.key for page, _ in project.links_to(change.key)}
     frozen = [k for k in linking if any(p.channel.settings.immutable for p in project.places[k])]
     if (own and own.settings.immutable) or any(change.before.on(k, "").links for k in frozen):

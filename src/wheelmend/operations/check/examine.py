@@ -180,12 +180,8 @@ class Examination:
     """Finds the faults of one wheel. It reads the wheel only if a finding depends on that."""
 
     def __init__(self, reader: Reader, options: Options, subject: Subject, pages: Pages) -> None:
-        self._site, self._reader, self._options, self.subject = (
-            reader.site,
-            reader,
-            options,
-            subject,
-        )
+        self._site, self._reader = reader.site, reader
+        self._options, self.subject = options, subject
         self._pages = {key: pages[key] for key in subject.goal.pages.keys}
         if isinstance(reader, StoreReader) and subject.goal.pages.above:
             lists = Goal(subject.location, PageSet(above=subject.goal.pages.above))

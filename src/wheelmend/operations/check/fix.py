@@ -56,9 +56,7 @@ class CheckFix(Operation):
                 raise
             self.found = look(may_be_empty=True)
         self.found.mends = self._one_of_each_name(self.found.mends)
-        corrected = (
-            each.change.before.sha256 for each in self.found.mends if each.corrects_checksum
-        )
+        corrected = (m.change.before.sha256 for m in self.found.mends if m.corrects_checksum)
         self.accepted_sha256 = tuple(filter(None, corrected))
         return [each.change for each in self.found.mends]
 

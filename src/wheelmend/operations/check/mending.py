@@ -98,9 +98,8 @@ def _mirror_states(
             for f in wanted
             if f.check in _MIRROR_STATES and f.where == where
         ]
-        sound = (
-            MirrorState.SAME if mirror in examination.evidence.wheels else MirrorState.READS_THROUGH
-        )
+        is_held = mirror in examination.evidence.wheels
+        sound = MirrorState.SAME if is_held else MirrorState.READS_THROUGH
         return MirrorState.CORRUPT if MirrorState.CORRUPT in states else [*states, sound][0]
 
     return {mirror: state_of(mirror) for mirror in reader.stores[1:]}
