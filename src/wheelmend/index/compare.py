@@ -265,13 +265,16 @@ def of_lists(state: Snapshot, goals: Sequence[Goal]) -> Iterator[Difference]:
 
 
 def _of_reach(state: Snapshot, goals: Sequence[Goal]) -> Iterator[Difference]:
-    as_good = {goal.location.filename for goal in goals if goal.reach}
-    for goal in (each for each in goals if each.reach):
+    as_good: dict[str, set[str]] = {}  # By page, since variants may share a file name.
+    for goal in (reaching := [each for each in goals if each.reach]):
+        for key in goal.pages.keys:
+            as_good.setdefault(key, set()).add(goal.location.filename)
+    for goal in reaching:
         location, seen = goal.location, set()
         for page, _ in (held for key in goal.pages.own for held in state.pages[key].values()):
             entries = [link.entry for link in page.links(location.file.version)]
             for link in page.links_to(location.key):
-                if (miss := miss_of(link.entry, entries, as_good)) and miss not in seen:
+                if (miss := miss_of(link.entry, entries, as_good[page.key])) and miss not in seen:
                     seen.add(miss)
                     problem = f"{miss.problem}. {miss.remedy.removesuffix('.')}"
                     is_error = miss.is_total and goal.reach == "required"

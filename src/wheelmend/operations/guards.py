@@ -198,9 +198,9 @@ def _pages_that_lead_to(reader: Reader, mirror: str, changes: Sequence[Change]) 
 def _require_reach(reader: Reader, changes: Sequence[Change]) -> None:
     """Refuses a change that must reach users and would reach no one, and warns of a lesser miss."""
     meant = [(each, each.pages) for each in changes if each.reach and each.pages]
-    as_good = {change.location.filename for change, _ in meant}
     for page in reader.pages({key: None for _, pages in meant for key in pages.own}):
         here = [change for change, pages in meant if page.key in pages.own]
+        as_good = {change.location.filename for change, pages in meant if page.key in pages.keys}
         _require_reach_on(reader.site, page, here, as_good)
     for change in (each for each, _ in meant if each.reach == "required" and not each.relists):
         if not (reader.site.file.indexer or reader.project(change.location).links_to(change.key)):

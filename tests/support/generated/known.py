@@ -65,6 +65,13 @@ MENDED = [
     Story(Layout(shared_folder=True), Promote()),
     Story(Layout(shared_folder=True), Yank(channel="stable")),
     Story(Layout(shared_folder=True, immutable=True), Reissue(channel="stable"), Remove()),
+    Story(
+        Layout(variants="unlabelled", shared_folder=True),
+        Promote(),
+        Reissue(),
+        Yank(variant="cu130"),
+        Promote(),
+    ),
     # A version is found in any spelling.
     Story(Layout(twin="respelled"), Fix()),
     Story(Layout(padded=True), Relabel(), Promote()),

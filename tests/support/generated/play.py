@@ -193,7 +193,7 @@ class Play(ExitStack):
         reported, got, pins = {each["key"]: each["sha256"] for each in done.wheels}, [], {}
         for file in sorted((f for f in self.seen.files if f.key in reported), key=str):
             expect(reported[file.key] in (None, sha256(file.data)), "wrong report", file)
-            if file.index in indexes and "-win_" not in file.name:
+            if file.index in indexes and file.is_wheel and "-win_" not in file.name:
                 pins.setdefault((file.index, file.project, file.version), []).append(file.name)
         for (index, project, version), names in pins.items():
             # pip is slow, and one index is enough to show where it differs from uv.
