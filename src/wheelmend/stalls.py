@@ -17,16 +17,19 @@ class Wait(NamedTuple):
 
 
 _waits: dict[object, Wait] = {}
+_last_answer = 0.0
 
 
 @contextmanager
 def waiting_for(where: str) -> Iterator[None]:
     """Wraps one request. `where` is shown to the user, so it must hold no secret."""
+    global _last_answer
     _waits[token := object()] = Wait(time.monotonic(), where)
     try:
         yield
     finally:
         del _waits[token]
+        _last_answer = time.monotonic()
 
 
 def watched(where: str, items: Iterable[T]) -> Iterator[T]:
@@ -45,3 +48,8 @@ def longer_than(seconds: float) -> list[Wait]:
     """The requests that have waited for longer than this, oldest first."""
     now = time.monotonic()
     return sorted(wait for wait in _waits.copy().values() if now - wait.since > seconds)
+
+
+def last_answer() -> float:
+    """When a request last ended, by time.monotonic."""
+    return _last_answer

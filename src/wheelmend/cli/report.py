@@ -136,6 +136,7 @@ def render(title: str, report: Report, site: Site, operation: str = "repackage")
     blocks += purge_blocks(report, site, is_plan=is_plan)
     if verification := report.verification:
         blocks += verification_blocks(verification)
+    blocks += [f"Not seen: {each}" for each in report.unseen]
     blocks += undo_blocks(report, site)
     data = {
         "wheels": [_wheel_json(wheel) for wheel in report.wheels],
@@ -145,5 +146,5 @@ def render(title: str, report: Report, site: Site, operation: str = "repackage")
         "verification": verification and asdict(verification),
         "purge": report.purge and asdict(report.purge),
         "undo": undo_command(report, site),
-    }
+    } | ({"unseen": report.unseen} if report.unseen else {})
     return Output(title, blocks, data, _failure(report), report=report, site=site)

@@ -21,6 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         default=[],
         help="undo only this file name; repeatable",
     )
+    add("--cascade", action="store_true", help="also undo the later runs that built on this one")
     add("--dry-run", action="store_true", help="say what would be restored; write nothing")
     options.add_verification(parser)
     options.add_sidecar_watch(parser)
@@ -33,5 +34,7 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     checks = steps.Checks(
         rehash=args.rehash, cdn_wait=args.cdn_wait, sidecar_watch=args.sidecar_watch
     )
-    report = rollback(site, args.run, words(args.wheel), checks, dry_run=args.dry_run)
+    report = rollback(
+        site, args.run, words(args.wheel), checks, dry_run=args.dry_run, cascade=args.cascade
+    )
     return render("Rollback, dry run" if args.dry_run else "Rollback", report, site, "rollback")

@@ -3,6 +3,7 @@
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from wheelmend.disk import user_path
@@ -114,4 +115,5 @@ def site_from(args: Namespace, reporter: Reporter) -> Site:
         path = site_file_here()
     if path and not args.config:
         reporter.note(f"Using the site file {path.resolve()}.")
-    return load_site(path, StoreFlags(**values), args.work_dir, reporter)
+    site = load_site(path, StoreFlags(**values), args.work_dir, reporter)
+    return replace(site, is_dry_run=getattr(args, "dry_run", False))

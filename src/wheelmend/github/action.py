@@ -21,7 +21,7 @@ from wheelmend.github.comment import TrackingComment
 from wheelmend.github.issue import FindingsIssue
 from wheelmend.github.log import ActionLog, InertStream, mask_secrets, redacted
 from wheelmend.github.outputs import outputs_of
-from wheelmend.operations.starter import workflow_run
+from wheelmend.transaction.starter import workflow_run
 
 # Each a little under GitHub's limit: 1 MiB, 65,536 characters, and 1 MB of UTF-16 for a job.
 SUMMARY_LIMIT = 1_000_000

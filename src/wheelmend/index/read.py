@@ -121,7 +121,21 @@ class Reader(ABC):
 
     def stored(self, key: str, store: str, *, is_list: bool = False) -> StoredPage | None:
         """Like `page_now`, as the page was when it was first read."""
-        return self._once((key, store, is_list), lambda: self.page_now(key, store, is_list=is_list))
+        identity = ("page", key, store, is_list)
+        return self._once(identity, lambda: self.page_now(key, store, is_list=is_list))
+
+    def forget(self, page_keys: set[str]) -> None:
+        """These pages are read again when they are next needed, and all is worked out anew."""
+
+        def stays(identity: Hashable) -> bool:
+            match identity:
+                case ("page", key, _, _):
+                    return key not in page_keys
+                case ("names", str(), str()):
+                    return True
+            return False
+
+        self._known = {identity: each for identity, each in self._known.items() if stays(identity)}
 
     def pages(self, keys: Iterable[str]) -> list[Page]:
         """The primary's pages with these keys, without those that do not exist."""
@@ -164,7 +178,7 @@ class Reader(ABC):
             yield from self.names_at(prefix, suffix)
 
     def names_at(self, prefix: str, suffix: str) -> list[str]:
-        return self._once((prefix, suffix), lambda: self._names_at(prefix, suffix))
+        return self._once(("names", prefix, suffix), lambda: self._names_at(prefix, suffix))
 
     def projects(self, channel: Channel, variant: str) -> list[str]:
         """The projects that may have a page in this variant, or are on one that all share."""

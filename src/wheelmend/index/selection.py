@@ -13,6 +13,7 @@ from packaging.version import Version
 from wheelmend.errors import UsageError
 from wheelmend.installers.choice import runs_on
 from wheelmend.site.channel import Location
+from wheelmend.site.file_name import project_of
 from wheelmend.site.site import Site
 from wheelmend.site.tables import Defaults
 from wheelmend.spelling import words
@@ -30,7 +31,8 @@ def _variant(word: str) -> str:
     return word.strip("/")
 
 
-def _version(text: str) -> str:
+def version_as_typed(text: str) -> str:
+    """Normalized. Raises UsageError if it is not a version."""
     try:
         return str(Version(re.sub("(?i)%2b", "+", text)))
     except ValueError:  # Also for more digits than Python converts.
@@ -128,7 +130,7 @@ class Selection:
         selection = cls(
             chosen and site.channel(chosen).name,
             canonicalize_name(package.strip()),
-            version and _version(version),
+            version and version_as_typed(version),
             tuple(sorted(set(map(_variant, words(variants))))),
             tuple(sorted(set(map(_python, words(pythons))))),
             wheel.strip(),
@@ -195,3 +197,10 @@ Selections = Sequence[Selection]
 def spelled(selections: Selections) -> list[dict[str, object]]:
     """The selections as a run's record keeps them, sorted so that typing order does not count."""
     return sorted((each.spelled() for each in selections), key=json.dumps)
+
+
+def projects_in(selections: Selections) -> set[str]:
+    """The normalized names of the projects that are selected."""
+    wheels = (unquote(each.wheel.partition("#")[0].partition("?")[0]) for each in selections)
+    named = (canonicalize_name(each.package) for each in selections)
+    return {*named, *map(project_of, wheels)} - {""}

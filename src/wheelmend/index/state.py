@@ -75,6 +75,17 @@ class Snapshot:
     """The stores that can keep a checksum with each file."""
     time: str = field(default_factory=_now)
 
+    def added_to(self, earlier: "Snapshot | None") -> "Snapshot":
+        """With the pages and files that only an earlier look has seen."""
+        if earlier is None:
+            return self
+        return replace(
+            self,
+            pages=earlier.pages | self.pages,
+            copies=earlier.copies | self.copies,
+            reading_through=earlier.reading_through | self.reading_through,
+        )
+
     def primary(self, key: str) -> Copy:
         return self.copies[key][self.stores[0]]
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -36,6 +37,21 @@ def reconcile(
     """
     with stopping.last_duty(salvage_for(site, goals).run):
         return _Writer(site, goals, announce).in_every_store(pages)
+
+
+def look_if_in_line(site: Site, goals: Sequence[Goal]) -> Snapshot | None:
+    """What `reconcile` would return, or None if it would have to write."""
+
+    def refuse(_keys: set[str]) -> None:
+        raise _WouldWriteError
+
+    with suppress(_WouldWriteError):
+        return _Writer(site, goals, refuse).in_every_store(None)
+    return None
+
+
+class _WouldWriteError(Exception):
+    pass
 
 
 def unlist(site: Site, leaving: Sequence[Goal]) -> None:

@@ -33,9 +33,10 @@ def require_distinct(changes: Sequence[Change]) -> None:
                 f"{count} of the selected wheels would all become {key}.",
                 "Narrow the selection to one of them.",
             )
-    keys: dict[tuple[str, str], str] = {}
-    for at in (each.location for each in changes if each.content or not each.relists):
-        if (other := keys.setdefault((at.variant, at.filename), at.key)) != at.key:
+    keys: dict[tuple[str, str, str], str] = {}
+    for change in (each for each in changes if each.content or not each.relists):
+        at, folder = change.location, change.receipt_folder
+        if (other := keys.setdefault((folder, at.variant, at.filename), at.key)) != at.key:
             raise ConflictError(
                 f"{other} and {at.key} have the same file name and variant, and one run can "
                 "change only one of them.",

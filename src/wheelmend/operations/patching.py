@@ -33,15 +33,20 @@ def recipe_digests(recipes: Sequence[Recipe]) -> list[dict[str, str]]:
     ]
 
 
-def patcher(ledger: Ledger, run: Run, smoke: bool = False) -> Patcher:
-    """A function that applies the run's saved recipes, and with `smoke` the smoke test too."""
+def saved_recipes(ledger: Ledger, run: Run) -> list[Recipe]:
+    """The run's recipes, from its record."""
 
     def parse(each: SavedRecipe) -> Recipe:
         return parse_recipe(
             each.text, run.id, lambda path: ledger.attachment(run, each.files[path])
         )
 
-    recipes = cache(lambda: list(map(parse, run.recipes)))
+    return list(map(parse, run.recipes))
+
+
+def patcher(ledger: Ledger, run: Run, smoke: bool = False) -> Patcher:
+    """A function that applies the run's saved recipes, and with `smoke` the smoke test too."""
+    recipes = cache(lambda: saved_recipes(ledger, run))
 
     def patch(wheel: Wheel, change: Change) -> Wheel:
         variant, is_renamed = (change.made_from or change.location).variant, bool(change.made_from)

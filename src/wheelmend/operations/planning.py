@@ -3,23 +3,25 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
 from wheelmend.errors import UsageError
 from wheelmend.fixes.recipe import Recipe
-from wheelmend.index.find import reader_for
 from wheelmend.index.goal import Add, Reach
 from wheelmend.index.read import Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.want import want
-from wheelmend.operations import guards, starter, warnings
+from wheelmend.operations import guards, second_look, warnings
 from wheelmend.operations.patching import saved
 from wheelmend.site.site import Site
+from wheelmend.transaction import starter
 from wheelmend.transaction.changes import Change
 from wheelmend.transaction.commit import with_pages_now
+from wheelmend.transaction.history import History
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Run, State, goals_of
 from wheelmend.wheel.status import Status
@@ -34,7 +36,9 @@ class Operation(ABC):
     recipes: Sequence[Recipe] = ()
     build_tag: str = ""
     accepted_sha256: tuple[str, ...] = ()
+    overwrites_release: bool = False
     undoes: str | None = None
+    cascade: Mapping[str, tuple[str, ...]] = {}
     diffs: dict[str, tuple[tuple[str, str], ...]] | None = None
     """If set, `plan` fills it with the text diffs of each change, by its key. They cost reads."""
 
@@ -43,8 +47,8 @@ class Operation(ABC):
         """All that decides what it does, as JSON values."""
 
     @abstractmethod
-    def plan(self, reader: Reader) -> list[Change]:
-        """Reads, and writes nothing."""
+    def plan(self, reader: Reader, history: History) -> list[Change]:
+        """Reads, and writes nothing. It reads the history first, so no run can come between."""
 
     def require_consent(self, reader: Reader, changes: Sequence[Change]) -> None:  # noqa: B027
         """Raises an error if the user has to allow these changes first, and has not."""
@@ -59,34 +63,33 @@ class Operation(ABC):
         return [hashlib.sha256(spelled.encode()).hexdigest()[:8]]
 
 
-def preview(site: Site, operation: Operation) -> list[Change]:
+def preview(reader: Reader, history: History, operation: Operation) -> list[Change]:
     """The plan, with or without credentials. What would stop a real run is a warning."""
-    reader = reader_for(site)
-    changes = _plan(reader, operation)
+    changes = _plan(reader, history, operation)
     try:
         operation.require_consent(reader, changes)
         guards.require_publishable(reader, changes)
     except UsageError as refusal:
-        site.reporter.warn(f"A real run would refuse. {refusal}")
+        reader.site.reporter.warn(f"A real run would refuse. {refusal}")
     return changes
 
 
-def plan_to_publish(reader: StoreReader, operation: Operation) -> list[Change]:
+def plan_to_publish(reader: StoreReader, history: History, operation: Operation) -> list[Change]:
     """The plan, with all that its rollback needs. Raises an error if it must not go on."""
     reader.site.mirrors  # noqa: B018 - wrong credentials stop the command before the long work
-    changes = _plan(reader, operation)
+    changes = _plan(reader, history, operation)
     operation.require_consent(reader, changes)
     guards.require_publishable(reader, changes)
     return with_pages_now(reader, changes)
 
 
-def _plan(reader: Reader, operation: Operation) -> list[Change]:
+def _plan(reader: Reader, history: History, operation: Operation) -> list[Change]:
     def with_reach(change: Change) -> Change:
         if not (operation.reach and change.content and change.location.is_wheel) or change.removes:
             return change
         return replace(change, reach=operation.reach if change.writes_primary else "wanted")
 
-    changes = list(map(with_reach, operation.plan(reader)))
+    changes = list(map(with_reach, operation.plan(reader, history)))
     guards.require_distinct(changes)
     warnings.of_unread_pages(reader, changes)
     warnings.of_unseen_labels(reader, changes)
@@ -122,7 +125,11 @@ def _with_listings(reader: StoreReader, changes: list[Change]) -> list[Change]:
 
 
 def begin(
-    ledger: Ledger, operation: Operation, changes: Sequence[Change], earlier: Run | None
+    ledger: Ledger,
+    reader: Reader,
+    operation: Operation,
+    changes: Sequence[Change],
+    earlier: Run | None,
 ) -> Run:
     """Records the plan as a run. `earlier` is the command's open run, which may serve instead."""
     site = ledger.site
@@ -137,17 +144,28 @@ def begin(
         accepted_sha256=operation.accepted_sha256,
         undoes=operation.undoes,
         unconfirmed=operation.undoes is not None,
+        cascade=dict(operation.cascade),
+        is_scheduled=starter.is_scheduled(),
+        overwrites_release=operation.overwrites_release,
+        listed=None if operation.undoes else second_look.listed(reader, changes),
     )
     if earlier and _gist(earlier) != _gist(run):
         earlier = ledger.close(earlier, State.ABORTED, only_from=State.PLANNED)
         earlier = earlier if earlier.state.is_open else None
     if earlier:
         site.reporter.note(f"Carrying on with run {earlier.id}.")
-        return earlier
+        return ledger.update(earlier, partial(_as_planned_in, run))
     ledger.record(run, (file.data for each in operation.recipes for file in each.attachments))
     site.reporter.note(f"Began run {run.id}.")
     return run
 
 
+def _as_planned_in(new: Run, run: Run) -> Run:
+    """The second look is to compare with the newest plan."""
+    if run.state != State.PLANNED:
+        return run
+    return replace(run, listed=new.listed, overwrites_release=new.overwrites_release)
+
+
 def _gist(run: Run) -> object:
-    return [change.gist for change in run.changes], run.accepted_sha256
+    return [change.gist for change in run.changes], run.accepted_sha256, run.cascade

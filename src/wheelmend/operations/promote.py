@@ -24,17 +24,20 @@ from wheelmend.index.goal import FileState
 from wheelmend.index.locate import place, place_renamed
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.read_stores import StoreReader
-from wheelmend.index.selection import Selections, spelled
-from wheelmend.operations import guards, listing, release, warnings
+from wheelmend.index.selection import Selections, projects_in, spelled
+from wheelmend.operations import guards, listing, lost_fixes, release, warnings
+from wheelmend.operations.check.findings import Waivers
 from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.patching import recipe_digests
 from wheelmend.operations.planning import Operation
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
+from wheelmend.operations.used_names import UsedNames
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.site import Site
 from wheelmend.store.base import etag_of
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
 from wheelmend.transaction.changes import Change, CopyOf, MirrorState, Patched
+from wheelmend.transaction.history import History
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.source import sha256_of
 from wheelmend.wheel.splice import splice
@@ -48,6 +51,7 @@ class _Planned:
     change: Change
     requirements: list[Requirement] = field(default_factory=list)
     recipes_status: Status | None = None
+    lost: list[lost_fixes.LostFix] = field(default_factory=list)
 
 
 class Promote(Operation):
@@ -62,14 +66,17 @@ class Promote(Operation):
         target: Channel,
         recipes: Sequence[Recipe] = (),
         audit_waivers: Sequence[Waiver] | None = None,
+        check_waivers: Waivers | None = None,
+        overwrite_release: bool = False,
     ) -> None:
-        """With `audit_waivers`, even empty ones, an error that the audit finds refuses the plan."""
+        """With either kind of waivers, even none, an error of that kind refuses the plan."""
         if any(each.channel == target.name for each in selections):
             raise UsageError(
                 f"--from and --to both name the {target.name} channel.", "Name two channels."
             )
         self._selections, self._target, self.recipes = selections, target, recipes
-        self._audit_waivers = audit_waivers
+        self._audit_waivers, self._check_waivers = audit_waivers, check_waivers
+        self.overwrites_release, self._names = overwrite_release, UsedNames()
 
     def command(self) -> dict[str, Any]:
         return {
@@ -78,8 +85,14 @@ class Promote(Operation):
             "recipes": recipe_digests(self.recipes),
         }
 
-    def plan(self, reader: Reader) -> list[Change]:
-        site = reader.site
+    def require_consent(self, reader: Reader, changes: Sequence[Change]) -> None:
+        if not self.overwrites_release:
+            self._names.refuse_other_bytes()
+
+    def plan(self, reader: Reader, history: History) -> list[Change]:
+        site, self._names, self._history = reader.site, UsedNames(), history
+        history.read(projects_in(self._selections))
+        self._lost_fixes = lost_fixes.LostFixes(history)
         guards.require_published(site, self._selections, self.name)
         selected = live_wheels(site, match(reader, self._selections))
         wheels = self._with_reissues(reader, [each for each in selected if each.location.is_wheel])
@@ -94,6 +107,7 @@ class Promote(Operation):
             site.reporter.warn(
                 f"{filename} is not promoted, since it is not a wheel. --sdists takes it too."
             )
+        self._names.warn(history)
         warnings.of_lost_attestations(reader, changes)
         waves = release.link_waves({each.change.location: each.requirements for each in planned})
         variants = {each.location.variant for each in changes}
@@ -108,6 +122,13 @@ class Promote(Operation):
         needs = {each.change.location: each.requirements for each in planned}
         release.warn_of_holes(reader, list(needs))
         release.warn_of_unmet_pins(reader, needs, site.channel(found[0].location.channel))
+        ascending = sorted(
+            zip(found, planned, strict=True), key=lambda e: e[0].location.name.build_order
+        )
+        winning = {
+            _identity(wheel.location): (wheel.location, its.lost) for wheel, its in ascending
+        }
+        release.judge_history(self._history, list(winning.values()), self._check_waivers)
         if self._audit_waivers is not None:
             release.require_sound(site, found, self.recipes, self._audit_waivers)
 
@@ -174,7 +195,9 @@ class Promote(Operation):
         change = self._plan_copy(reader, found, mended)
         if self.diffs is not None:
             self.diffs[change.key] = mended.diffs
-        return _Planned(change, release.requirements_of(mended.wheel), mended.status)
+        checksum = found.revision.sha256 if found.revision else None
+        lost = self._lost_fixes.of(source, checksum, lambda: mended.wheel)
+        return _Planned(change, release.requirements_of(mended.wheel), mended.status, lost)
 
     def _plan_copy(self, reader: Reader, found: FoundFile, mended: Mended | None = None) -> Change:
         site, source, target = reader.site, found.location, self._target
@@ -200,7 +223,10 @@ class Promote(Operation):
         )
         new_sha256 = cache(lambda: _new_sha256(site, found, mended.wheel if mended else None))
         _check_target_links(reader, change.location, new_sha256)
-        return _against_target(reader, change, new_sha256)
+        change = _against_target(reader, change, new_sha256)
+        if change.writes_primary:
+            self._names.note(self._history, change.location, new_sha256)
+        return change
 
 
 def _identity(location: Location) -> tuple[object, ...]:

@@ -11,14 +11,16 @@ from wheelmend.index.goal import AsFound, Correct, Goal
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selections
 from wheelmend.index.state import Snapshot
-from wheelmend.index.write import reconcile
 from wheelmend.operations import describe
 from wheelmend.operations.results import Report
 from wheelmend.operations.settling import Checks, Written, disturbed, settle
 from wheelmend.site.site import Site
 from wheelmend.threads import in_parallel
-from wheelmend.transaction.ledger import Ledger, Unpurged
+from wheelmend.transaction.history import History
+from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import goals_of
+from wheelmend.transaction.standing import Standing
+from wheelmend.transaction.unpurged import Unpurged
 
 
 class _Subject:
@@ -61,9 +63,10 @@ def refresh(
     # A run that is going live right now clears its own keys, once it has written them.
     runs = [subject.run] if subject.run and not subject.run.state.is_open else []
     unpurged = Unpurged(Ledger(site), runs, [each.location.key for each in subject.goals])
-    snapshot = reconcile(site, subject.goals, announce=unpurged.add)
+    standing = Standing(History(site), subject.goals, subject.run)
+    snapshot = standing.bring_in_line(unpurged.add)
     report, stale = subject.report(snapshot), frozenset(unpurged.keys)
-    written = Written(report, subject.goals, snapshot, unpurged, stale)
+    written = Written(report, standing, snapshot, unpurged, stale)
     return settle(site, written, checks, verifying=verifying, is_busy=is_busy)
 
 
@@ -88,6 +91,8 @@ def verify(site: Site, run_or_selection: str | Selections, checks: Checks) -> Re
     if found.purge and disturbed(site, goals, snapshot):  # Then no cache is to blame.
         snapshot = reader.look(goals, site.stores)
         found = verifying.verify(site, goals, snapshot, rehash=checks.rehash, cdn_wait=0)
+    if subject.run and found.mismatches:
+        Standing(History(site), goals, subject.run)  # It names any later run that is the cause.
     if subject.run and subject.run.unpurged and site.file.cdns:
         site.reporter.warn(
             f"The CDN purge of run {subject.run.id} is not done, so some of the CDN's servers may "

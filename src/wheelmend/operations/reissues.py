@@ -1,15 +1,9 @@
 """Tells a stale reissue: one whose original has been rebuilt, and which now hides that build."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
-from wheelmend.errors import AccessError
-from wheelmend.operations.runs import list_runs
 from wheelmend.site.channel import Location
-from wheelmend.site.site import Site
-from wheelmend.transaction.changes import Change
-from wheelmend.transaction.ledger import Ledger
-from wheelmend.transaction.records import Run
+from wheelmend.transaction.history import History
 
 
 @dataclass(frozen=True)
@@ -37,27 +31,10 @@ class StaleReissue:
 
 
 class Reissues:
-    """Finds stale reissues. It reads the run records once, at the first build tag."""
+    """Finds stale reissues."""
 
-    def __init__(self, site: Site) -> None:
-        self._site = site
-
-    @cached_property
-    def _made(self) -> dict[str, list[tuple[Run, Change]]]:
-        """By file name, which a promotion keeps. The newest first."""
-        made: dict[str, list[tuple[Run, Change]]] = {}
-        try:
-            runs = list_runs(self._site)
-        except AccessError as error:
-            self._site.reporter.warn(
-                "The run records could not be read, so a stale reissue would go unnoticed. "
-                f"{error.cause}"
-            )
-            return made
-        for run in (run for run in runs if run.began_commit):
-            for change in (each for each in run.changes if each.writes_primary and each.made_from):
-                made.setdefault(change.location.filename, []).append((run, change))
-        return made
+    def __init__(self, history: History) -> None:
+        self._history, self._site = history, history.site
 
     def _sha256(self, location: Location) -> str | None:
         primary = self._site.primary
@@ -71,31 +48,24 @@ class Reissues:
         """
         current = reissue
         while current.name.build and (origin := self._origin(current)):
-            run, original, made_from_sha256 = origin
+            run_id, original, made_from_sha256 = origin
             if (sha256 := self._sha256(original)) not in (None, made_from_sha256):
-                return StaleReissue(reissue, original, run.id)
+                return StaleReissue(reissue, original, run_id)
             if sha256 is None:
                 break
             current = original
         return None
 
-    def _origin(self, reissue: Location) -> tuple[Run, Location, str | None] | None:
+    def _origin(self, reissue: Location) -> tuple[str, Location, str | None] | None:
         """It may have been fixed in place since, so its hash only chooses among several runs."""
         name, fitting = reissue.name, []
-        for run, change in self._made.get(reissue.filename, ()):
-            assert change.made_from is not None
-            source = change.made_from.name
-            is_reissue = replace(source, build="") == replace(name, build="")
-            receipt = Ledger(self._site).receipt(run, change) if is_reissue else None
-            if receipt and source.build_order < name.build_order:
-                key = reissue.folder + change.made_from.filename
-                origin = (
-                    run,
-                    Location(reissue.channel, reissue.variant, key),
-                    receipt.source_sha256,
-                )
-                if receipt.sha256 == self._sha256(reissue):
-                    return origin
-                if change.key == reissue.key and change.key not in run.restored:
-                    fitting.append(origin)
+        # By file name, which a promotion keeps.
+        for event, deed in reversed(self._history.of(name.project).named(reissue.filename)):
+            source = deed.source.name if deed.source and deed.after else name
+            if replace(source, build=name.build) == name and source.build_order < name.build_order:
+                original = Location(reissue.channel, reissue.variant, f"{reissue.folder}{source}")
+                if deed.after == self._sha256(reissue):
+                    return event.run, original, deed.source_sha256
+                if deed.location.key == reissue.key and not deed.is_undone:
+                    fitting.append((event.run, original, deed.source_sha256))
         return fitting[0] if fitting else None

@@ -18,10 +18,15 @@ from wheelmend.index.entry import Entry
 from wheelmend.index.page import Link
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.installers.choice import is_pin, runs_on, satisfies
+from wheelmend.operations.check.findings import REMEDIES, Finding, Waivers
+from wheelmend.operations.lost_fixes import LostFix, in_words
+from wheelmend.operations.reissues import Reissues
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.file_name import wheel_name
 from wheelmend.site.site import Site
 from wheelmend.spelling import counted
+from wheelmend.threads import in_parallel
+from wheelmend.transaction.history import History
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.variant import TOP_LEVEL
@@ -126,6 +131,30 @@ def warn_of_holes(reader: Reader, promoted: Sequence[Location]) -> None:
             reader.site.reporter.warn(
                 f"{project} {public} has a hole in its set of wheels: {hole.message}."
             )
+
+
+def judge_history(
+    history: History, wheels: Sequence[tuple[Location, list[LostFix]]], waivers: Waivers | None
+) -> None:
+    """Warns of fixes that rebuilds have lost. With `waivers`, even none, it refuses."""
+
+    def stands(check: str, at: Location) -> bool:
+        finding = Finding(check, Severity.ERROR, at.key, "", (at.file.project,))
+        return not (waivers and waivers.cover(finding))
+
+    reissues, lost = Reissues(history), (fix for _, its in wheels for fix in its)
+    stale = filter(None, in_parallel(reissues.stale, (at for at, _ in wheels if at.name.build)))
+    problems = [
+        ("fix-lost", problem, REMEDIES["fix-lost"])
+        for problem in in_words(each for each in lost if stands("fix-lost", each.location))
+    ]
+    problems += [
+        ("reissue-stale", e.problem, e.remedy) for e in stale if stands("reissue-stale", e.reissue)
+    ]
+    for _, problem, remedy in problems:
+        history.site.reporter.warn(f"{problem} {remedy}")
+    for check, problem, remedy in problems if waivers else ():
+        raise FindingsError(problem, f"Nothing was promoted. {remedy} Or pass --waive {check}.")
 
 
 def require_sound(

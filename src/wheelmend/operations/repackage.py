@@ -14,8 +14,8 @@ from wheelmend.index.goal import FileState
 from wheelmend.index.locate import place_renamed
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.read_stores import StoreReader
-from wheelmend.index.selection import spelled
-from wheelmend.operations import guards, listing, steps, warnings
+from wheelmend.index.selection import projects_in, spelled
+from wheelmend.operations import guards, listing, lost_fixes, steps, warnings
 from wheelmend.operations.local import fix_one, warn_of_warming
 from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.patching import recipe_digests, spelled_out
@@ -23,11 +23,13 @@ from wheelmend.operations.planning import Operation
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
 from wheelmend.operations.request import Request
 from wheelmend.operations.results import Report, WheelResult
+from wheelmend.operations.used_names import UsedNames
 from wheelmend.site.site import Site
 from wheelmend.store.base import etag_of
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
 from wheelmend.transaction import format1
 from wheelmend.transaction.changes import Change, CopyOf, External, MirrorState, Patched, state_of
+from wheelmend.transaction.history import History
 from wheelmend.wheel.source import Source, sha256_of
 from wheelmend.wheel.splice import splice
 from wheelmend.wheel.status import Status
@@ -43,6 +45,7 @@ class Repackage(Operation):
     def __init__(self, request: Request) -> None:
         self.request, self.recipes = request, request.recipes
         self.build_tag, self.accepted_sha256 = request.build_tag, request.accepted_sha256
+        self.overwrites_release, self._names = request.overwrite_release, UsedNames()
         self.inputs: dict[str, FoundFile] = {}
         """The wheel that each change of the last plan is made from, by the change's key."""
 
@@ -68,12 +71,28 @@ class Repackage(Operation):
                 "If the wheel has a build tag already, pass a higher one."
             )
             guards.refuse_overwriting_immutable(reader, changes, remedy)
+            self._names.refuse_other_bytes()
 
-    def plan(self, reader: Reader) -> list[Change]:
-        site = reader.site
+    def plan(self, reader: Reader, history: History) -> list[Change]:
+        site, self._names = reader.site, UsedNames()
+        history.read(projects_in(self.request.selections))
         matches = match(reader, self.request.selections)
-        found = self.request.candidates(site, live_wheels(site, matches))
-        changes = in_parallel(lambda each: self._change(reader, each), found, DIRECTORIES_AT_ONCE)
+        found = self.request.candidates(site, live_wheels(site, matches), history)
+        fixes, lost = lost_fixes.LostFixes(history), list[lost_fixes.LostFix]()
+
+        def change_of(wheel: FoundFile) -> Change:
+            mended = self.request.mend(site, wheel, wheel.open())
+            change = self._change(reader, wheel, mended)
+            if change.writes_primary and not change.before.exists:
+                new_sha256 = lambda: splice(mended.wheel, (), site.reporter).sha256  # noqa: E731
+                self._names.note(history, change.location, new_sha256)
+            if wheel.revision and not wheel.outside and change.writes_primary:
+                lost.extend(fixes.of(wheel.location, wheel.revision.sha256, lambda: mended.wheel))
+            return change
+
+        changes = in_parallel(change_of, found, DIRECTORIES_AT_ONCE)
+        self._names.warn(history)
+        lost_fixes.warn(site, lost)
         outcomes = [(w.location, c.status) for w, c in zip(found, changes, strict=True)]
         warn_of_idle_recipes(site.reporter, self.recipes, outcomes)
         # A selection can hold both a wheel and its earlier reissue, which is then planned once.
@@ -96,9 +115,8 @@ class Repackage(Operation):
         warnings.of_lost_attestations(reader, changes)
         return changes + dead
 
-    def _change(self, reader: Reader, found: FoundFile) -> Change:
+    def _change(self, reader: Reader, found: FoundFile, mended: Mended) -> Change:
         site, source = reader.site, found.location
-        mended = self.request.mend(site, found, found.open())
         if mended.status == Status.NOT_APPLICABLE:
             return Change(
                 source, mended.status, FileState(sha256=found.sha256), reason=mended.reason

@@ -1,6 +1,7 @@
 """What the user asked `repackage` for, and its first step: recipes applied to a wheel."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from wheelmend.errors import ConflictError
 from wheelmend.fixes.apply import Mended, apply_recipes
@@ -12,6 +13,9 @@ from wheelmend.site.site import Site
 from wheelmend.threads import in_parallel
 from wheelmend.wheel.source import Source
 from wheelmend.wheel.wheel import Wheel
+
+if TYPE_CHECKING:
+    from wheelmend.transaction.history import History
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,9 @@ class Request:
             wheel, self.recipes, location.variant, self.build_tag, always=is_hidden
         )
 
-    def candidates(self, site: Site, found: list[FoundFile]) -> list[FoundFile]:
+    def candidates(
+        self, site: Site, found: list[FoundFile], history: "History | None" = None
+    ) -> list[FoundFile]:
         """The wheels that installers take. A new reissue is made from a stale one's rebuild."""
         current = [replace(each, outranked_by="") for each in without_outranked(site, found)]
         if self.build_tag:  # Of builds that no page lists, too, only the newest is reissued.
@@ -52,9 +58,13 @@ class Request:
             current = list(newest.values())
         if not any(each.location.name.build and each.revision for each in current):
             return current
-        from wheelmend.operations.reissues import Reissues  # A local fix starts without it.
+        from wheelmend.operations.reissues import Reissues  # A local fix starts without these.
+        from wheelmend.transaction.history import History
 
-        reissues, by_key = Reissues(site), {each.location.key: each for each in found}
+        reissues, by_key = (
+            Reissues(history or History(site)),
+            {each.location.key: each for each in found},
+        )
 
         def newest_build(wheel: FoundFile) -> FoundFile:
             if not (stale := reissues.stale(wheel.location) if wheel.revision else None):

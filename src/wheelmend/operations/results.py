@@ -48,6 +48,8 @@ class Report:
     operation: str = ""
     """The name of the run's operation."""
     purge: "Purge | None" = None
+    unseen: tuple[str, ...] = ()
+    """What a plan could not take into account, in sentences."""
 
     @property
     def has_failures(self) -> bool:

@@ -15,9 +15,10 @@ from wheelmend.index.state import Linked, Snapshot, links_on
 from wheelmend.index.want import want
 from wheelmend.index.want_entry import yank_set_by
 from wheelmend.operations import describe, steps
+from wheelmend.operations.later_runs import Weight, later_runs
 from wheelmend.operations.listing import with_lists_above
 from wheelmend.operations.mirrors import mirror_states
-from wheelmend.operations.planning import Operation, plan_to_publish, preview
+from wheelmend.operations.planning import Operation, plan_to_publish
 from wheelmend.operations.results import Report
 from wheelmend.site.site import Site
 from wheelmend.spelling import counted
@@ -26,23 +27,28 @@ from wheelmend.threads import in_parallel
 from wheelmend.transaction import format1
 from wheelmend.transaction.backup import later_change
 from wheelmend.transaction.changes import Absent, Backup, Change
-from wheelmend.transaction.commit import mark_undone
+from wheelmend.transaction.history import History
+from wheelmend.transaction.lease import Leases
 from wheelmend.transaction.ledger import LAST, Ledger
 from wheelmend.transaction.records import Receipt, Run, State, goals_of
 from wheelmend.wheel.status import Status
 
 
 def rollback(
-    site: Site, run_id: str, wheels: Sequence[str], checks: steps.Checks, *, dry_run: bool = False
+    site: Site,
+    run_id: str,
+    wheels: Sequence[str],
+    checks: steps.Checks,
+    *,
+    dry_run: bool = False,
+    cascade: bool = False,
 ) -> Report:
     """Undoes a whole run, or these wheels of it. A run with nothing live is given up."""
-    ledger = Ledger(site)
-    undone = _run_to_undo(ledger, run_id)
-    chosen = steps.chosen_changes(undone, wheels)
+    ledger = (history := History(site)).ledger
+    undone, was_cascading = _run_to_undo(history, run_id)
+    chosen, cascade = steps.chosen_changes(undone, wheels), cascade or was_cascading
     if not dry_run:
-        if undone.state == State.COMMITTING:  # A refusal must leave it able to finish.
-            plan_to_publish(StoreReader(site), Rollback(ledger, undone, chosen))
-        undone = ledger.close(undone, State.ABORTED)  # So that no rerun carries it on.
+        undone = _ended(history, undone, Rollback(ledger, undone, chosen, cascade))
     if not undone.began_commit:
         site.reporter.note(f"Nothing of run {undone.id} went live.")
         return describe.report_of(undone, ledger.staged(undone))
@@ -50,82 +56,135 @@ def rollback(
         site.reporter.warn(
             f"Run {undone.id} is itself a rollback, so undoing it redoes run {undone.undoes}."
         )
-    operation = Rollback(ledger, undone, chosen)
+    operation = Rollback(ledger, undone, chosen, cascade)
     if dry_run:
-        return steps.plan_report(site, preview(site, operation))
-    report = steps.carry_out(site, operation, checks)
+        return steps.preview_report(history, operation)
+    report = steps.carry_out(site, operation, checks, history)
     if report.run_id is None:  # The originals were live already.
-        mark_undone(ledger, undone.id, {wheel.location.key for wheel in report.wheels})
-    for run in () if report.has_failures else ledger.recent(operation.fingerprints(site)):
+        keys = {wheel.location.key for wheel in report.wheels}
+        marked = {undone.id: keys} | {run: set(its) for run, its in operation.cascade.items()}
+        ledger.mark_undone(marked)
+        history.read_again(undone.projects, changed=list(marked))
+    for run in () if report.has_failures else history.recent(operation.fingerprints(site)):
         if run.undoes == undone.id and run.unconfirmed and not run.state.is_open:
             ledger.update(run, lambda run: replace(run, unconfirmed=False))
     return report
 
 
-def _run_to_undo(ledger: Ledger, name: str) -> Run:
-    """After `rollback last` has failed, the same command must finish it, and not undo it."""
-    run, reporter = ledger.load(name), ledger.site.reporter
+def _ended(history: History, run: Run, operation: "Rollback") -> Run:
+    """Ends the run, so that no rerun carries it on. If it is going live, that comes first."""
+    site, ledger = history.site, history.ledger
+    if (run := ledger.close(run, State.ABORTED, only_from=State.PLANNED)).state.is_open:
+        with Leases(site, run.projects):
+            if (run := ledger.find(run.id) or run).state.is_open:
+                # A refusal must leave it able to finish.
+                plan_to_publish(StoreReader(site), History(site), operation)
+            run = ledger.close(run, State.ABORTED)
+    history.read_again(run.projects)
+    return run
+
+
+def _run_to_undo(history: History, name: str) -> tuple[Run, bool]:
+    """After `rollback last` has failed, the same command must finish it, and not undo it.
+
+    It also tells whether that rollback cascaded.
+    """
+    ledger, reporter = history.ledger, history.site.reporter
+    run = ledger.load(name)
     if name.strip().lower() != LAST:
-        return run
+        return run, False
     if run.undoes and (run.state != State.COMMITTED or run.unconfirmed or run.unpurged):
         reporter.note(
             f"That rollback is not finished, so this one undoes {run.undoes}. To undo the "
             "rollback instead, give its id."
         )
-        return ledger.load(run.undoes)
-    for other in ledger.recent():
+        return ledger.load(run.undoes), bool(run.command.get("cascade"))
+    for other in history.recent():
         if other.unconfirmed and other.state not in (State.ABORTED, State.ROLLED_BACK):
             reporter.warn(
                 f"The rollback of run {other.undoes} is not finished, and is not the last run. "
                 f"`wheelmend rollback {other.undoes}` finishes it."
             )
-    return run
+    return run, False
 
 
 class Rollback(Operation):
-    """Brings back what a run replaced, and removes what it added."""
+    """Brings back what a run replaced, and removes what it added.
+
+    A cascade is one run too: each file goes straight back to what it was before the whole chain.
+    """
 
     name = "rollback"
     reach = "wanted"
 
-    def __init__(self, ledger: Ledger, run: Run, chosen: Sequence[Change]) -> None:
+    def __init__(self, ledger: Ledger, run: Run, chosen: Sequence[Change], cascades: bool) -> None:
         self._ledger, self._site, self._run = ledger, ledger.site, run
         self._keys, self.undoes = [change.key for change in chosen], run.id
+        self._cascades = cascades
 
     def command(self) -> dict[str, Any]:
-        return {"run": self._run.id, "wheels": self._keys}
+        asked = {"cascade": True} if self._cascades else {}
+        return {"run": self._run.id, "wheels": self._keys} | asked
 
     def fingerprints(self, site: Site) -> list[str]:
-        return [*super().fingerprints(site), format1.rollback_fingerprint(self._run.id, self._keys)]
+        earlier = [format1.rollback_fingerprint(self._run.id, self._keys)] * (not self._cascades)
+        return [*super().fingerprints(site), *earlier]
 
-    def plan(self, reader: Reader) -> list[Change]:
+    def plan(self, reader: Reader, history: History) -> list[Change]:
         run, keys = self._run, set(self._keys)
-        if run.pruned:
+        history.read(run.projects)
+        chosen = [change for change in run.changes if change.key in keys and change.needs_run]
+        chains: dict[str, list[tuple[Run, Change]]] = {each.key: [(run, each)] for each in chosen}
+        for later, its_keys in self._later_runs(history, chosen):
+            for change in (each for each in later.changes if each.key in its_keys):
+                chains.setdefault(change.key, []).append((later, change))
+        for first in (chain[0][0] for chain in chains.values() if chain[0][0].pruned):
             raise StoreError(
-                f"The backups of run {run.id} were pruned.",
+                f"The backups of run {first.id} were pruned.",
                 "Undo its changes with a recipe; or upload the original from a copy, with its "
                 "checksum-sha256 metadata if the store is a bucket, and run `wheelmend refresh`.",
             )
-        chosen = [change for change in run.changes if change.key in keys and change.needs_run]
         # This very command may just have finished an earlier attempt.
         restored = cache(lambda: (self._ledger.find(run.id) or run).restored)
         stores = reader if isinstance(reader, StoreReader) else StoreReader(self._site)
+        channels = {chain[0][1].location.channel for chain in chains.values()}
 
-        def undo(done: Change) -> Change | None:
-            change, receipt = _reversed(stores, done), self._ledger.receipt(run, done)
+        def undo(chain: list[tuple[Run, Change]]) -> Change | None:
+            done = chain[0][1]
+            receipt, *later = (self._ledger.receipt(*each) for each in chain)
+            folder = done.location.channel if len(channels) > 1 else ""
+            change = replace(_reversed(stores, done), receipt_folder=folder)
             if receipt and not done.before.has_faults:
-                return self._with_original(stores, change, done, receipt)
+                ours = _hashes_in([receipt, *filter(None, later)])
+                return self._with_original(stores, change, done, receipt, ours)
             if done.content and not done.before.has_faults:  # It was never staged.
                 return None
             return self._with_same_bytes(stores, change, done, done.key in restored())
 
-        changes = list(filter(None, in_parallel(undo, chosen)))
+        changes = list(filter(None, in_parallel(undo, chains.values())))
         if gone := [c for c in changes if c.writes_primary and c.removes and c.location.is_wheel]:
+            adders = " and later runs" * bool(self.cascade)
             self._site.reporter.warn(
-                f"This removes {counted(len(gone), 'wheel')} that run {run.id} added. A lock file "
-                "that names a removed wheel will no longer install."
+                f"This removes {counted(len(gone), 'wheel')} that run {run.id}{adders} added. A "
+                "lock file that names a removed wheel will no longer install."
             )
         return changes
+
+    def _later_runs(self, history: History, chosen: list[Change]) -> list[tuple[Run, set[str]]]:
+        """Those to undo too, the oldest first. Raises ConflictError for one in the way."""
+        chain = later_runs(history, self._run.id, [each.location for each in chosen])
+        chain.require_none(but=Weight.BLOCKS if self._cascades else Weight.ASIDE)
+        self.cascade, reporter = chain.keys_by_run if self._cascades else {}, self._site.reporter
+        if self.cascade:
+            reporter.warn(f"This also undoes what later runs built on it: {chain.in_words()}.")
+        elif chain.later:
+            reporter.warn(
+                f"What later runs took to other channels stays as it is: {chain.in_words()}. "
+                "--cascade undoes that too."
+            )
+        runs = [(self._ledger.load(run_id), set(keys)) for run_id, keys in self.cascade.items()]
+        self._ledger.require_reach(self._run)
+        return runs
 
     def _with_same_bytes(
         self, reader: StoreReader, change: Change, done: Change, was_undone: bool
@@ -196,11 +255,14 @@ class Rollback(Operation):
         return None
 
     def _with_original(
-        self, reader: StoreReader, change: Change, done: Change, receipt: Receipt
+        self,
+        reader: StoreReader,
+        change: Change,
+        done: Change,
+        receipt: Receipt,
+        ours: tuple[str, ...],
     ) -> Change | None:
         site, run = self._site, self._run
-        found = (swap.before.sha256 for swap in receipt.swaps.values() if swap.before)
-        ours = tuple(sorted(filter(None, {receipt.sha256, receipt.replaced_sha256, *found})))
         live = site.primary.head(done.key)
         is_original, is_ours = self._whose(live, receipt, ours)
         if changed := self._changed_mirror(done.key, receipt, ours) if is_ours else site.primary:
@@ -242,6 +304,13 @@ class Rollback(Operation):
         sha256 = live.sha256 or self._site.primary.rehash(live, self._site.reporter)
         is_original = sha256 == receipt.replaced_sha256
         return is_original, is_original or (sha256 in ours and swap.writes)
+
+
+def _hashes_in(receipts: Sequence[Receipt]) -> tuple[str, ...]:
+    """All that these runs found or wrote."""
+    found = (s.before.sha256 for each in receipts for s in each.swaps.values() if s.before)
+    known = (sha256 for each in receipts for sha256 in (each.sha256, each.replaced_sha256))
+    return tuple(sorted(filter(None, {*known, *found})))
 
 
 def _reversed(reader: Reader, done: Change) -> Change:

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from wheelmend.errors import ConflictError
 from wheelmend.index.read_stores import StoreReader
-from wheelmend.index.write import reconcile
 from wheelmend.operations import describe
 from wheelmend.operations.results import Report
 from wheelmend.operations.settling import Checks, Written, settle
@@ -15,8 +14,12 @@ from wheelmend.site.site import Site
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.backup import backup_folder
 from wheelmend.transaction.changes import keys_to_write
-from wheelmend.transaction.ledger import Ledger, Unpurged
+from wheelmend.transaction.history import History
+from wheelmend.transaction.lease import revoke
+from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Run, State, goals_of
+from wheelmend.transaction.standing import Standing
+from wheelmend.transaction.unpurged import Unpurged
 
 
 def list_runs(site: Site, limit: int | None = None) -> list[Run]:
@@ -34,7 +37,7 @@ def one_run(site: Site, name: str) -> tuple[Run, Report]:
 
 def abort(site: Site, run_id: str, *, dry_run: bool = False) -> Report:
     """Ends a run and discards its pending files. What has gone live stays live."""
-    ledger = Ledger(site)
+    ledger = (history := History(site)).ledger
     run = ledger.load(run_id)
     run = run if dry_run else ledger.close(run, State.ABORTED)
     if run.state in (State.COMMITTED, State.ROLLED_BACK):
@@ -43,6 +46,9 @@ def abort(site: Site, run_id: str, *, dry_run: bool = False) -> Report:
             "`wheelmend rollback` undoes a run that went live.",
         )
     staged = ledger.staged(run)
+    if not dry_run:
+        revoke(site, run.projects, run.id)
+        history.read(run.projects)
     if run.began_commit:
         site.reporter.warn(
             f"Run {run.id} had begun to commit: what went live stays live, and the stores may "
@@ -51,10 +57,10 @@ def abort(site: Site, run_id: str, *, dry_run: bool = False) -> Report:
         )
     if dry_run or not run.began_commit:
         return describe.report_of(run, staged)
-    goals = StoreReader(site).with_all_pages(goals_of(staged))
-    snapshot, unpurged = reconcile(site, goals), Unpurged(ledger, [run], ())
+    standing = Standing(history, StoreReader(site).with_all_pages(goals_of(staged)), run)
+    snapshot, unpurged = standing.bring_in_line(), Unpurged(ledger, [run], ())
     report, stale = describe.report_of(run, staged, snapshot), keys_to_write(run.changes)
-    written = Written(report, goals, snapshot, unpurged, stale)
+    written = Written(report, standing, snapshot, unpurged, stale)
     return settle(site, written, Checks(), verifying=False)
 
 
@@ -72,7 +78,7 @@ def prune(site: Site, older_than_days: int, dry_run: bool) -> list[PrunedBackup]
     ledger = Ledger(site)
     # An unreadable record stops this, as it might be of a rollback that needs a backup.
     runs = list(filter(None, in_parallel(ledger.find, ledger.ids())))
-    in_use = {run.undoes for run in runs if run.state.is_open}
+    in_use = {undone for run in runs if run.state.is_open for undone in run.undone(())}
     now, age = datetime.now(UTC), timedelta(older_than_days)
     pruned = []
     for run in filter(ledger.owns, runs):

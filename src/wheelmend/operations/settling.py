@@ -12,12 +12,13 @@ from wheelmend.index.goal import Goal
 from wheelmend.index.purge import Purge, linked_paths, purge
 from wheelmend.index.state import Snapshot
 from wheelmend.index.verify import Verification, verify
-from wheelmend.index.write import reconcile
 from wheelmend.operations.results import Report
+from wheelmend.site.file_name import project_of
 from wheelmend.site.site import Site
 from wheelmend.store.base import Store
 from wheelmend.threads import in_parallel
-from wheelmend.transaction.ledger import Unpurged
+from wheelmend.transaction.standing import Standing
+from wheelmend.transaction.unpurged import Unpurged
 
 POLL_SECONDS = 0.5
 """pip fails for as long as a page announces a sidecar that is missing."""
@@ -41,8 +42,8 @@ def disturbed(site: Site, goals: Sequence[Goal], snapshot: Snapshot) -> list[str
 class SidecarWatch:
     """Looks after the sidecars from a thread, for as long as its `with` block lasts."""
 
-    def __init__(self, site: Site, goals: Sequence[Goal], snapshot: Snapshot) -> None:
-        self._site, self._goals = site, goals
+    def __init__(self, site: Site, standing: Standing, snapshot: Snapshot) -> None:
+        self._site, self._standing = site, standing
         self.snapshot = snapshot
         """The latest one. A repair replaces it."""
         self._changed: set[str] = set()
@@ -67,10 +68,11 @@ class SidecarWatch:
     def look(self) -> None:
         """Looks once, and brings the index in line again if a sidecar was disturbed."""
         with self._lock:
-            if not (keys := disturbed(self._site, self._goals, self.snapshot)):
+            if not (keys := disturbed(self._site, self._standing.goals, self.snapshot)):
                 return
             # Not simply the old bytes again: another run may have replaced the wheel.
-            self.snapshot = reconcile(self._site, self._goals, self.snapshot.pages)
+            projects = {project_of(key.removesuffix(".metadata")) for key in keys}
+            self.snapshot = self._standing.reconcile(self.snapshot, projects)
             self._changed.update(keys)
             primary = self._site.primary
             put_back = [primary.url(key) for key in keys if key in primary.journal]
@@ -106,7 +108,7 @@ class Written:
     """What a command has just made live."""
 
     report: Report
-    goals: Sequence[Goal]
+    standing: Standing
     snapshot: Snapshot
     unpurged: Unpurged
     stale_keys: frozenset[str] = frozenset()
@@ -126,9 +128,9 @@ def settle(
     Deleted sidecars are put back throughout, and the watch lasts at least while `is_busy` says so.
     """
     deadline = time.monotonic() + checks.sidecar_watch
-    if not (written.goals or written.stale_keys):
+    if not (written.standing.goals or written.stale_keys):
         return written.report
-    with SidecarWatch(site, written.goals, written.snapshot) as watch:
+    with SidecarWatch(site, written.standing, written.snapshot) as watch:
         settler = _Settler(site, written, watch)
         settler.purge(written.stale_keys)
         if (left := deadline - time.monotonic()) > 0:
@@ -148,7 +150,8 @@ def settle(
 
 class _Settler:
     def __init__(self, site: Site, written: Written, watch: SidecarWatch) -> None:
-        self._site, self._goals, self._watch = site, written.goals, watch
+        self._site, self._standing, self._watch = site, written.standing, watch
+        self._goals = written.standing.goals
         self._unpurged, self._failed = written.unpurged, set[str]()
         self.result = Purge(manual=written.report.purge.manual if written.report.purge else ())
         self.refreshed: set[str] = set()
@@ -169,20 +172,21 @@ class _Settler:
             self._unpurged.become(self._failed)
 
     def verify(self, checks: Checks) -> Verification:
-        """A check during which a sidecar was disturbed says nothing, and is repeated."""
+        """A check says nothing if a sidecar was disturbed, or a later run came, meanwhile."""
         for _ in range(_MOST_CHECKS):
             snapshot = self._watch.snapshot
             self.purge()
             found = self._verify_once(snapshot, checks)
             self._watch.look()
-            if self._watch.snapshot is snapshot:
+            is_overtaken = bool(found.mismatches) and self._standing.look_again()
+            if self._watch.snapshot is snapshot and not is_overtaken:
                 break
         return found
 
     def _verify_once(self, snapshot: Snapshot, checks: Checks) -> Verification:
         return verify(
             self._site,
-            self._goals,
+            self._standing.own_goals,
             snapshot,
             rehash=checks.rehash,
             cdn_wait=0 if self.result.failures else checks.cdn_wait,

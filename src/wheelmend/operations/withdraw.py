@@ -10,7 +10,7 @@ from wheelmend.index.find import live_wheels, match, signatures, variant_lists
 from wheelmend.index.goal import Drop, FileState, Yank
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.read_stores import StoreReader
-from wheelmend.index.selection import Selections, spelled
+from wheelmend.index.selection import Selections, projects_in, spelled
 from wheelmend.operations import guards, warnings
 from wheelmend.operations.consequences import Consequences, consequences_of
 from wheelmend.operations.listing import with_lists_above
@@ -21,6 +21,7 @@ from wheelmend.site.channel import Location
 from wheelmend.site.file_name import wheel_name
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.changes import Absent, Change, state_of
+from wheelmend.transaction.history import History
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import State
 from wheelmend.wheel.status import Status
@@ -37,7 +38,7 @@ class Withdraw(Operation):
         self, selections: Selections, reason: str, remove: bool, overwrite_release: bool = False
     ) -> None:
         self._selections, self._reason = selections, " ".join(reason.split())
-        self._remove, self._overwrite_release = remove, overwrite_release
+        self._remove, self.overwrites_release = remove, overwrite_release
         if not (0 < len(self._reason) <= MAX_REASON and self._reason.isprintable()):
             raise UsageError(
                 f"The reason must be printable text of 1 to {MAX_REASON} characters.",
@@ -60,7 +61,7 @@ class Withdraw(Operation):
                 "that writes the index pages.",
                 "Pass --remove to take them away, with a backup.",
             )
-        if self._overwrite_release:
+        if self.overwrites_release:
             return
         remedy = "Pass --overwrite-release" + ("" if erases_yanks else ", or leave --remove out")
         guards.refuse_overwriting_immutable(reader, changes, f"{remedy}.")
@@ -71,8 +72,9 @@ class Withdraw(Operation):
                 "Make it readable, or pass --overwrite-release to remove them all the same.",
             )
 
-    def plan(self, reader: Reader) -> list[Change]:
+    def plan(self, reader: Reader, history: History) -> list[Change]:
         site = reader.site
+        history.read(projects_in(self._selections))
         guards.require_published(site, self._selections, self.name)
         try:
             found = live_wheels(site, match(reader, self._selections))

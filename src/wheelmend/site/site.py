@@ -62,6 +62,8 @@ class Site:
     flags: StoreFlags = StoreFlags()  # noqa: RUF009 - it is frozen
     work_dir: Path | None = None
     reporter: Reporter = SILENT
+    is_dry_run: bool = False
+    """Whether the command has promised to write nothing, not even a cache."""
 
     @property
     def origin(self) -> str:

@@ -1,7 +1,7 @@
 """The store interface. A site has one primary store, and any number of mirrors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -109,10 +109,14 @@ class Store(ABC):
         self._hashes: dict[tuple[str, str], str] = {}
         self.journal: set[str] = set()
         """The keys that were written or deleted, or may have been, since `take_journal`."""
+        self.before_write: Callable[[], None] | None = None
+        """Called before each write that users could see. It may raise an error to prevent it."""
 
     @contextmanager
-    def _journaled(self, key: str) -> Iterator[None]:
-        """Wraps a write. One that fails counts too, since only its reply may be lost."""
+    def _writing(self, key: str) -> Iterator[None]:
+        """Wraps a write. One that fails is journaled too, since only its reply may be lost."""
+        if self.before_write:
+            self.before_write()
         try:
             yield
         finally:
@@ -159,8 +163,17 @@ class Store(ABC):
         """The bytes of a file or of a backup. Reading raises ConflictError if it has changed."""
 
     @abstractmethod
-    def listing(self, prefix: str, delimiter: str = "/", limit: int | None = None) -> Listing:
-        """The keys that start with `prefix`. With an empty delimiter, none are grouped."""
+    def age(self, key: str) -> float | None:
+        """The seconds since a file was written, by the store's own clock. None if it is gone."""
+
+    @abstractmethod
+    def listing(
+        self, prefix: str, delimiter: str = "/", limit: int | None = None, after: str = ""
+    ) -> Listing:
+        """The keys that start with `prefix`, and sort after `after`.
+
+        With an empty delimiter, none are grouped.
+        """
 
     @abstractmethod
     def put(self, key: str, data: bytes, traits: Traits, replacing: Revision | None) -> None:

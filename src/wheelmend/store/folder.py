@@ -17,6 +17,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryFile
 from urllib.parse import quote
 
 from filelock import FileLock, Timeout
@@ -165,10 +166,18 @@ class Folder(Store):
                 return LocalFile(file.fileno(), str(path))
         raise changed_by_someone_else(str(path))
 
-    def listing(self, prefix: str, delimiter: str = "/", limit: int | None = None) -> Listing:
+    def age(self, key: str) -> float | None:
+        # A new file tells the time of the file system, which may be another machine's.
+        with self._explained(key), suppress(*_ABSENT), TemporaryFile(dir=self._vault._root) as new:
+            return os.fstat(new.fileno()).st_mtime - (self._root / key).stat().st_mtime
+        return None
+
+    def listing(
+        self, prefix: str, delimiter: str = "/", limit: int | None = None, after: str = ""
+    ) -> Listing:
         files, groups = {}, dict[str, None]()
         with self._explained(prefix):
-            for found in islice(self._walk(prefix, len(prefix), delimiter, ()), limit):
+            for found in islice(self._walk(prefix, len(prefix), delimiter, (), after), limit):
                 if isinstance(found, Revision):
                     files[found.key] = found
                 else:
@@ -176,7 +185,7 @@ class Folder(Store):
         return Listing(files, list(groups))
 
     def _walk(
-        self, prefix: str, fixed: int, delimiter: str, above: tuple[str, ...]
+        self, prefix: str, fixed: int, delimiter: str, above: tuple[str, ...], after: str
     ) -> Iterator[Revision | str]:
         folder = prefix[: prefix.rfind("/") + 1]
         real, names = os.path.realpath(self._root / folder), []
@@ -184,6 +193,8 @@ class Folder(Store):
             with suppress(*_ABSENT):
                 names = sorted(os.listdir(real))  # noqa: PTH208 - a Path each is slow
         for key in (key for name in names if (key := folder + name).startswith(prefix)):
+            if key <= after and not after.startswith(f"{key}/"):
+                continue
             try:
                 status = (self._root / key).stat()
             except _ABSENT:
@@ -192,7 +203,7 @@ class Folder(Store):
             if delimiter and (cut := key.find(delimiter, fixed)) >= 0:
                 yield key[: cut + len(delimiter)]
             elif key.endswith("/"):
-                yield from self._walk(key, fixed, delimiter, (*above, real))
+                yield from self._walk(key, fixed, delimiter, (*above, real), after)
             else:
                 yield self._describe(key, status)
 
@@ -201,7 +212,7 @@ class Folder(Store):
         """Yields the key's path while it holds `replacing`, and no other wheelmend writes."""
         self.require_writable(key)
         lock = FileLock(self._vault._root / "lock", timeout=_LOCK_SECONDS)
-        with _one_thread, self._explained(key):
+        with self._writing(key), _one_thread, self._explained(key):
             try:
                 with waiting_for(lock.lock_file):
                     lock.acquire()
@@ -213,8 +224,7 @@ class Folder(Store):
             try:
                 if etag_of(self.head(key)) != etag_of(replacing):
                     raise changed_by_someone_else(self.url(key))
-                with self._journaled(key):
-                    yield self._root / key
+                yield self._root / key
                 _log.debug("Changed %s", self.url(key))
             finally:
                 lock.release()
@@ -227,7 +237,7 @@ class Folder(Store):
         real_key = key.removesuffix(path.name) + target.name if is_second_name else key
         pending = self.prepare(real_key, traits)
         try:
-            with self._journaled(key):
+            with self._writing(key):
                 self.publish(self._fill(pending, [data], len(data)), replacing)
         finally:
             self.discard(pending)

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
+from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
@@ -189,9 +190,21 @@ class Bucket(Store):
     def open(self, revision: Revision) -> "_BucketFile":
         return _BucketFile(self.holding(revision), revision)
 
-    def listing(self, prefix: str, delimiter: str = "/", limit: int | None = None) -> Listing:
+    def age(self, key: str) -> float | None:
+        with suppress(MissingError), self.explained(key):
+            answer = self.client.head_object(**self.object(key))
+            # A server that sends no Date gives every file the age 0.
+            if now := answer["ResponseMetadata"]["HTTPHeaders"].get("date"):
+                return (parsedate_to_datetime(now) - answer["LastModified"]).total_seconds()
+            return 0
+        return None
+
+    def listing(
+        self, prefix: str, delimiter: str = "/", limit: int | None = None, after: str = ""
+    ) -> Listing:
         found, root = Listing({}, []), self.address.prefix
         grouping: dict[str, Any] = {"Delimiter": delimiter} if delimiter else {}
+        grouping |= {"StartAfter": root + after} if after else {}
         pages = self.client.get_paginator("list_objects_v2").paginate(
             Bucket=self.address.bucket,
             Prefix=root + prefix,
@@ -218,7 +231,7 @@ class Bucket(Store):
         else:
             md5 = hashlib.md5(data, usedforsecurity=False)
             arguments["ContentMD5"] = base64.b64encode(md5.digest()).decode()
-        with self._journaled(key):
+        with self._writing(key):
             self._create(self.client.put_object, key, arguments)
 
     def _create(self, call: Callable[..., Any], key: str, arguments: Traits) -> Any:
@@ -233,7 +246,7 @@ class Bucket(Store):
         holder = self.holding(revision)
         conditions = _condition(revision) if self.features.conditional_copy_and_delete else {}
         with (
-            holder._journaled(revision.key),
+            holder._writing(revision.key),
             suppress(MissingError),
             holder.explained(revision.key),
         ):
@@ -275,7 +288,7 @@ class Bucket(Store):
             {"PartNumber": n, "ETag": etag} for n, etag in enumerate(pending.part_etags, 1)
         ]
         try:
-            with self.holding(pending)._journaled(pending.key), self.explained(pending.key):
+            with self.holding(pending)._writing(pending.key), self.explained(pending.key):
                 self.client.complete_multipart_upload(
                     **self.upload(pending),
                     MultipartUpload={"Parts": parts},

@@ -107,6 +107,8 @@ class Change(Struct, frozen=True, omit_defaults=True):
     """For a rollback: the hashes that the undone run found or wrote. Any other came later."""
     only_creates: bool = False
     """Whether other bytes at the key are a conflict in a mirror too."""
+    receipt_folder: str = ""
+    """Keeps apart the receipts of a run that changes files of one name on several channels."""
 
     def __post_init__(self) -> None:
         self.location.file  # noqa: B018 - a stored record may name anything
@@ -167,7 +169,7 @@ class Change(Struct, frozen=True, omit_defaults=True):
         before, pages = self.before, self.pages or PageSet()
         faulty = {
             (key, store): [link.entry for link in state.links]
-            for key in (pages.keys if before.has_faults else ())
+            for key in (pages.of_channel if before.has_faults else ())
             for store, state in before.pages.get(key, {}).items()
         }
         work = (self.content, self.needs_staging, corrupt, faulty, before.sidecars)

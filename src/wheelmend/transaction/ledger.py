@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache, partial
@@ -13,20 +13,20 @@ from msgspec.structs import replace
 from wheelmend.errors import ConflictError, NoMatchError, StoreError, UsageError
 from wheelmend.index.goal import Correct
 from wheelmend.site.site import Site, StoreSettings
+from wheelmend.spelling import counted
 from wheelmend.store.address import FolderAddress
-from wheelmend.store.base import Document, MissingError, Pending, Revision, Store, etag_of
+from wheelmend.store.base import MissingError, Pending, Revision, Store, etag_of
 from wheelmend.store.traits import Traits
 from wheelmend.threads import in_parallel
-from wheelmend.transaction import codec
+from wheelmend.transaction import codec, starter
 from wheelmend.transaction.changes import Change
 from wheelmend.transaction.codec import Record
-from wheelmend.transaction.records import PendingNote, Receipt, Run, Staged, State
+from wheelmend.transaction.records import PendingNote, Receipt, Run, Staged, State, moment_of
 
 LAST = "last"
 _RUN_ID = re.compile(r"\d{8}T\d{6}\.\d{3}Z-[0-9a-f]{8}")
 _JSON: Traits = {"ContentType": "application/json"}
 _UPDATE_TRIES = 5
-_RECENT = 20
 
 
 class Ledger:
@@ -36,6 +36,8 @@ class Ledger:
         self.site = site
         self._vault = site.primary.vault
         self._last_read: tuple[Run, Revision] | None = None
+        self._staged_receipts: dict[str, Receipt] = {}
+        """Those that `staged` read last. A receipt's hashes never change."""
         self._folders_in = cache(
             lambda key: [group.split("/")[-2] for group in site.primary.listing(key).groups]
         )
@@ -64,9 +66,15 @@ class Ledger:
         reached = [store.name for store in self.site.stores]
         return {each.name: self._where(each) for each in self.site.settings if each.name in reached}
 
-    def ids(self) -> list[str]:
-        """The ids of all recorded runs, newest first."""
-        names = (folder.split("/")[-2] for folder in self._vault.listing("runs/").groups)
+    @property
+    def primary_here(self) -> str:
+        return self._where(self.site.settings[0])
+
+    def ids(self, after: str = "") -> list[str]:
+        """The ids of all recorded runs, or of those after this one, newest first."""
+        past_its_files = f"runs/{after}0" if after else ""  # A zero sorts after a slash.
+        folders = self._vault.listing("runs/", after=past_its_files).groups
+        names = (folder.split("/")[-2] for folder in folders)
         return sorted(filter(_RUN_ID.fullmatch, names), reverse=True)
 
     def find(self, run_id: str) -> Run | None:
@@ -87,9 +95,7 @@ class Ledger:
         if _RUN_ID.fullmatch(whole):
             run = self.find(whole)
         elif part == LAST:
-            run = next(
-                (each for each in map(self.find, self.ids()) if each and self.owns(each)), None
-            )
+            run = self._last()
         else:
             fitting = [run_id for run_id in self.ids() if part and part in run_id.lower()]
             if len(fitting) > 1:
@@ -109,6 +115,21 @@ class Ledger:
         if run.id != whole:
             self.site.reporter.note(f"{name.strip()} is run {run.id}, a {run.operation} run.")
         return run
+
+    def _last(self) -> Run | None:
+        """A person who says `last` does not mean the nightly check that has run since."""
+        passed_over, last = [], None
+        for run in (each for each in map(self.find, self.ids()) if each and self.owns(each)):
+            if starter.is_scheduled() or not run.is_scheduled:
+                last = run
+                break
+            passed_over.append(run)
+        if passed_over:
+            self.site.reporter.warn(
+                f"`last` passes over {counted(len(passed_over), 'run')} that a schedule started, "
+                f"the newest being {passed_over[0].id}. To name such a run, give its id."
+            )
+        return last
 
     def load(self, name: str, *, to_publish: bool = False) -> Run:
         """Finds a run as `named` does, and checks that this command reaches its stores."""
@@ -134,17 +155,13 @@ class Ledger:
         self.site.reporter.run_id = run.id
         return run
 
-    def newest_run(self, fingerprints: Sequence[str]) -> Run | None:
+    def newest_run(
+        self, fingerprints: Sequence[str], among: Sequence[str] | None = None
+    ) -> Run | None:
         """The newest run of the command with these fingerprints, if there is one."""
-        same_command = (run_id for run_id in self.ids() if run_id.endswith(tuple(fingerprints)))
+        ids = self.ids() if among is None else among
+        same_command = (run_id for run_id in ids if run_id.endswith(tuple(fingerprints)))
         return next((run for run in map(self.find, same_command) if run and self.owns(run)), None)
-
-    def open_run(self, fingerprints: Sequence[str]) -> Run | None:
-        """The unfinished run of the same command."""
-        newest = self.newest_run(fingerprints)
-        return (
-            self.require_reach(newest, to_publish=True) if newest and newest.state.is_open else None
-        )
 
     def readable(self, ids: Iterable[str], *, warn: bool = True) -> list[Run]:
         """These runs, without any that can't be read, since that must not hold up the others."""
@@ -159,25 +176,14 @@ class Ledger:
 
         return list(filter(None, in_parallel(read, ids)))
 
-    def recent(self, fingerprints: Sequence[str] = ()) -> list[Run]:
-        """The newest runs on these very stores, and any older ones of this command."""
-        ids, here = self.ids(), self.stores_here()
-        older = (each for each in ids[_RECENT:] if each.endswith(tuple(fingerprints)))
-        return [r for r in self.readable([*ids[:_RECENT], *older], warn=False) if r.stores == here]
-
-    def ended_unpurged(self, fingerprints: Sequence[str]) -> list[Run]:
-        """Those of the recent runs that have ended, and whose purge is not done."""
-        runs = self.recent(fingerprints) if self.site.file.cdns else ()
-        return [run for run in runs if run.unpurged and not run.state.is_open]
-
     def owns(self, run: Run) -> bool:
         """Whether the run is this site's. Several sites can share one vault, and so a ledger."""
-        return run.stores[run.primary] == self._where(self.site.settings[0])
+        return run.stores[run.primary] == self.primary_here
 
     def draft(self, fingerprint: str, changes: Sequence[Change]) -> Run:
         """A run with a new id, which is not recorded yet."""
         now = datetime.now(UTC)
-        run_id = f"{now:%Y%m%dT%H%M%S}.{now.microsecond // 1000:03}Z-{fingerprint}"
+        run_id = f"{moment_of(now)}-{fingerprint}"
         return Run(run_id, now.isoformat(timespec="seconds"), self.stores_here(), tuple(changes))
 
     def record(self, run: Run, attachments: Iterable[bytes] = ()) -> None:
@@ -228,8 +234,21 @@ class Ledger:
             in_parallel(self._discard, self._vault.listing(f"runs/{run.id}/uploads/").files)
         return run
 
+    def mark_undone(
+        self, undone: Mapping[str, set[str]], is_undone: bool = True, seen: tuple[str, ...] = ()
+    ) -> None:
+        """Records that these keys of these runs were rolled back.
+
+        Undoing a rollback brings back the runs that it undid, and so on down the chain.
+        """
+        for run_id, keys in undone.items():
+            if run_id not in seen and (run := self.find(run_id)):
+                self.update(run, partial(_with_restored, keys, is_undone))
+                self.mark_undone(run.undone(keys), not is_undone, (*seen, run_id))
+
     def _receipt_key(self, run: Run, change: Change) -> str:
-        return f"runs/{run.id}/receipts/{change.location.variant}/{change.location.filename}.json"
+        folder = f"{change.receipt_folder}/{change.location.variant}".lstrip("/")
+        return f"runs/{run.id}/receipts/{folder}/{change.location.filename}.json"
 
     def receipt(self, run: Run, change: Change) -> Receipt | None:
         """The change's receipt. None if it is not staged, or needs no staging."""
@@ -249,7 +268,20 @@ class Ledger:
             replace(each, links=Correct()) if each.key in undone and not each.content else each
             for each in run.changes
         )
-        return in_parallel(lambda change: (change, self.receipt(run, change)), changes)
+        staged = in_parallel(lambda change: (change, self.receipt(run, change)), changes)
+        self._staged_receipts = {self._receipt_key(run, c): r for c, r in staged if r}
+        return staged
+
+    def hashed(self, run: Run) -> list[Staged]:
+        """Each change, with the receipt that tells which bytes it made live, if it did."""
+
+        def with_receipt(change: Change) -> Staged:
+            if not (run.began_commit and change.writes_primary):
+                return change, None
+            known = self._staged_receipts.get(self._receipt_key(run, change))
+            return change, known or self.receipt(run, change)
+
+        return in_parallel(with_receipt, run.changes, workers=8)
 
     def add_receipt(self, run: Run, change: Change, receipt: Receipt) -> Receipt:
         """The receipt that counts: of two jobs that stage one wheel, the first to finish wins."""
@@ -276,52 +308,9 @@ class Ledger:
                     self._vault.delete(found[1])
 
 
-class Unpurged:
-    """Remembers the keys that still have to be purged from a CDN.
-
-    They are kept in the runs' records or, where there is no run, in a note in the vault.
-    """
-
-    def __init__(self, ledger: Ledger, runs: Sequence[Run], wheel_keys: Iterable[str]) -> None:
-        """The first of `runs` takes any new keys. `wheel_keys` name the note."""
-        self._ledger, self._runs, self._vault = ledger, list(runs), ledger.site.primary.vault
-        wheels = "\n".join(sorted(map(ledger.site.primary.url, wheel_keys)))
-        self._note_key = f"unpurged/{hashlib.sha256(wheels.encode()).hexdigest()[:16]}.txt"
-        self._is_kept = bool(ledger.site.file.cdns)
-        self._note: Document | None = None
-        self.keys: set[str] = set()
-        if self._is_kept:
-            self.keys = {key for run in runs for key in run.unpurged} | self._noted()
-
-    def _noted(self) -> set[str]:
-        self._note = self._vault.get(self._note_key)
-        return set(self._note.data.decode(errors="replace").splitlines() if self._note else ())
-
-    def add(self, keys: set[str]) -> None:
-        """Call it before the keys are written, so that no stop can come between."""
-        self.become(self.keys | keys)
-
-    def become(self, keys: set[str]) -> None:
-        """Replaces the keys that this command knows of, and keeps any that others have added."""
-        if not self._is_kept or keys == self.keys:
-            return
-        for index, run in enumerate(self._runs):
-            if run.unpurged or (keys and index == 0):
-                change = partial(_with_keys, self.keys, keys if index == 0 else set())
-                self._runs[index] = self._ledger.update(run, change)
-        if self._note or not self._runs:
-            self._write_note(self._noted() - self.keys | (set() if self._runs else keys))
-        self.keys = set(keys)
-
-    def _write_note(self, keys: set[str]) -> None:
-        old = self._note.revision if self._note else None
-        # Whoever got there first is refreshing the same wheels.
-        with suppress(ConflictError, MissingError):
-            if keys:
-                self._vault.put(self._note_key, "\n".join(sorted(keys)).encode(), {}, old)
-            elif old:
-                self._vault.delete(old)
-
-
-def _with_keys(dropped: set[str], added: set[str], run: Run) -> Run:
-    return replace(run, unpurged=tuple(sorted(set(run.unpurged) - dropped | added)))
+def _with_restored(keys: set[str], is_undone: bool, run: Run) -> Run:
+    changed = {change.key for change in run.changes if change.needs_run}
+    restored = (set(run.restored) | keys if is_undone else set(run.restored) - keys) & changed
+    ended_as = run.ended_as if run.state == State.ROLLED_BACK else run.state
+    state = State.ROLLED_BACK if restored == changed else ended_as
+    return replace(run, state=state, restored=tuple(sorted(restored)), ended_as=ended_as)

@@ -3,6 +3,7 @@
 Every later release must read what this one wrote: add fields with defaults, and rename none.
 """
 
+import re
 from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
@@ -71,14 +72,53 @@ class Run(Struct, frozen=True):
     """The keys that it wrote, or may have, and that the site's CDNs have yet to drop."""
     unconfirmed: bool = False
     """For a rollback: whether its command has yet to succeed, purge and verification included."""
+    went_live: str = ""
+    """When its commit began, spelled as in an id. Formats 1 and 2 did not keep that."""
+    cascade: dict[str, tuple[str, ...]] = {}
+    """For a rollback: the later runs that it undoes too, each with its keys."""
+    is_scheduled: bool = False
+    overwrites_release: bool = False
+    """Whether it had consent to change what an immutable channel has released."""
+    listed: dict[str, bool] | None = None
+    """What its plan saw of the releases that it promotes or withdraws: whether a key was yanked."""
 
     def __post_init__(self) -> None:
         if not datetime.fromisoformat(self.created).tzinfo:
             raise ValueError("the time has no zone")
+        datetime.fromisoformat(self.moment)
 
     @property
     def primary(self) -> str:
         return next(iter(self.stores))
+
+    @property
+    def moment(self) -> str:
+        """Its place among the runs. A saved one may go live long after it got its id."""
+        return self.went_live or self.id.partition("-")[0]
+
+    @property
+    def projects(self) -> set[str]:
+        return {each.location.file.project for each in self.changes}
+
+    @property
+    def recipe_names(self) -> tuple[str, ...]:
+        if "recipes" in self.command:
+            return tuple(
+                str(r["name"] if isinstance(r, dict) else r) for r in self.command["recipes"]
+            )
+        names = (re.search(r"""(?m)^name\s*=\s*["'](.*?)["']""", r.text) for r in self.recipes)
+        return tuple(name[1] if name else "?" for name in names)
+
+    def undone(self, keys: Iterable[str]) -> dict[str, set[str]]:
+        """For a rollback: which of these keys it undoes, of which run."""
+        ours = set(keys)
+        later = {run_id: ours.intersection(its) for run_id, its in self.cascade.items()}
+        return {self.undoes: ours} | later if self.undoes else {}
+
+
+def moment_of(time: datetime) -> str:
+    """A time in UTC, spelled so that it sorts as text."""
+    return f"{time:%Y%m%dT%H%M%S}.{time.microsecond // 1000:03}Z"
 
 
 class Swap(Struct, frozen=True):

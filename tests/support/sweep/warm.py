@@ -22,6 +22,7 @@ from tests.support.programs import Result
 from tests.support.sweep import file_faults
 from wheelmend.cli.main import main
 from wheelmend.store import s3
+from wheelmend.transaction import lease
 
 _LONGEST_MESSAGE = 1 << 16
 
@@ -94,6 +95,8 @@ def _serve(line):
     clients, connect = [], s3.connect
     s3.connect = cache(lambda address: clients.append(client := connect(address)) or client)
     botocore.endpoint.time = SimpleNamespace(sleep=lambda seconds: None)  # No back-off.
+    # A killed command's lease has expired at once, and no look at a lease depends on the time.
+    lease.SECONDS_TO_EXPIRE, lease.time = 0, SimpleNamespace(monotonic=lambda: 0.0)
     sys.setswitchinterval = lambda seconds: None  # Switching often pays only for large wheels.
     own_outputs = os.dup(1), os.dup(2)
     while (received := socket.recv_fds(line, _LONGEST_MESSAGE, 2))[0]:

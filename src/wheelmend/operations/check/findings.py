@@ -43,6 +43,7 @@ REMEDIES = {
     "wheel-differs": f"{_FIX} replaces it with the primary's, and keeps a backup.",
     "wheel-unreadable": "Upload the wheel again. `wheelmend audit` tells what is wrong with it.",
     "reissue-stale": "Reissue the new build under a higher --build-tag, or withdraw this one.",
+    "fix-lost": "Run `wheelmend repackage` with that recipe again.",
     "run-open": "Repeat the run's command to finish it, or end it with `wheelmend abort`.",
     "matrix-hole": "Upload the missing wheels, or waive this if they are not built.",
     "requirement-unsatisfied": "Add a wheel that satisfies it, or correct the requirement.",

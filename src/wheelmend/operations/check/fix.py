@@ -17,6 +17,7 @@ from wheelmend.operations.planning import Operation
 from wheelmend.operations.results import Report
 from wheelmend.site.site import Site
 from wheelmend.transaction.changes import Change
+from wheelmend.transaction.history import History
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import State
 
@@ -47,8 +48,8 @@ class CheckFix(Operation):
         waivers = [list(pair) for pair in self._options.waivers.pairs]
         return {"selection": spelled(self._scope.selections), "waive": waivers}
 
-    def plan(self, reader: Reader) -> list[Change]:
-        look = partial(survey, self._scope, self._options, self._purpose)
+    def plan(self, reader: Reader, history: History) -> list[Change]:
+        look = partial(survey, self._scope, self._options, self._purpose, history=history)
         try:
             self.found = look()
         except NoMatchError:

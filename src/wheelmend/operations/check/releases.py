@@ -57,9 +57,9 @@ def unlisted(scope: Scope, reader: Reader, subjects: Sequence[Subject]) -> Itera
         )
 
 
-def winning_build_tags(subjects: Sequence[Subject]) -> list[Location]:
-    """The wheels on offer with a build tag that no other outranks. Only these can be stale."""
-    offered = (each for each in subjects if each.location.name.build and each.is_offered)
+def winning_builds(subjects: Sequence[Subject]) -> list[Location]:
+    """The wheels on offer that no other build outranks."""
+    offered = (each for each in subjects if each.is_offered)
     best = {
         (each.location.folder, replace(each.location.name, build="")): each.location
         for each in sorted(offered, key=lambda each: each.location.name.build_order)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from wheelmend.audit.findings import Severity
-from wheelmend.errors import AccessError, NoMatchError
+from wheelmend.errors import NoMatchError
 from wheelmend.index.find import reader_for
 from wheelmend.index.read import Reader
 from wheelmend.index.read_stores import StoreReader
@@ -19,11 +19,13 @@ from wheelmend.operations.check.listed import ListedReader
 from wheelmend.operations.check.mending import Mend, mend_for
 from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.check.subjects import Subject, Subjects
+from wheelmend.operations.lost_fixes import LostFixes
 from wheelmend.operations.reissues import Reissues
-from wheelmend.operations.runs import list_runs
 from wheelmend.site.channel import Location
 from wheelmend.spelling import counted
 from wheelmend.threads import in_parallel
+from wheelmend.transaction.history import History
+from wheelmend.wheel.wheel import Wheel
 
 _PROJECTS_AT_ONCE = 2
 _WORTH_A_NOTE = 500
@@ -56,7 +58,12 @@ class _Examined(NamedTuple):
 
 
 def survey(
-    scope: Scope, options: Options, purpose: Purpose = "report", *, may_be_empty: bool = False
+    scope: Scope,
+    options: Options,
+    purpose: Purpose = "report",
+    *,
+    may_be_empty: bool = False,
+    history: History | None = None,
 ) -> Survey:
     """Checks the selected wheels, and writes nothing.
 
@@ -64,17 +71,20 @@ def survey(
     """
     in_stores = purpose != "report" or scope.site.can_read_primary
     reader = ListedReader(scope) if in_stores else reader_for(scope.site)
-    return _Surveyor(scope, reader, options, purpose).run(may_be_empty)
+    history = history or History(scope.site, is_in_reach=in_stores)
+    return _Surveyor(scope, reader, history, options, purpose).run(may_be_empty)
 
 
 class _Surveyor:
-    def __init__(self, scope: Scope, reader: Reader, options: Options, purpose: Purpose) -> None:
+    def __init__(
+        self, scope: Scope, reader: Reader, history: History, options: Options, purpose: Purpose
+    ) -> None:
+        self._history, self._lost_fixes = history, LostFixes(history)
         self._scope, self._reader, self._options, self._purpose = scope, reader, options, purpose
         self._findings, self._mends = list[Finding](), list[Mend]()
         self._needs: requirements.Needs = {}
         self._matched: set[Selection] = set()
         self._variants: set[str] = set()
-        self._tagged: list[Location] = []
         self._dead_links, self._unnamed = DeadLinks(scope), set[str]()
 
     def run(self, may_be_empty: bool) -> Survey:
@@ -86,15 +96,9 @@ class _Surveyor:
         if isinstance(reader, StoreReader):
             self._spare_doubtful_links()
         self._findings += requirements.unsatisfied(scope, reader, self._needs)
+        self._findings += self._open_runs()
         mends = sorted(self._mends, key=lambda each: each.change.key)
         result = Survey([], [], tally["wheels"], tally["projects"], [*self._unseen(tally)], mends)
-        if isinstance(reader, StoreReader):
-            try:
-                self._findings += [*self._open_runs(), *self._stale_reissues()]
-            except AccessError as error:
-                result.unseen.append(
-                    f"Open runs and stale reissues were not looked for. {error.cause}"
-                )
         order = list(Severity)
         # Files that share a page or a list share its faults.
         distinct = {
@@ -169,7 +173,8 @@ class _Surveyor:
         ours = [each for each in stored if each.location.channel == scope.channel.name]
         findings += releases.unlisted(scope, reader, ours)
         findings += releases.holes(scope, reader, [s for s in ours if s.goal.pages.keys])
-        self._tagged.extend(releases.winning_build_tags(ours))
+        for found_in_history in in_parallel(self._overwritten, releases.winning_builds(ours), 4):
+            findings += found_in_history
         tally = Counter(projects=int(bool(subjects)), wheels=len(subjects))
         for subject, found in examined:
             findings += found.findings
@@ -210,7 +215,7 @@ class _Surveyor:
 
     def _open_runs(self) -> Iterator[Finding]:
         scope = self._scope
-        for run in (each for each in list_runs(scope.site) if each.state.is_open):
+        for run in self._history.open_runs():
             ours = (c.location for c in run.changes if c.location.channel == scope.channel.name)
             if keys := [each.key for each in ours if scope.selecting(each, each.variant)]:
                 message = f"the {run.operation} run {run.id} is still {run.state}"
@@ -218,24 +223,32 @@ class _Surveyor:
                 where = scope.site.primary.vault.url(f"runs/{run.id}")
                 yield Finding("run-open", Severity.WARNING, where, message, tuple(keys))
 
-    def _stale_reissues(self) -> Iterator[Finding]:
-        reissues = Reissues(self._scope.site)
-        for stale in filter(None, map(reissues.stale, self._tagged)):
-            key, message = stale.reissue.key, stale.problem.removesuffix(".")
-            where = self._reader.url(self._reader.primary, key)
-            about = (key, stale.reissue.name.project)
-            yield Finding(
-                "reissue-stale", Severity.ERROR, where, message, about, own_remedy=stale.remedy
+    def _overwritten(self, at: Location) -> list[Finding]:
+        """What a rebuild has made of the fixes and the reissue of a wheel that installers take."""
+        site, found = self._scope.site, list[Finding]()
+        where, about = self._reader.url(self._reader.primary, at.key), (at.key, at.file.project)
+        if stale := Reissues(self._history).stale(at):
+            message = stale.problem.removesuffix(".")
+            found.append(
+                Finding("reissue-stale", Severity.ERROR, where, message, about, False, stale.remedy)
             )
+        if self._lost_fixes.were_applied(at) and (live := site.primary.head(at.key)):
+            opened = lambda: Wheel(site.primary.open(live), at.name, site.work_dir)  # noqa: E731
+            for lost in self._lost_fixes.of(at, live.sha256, opened):
+                message = lost.problem().removesuffix(".")
+                found.append(Finding("fix-lost", Severity.WARNING, where, message, about))
+        return found
 
     def _unseen(self, tally: Counter[str]) -> Iterator[str]:
         if not isinstance(self._reader, StoreReader):
             yield (
                 "Without credentials, only the pages and the files that they link to were seen: "
-                "not stored checksums, mirrors, wheels without a link, orphaned sidecars, stale "
-                "reissues or open runs."
+                "not stored checksums, mirrors, wheels without a link, orphaned sidecars, or the "
+                "history, with its lost fixes, stale reissues and open runs."
             )
         else:
+            if not self._history.is_in_reach:
+                yield "Open runs and stale reissues were not looked for, nor were lost fixes."
             for mirror in self._scope.site.left_out:
                 yield (
                     f"{mirror.name.upper()} was skipped, so the hashes in links to it were not "

@@ -30,6 +30,7 @@ _STAKES = {
     "conditional-write": "A run could overwrite someone else's page, or another job's record.",
     "conditional-complete": "A commit could overwrite a wheel that someone has just uploaded.",
     "conditional-delete": "",
+    "lease": "Two runs could write one project at the same time.",
     "part-checksum": "A part that is damaged on its way could go live.",
     "copied-part-etag": "A run can't stage a large wheel.",
     "plus-in-key": "A wheel with a local version, such as 1.0+cpu, can't be fixed.",

@@ -7,7 +7,7 @@ from functools import partial
 
 from wheelmend import stopping
 from wheelmend.errors import StoreError
-from wheelmend.operations.doctor import public_probes
+from wheelmend.operations.doctor import lease_probe, public_probes
 from wheelmend.operations.doctor.report import Probe, report
 from wheelmend.site import manage_v2
 from wheelmend.site.channel import Channel
@@ -74,6 +74,10 @@ class _Doctor:
             if not primary.places:
                 return
             primary.probe_places()
+            if (vault := primary.places[0]).can_write:
+                primary.results.attempt("lease", partial(lease_probe.lease, vault), vault.label)
+            else:
+                primary.results.skip("lease", "doctor can't write there", vault.label)
             examples = public_probes.find_examples(
                 site, self._channels, primary.places, primary.results
             )
@@ -82,7 +86,7 @@ class _Doctor:
         finally:
             self._primary_is_probed.set()
         public_probes.follow_examples(site, examples, primary.results)
-        if site.public_url and (vault := primary.places[0]).can_write:
+        if site.public_url and vault.can_write:
             probe = partial(public_probes.private_backups, site, vault)
             primary.results.attempt("private-backups", probe)
 

@@ -100,7 +100,8 @@ class Place(ABC):
             raise Stopped
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
+        """Wraps a write, for which the clean-up then waits."""
         self.is_writing = True
         try:
             self.require_running()
@@ -116,7 +117,7 @@ class Place(ABC):
         is_new = key not in self.written
         self.written.add(key)
         try:
-            with self._writing():
+            with self.writing():
                 self.store.put(key, data, self._private(traits), replacing)
         except AccessError:
             if is_new:
@@ -127,7 +128,7 @@ class Place(ABC):
     def prepare(self, purpose: str, traits: Traits) -> Pending:
         """Opens an upload."""
         assert purpose in names.UPLOADED
-        with self._writing():
+        with self.writing():
             pending = self.store.prepare(self.key(purpose), self._private(traits))
             self.pending.add(pending)
         return pending
@@ -138,7 +139,7 @@ class Place(ABC):
 
     def publish(self, pending: Pending, replacing: Revision | None) -> None:
         """Completes an upload."""
-        with self._writing():
+        with self.writing():
             self.written.add(pending.key)
             self.store.publish(pending, replacing)
         self._forget(pending)

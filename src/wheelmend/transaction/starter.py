@@ -18,3 +18,8 @@ def workflow_run() -> str:
     names = ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID")
     server, repository, run = (os.environ.get(name) for name in names)
     return f"{server}/{repository}/actions/runs/{run}" if run else ""
+
+
+def is_scheduled() -> bool:
+    """Whether a schedule started this GitHub workflow run."""
+    return os.environ.get("GITHUB_EVENT_NAME") == "schedule"

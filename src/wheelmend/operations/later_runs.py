@@ -1,0 +1,160 @@
+"""Which later runs built on a run, and so keep its rollback from being true."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+from wheelmend.errors import ConflictError
+from wheelmend.site.channel import Location
+from wheelmend.spelling import counted
+from wheelmend.transaction.events import Action, Past, ProjectHistory
+from wheelmend.transaction.history import History
+
+_MOST_NAMED = 10
+
+
+class Weight(IntEnum):
+    """What a later deed means for a rollback."""
+
+    ASIDE = 0
+    """It stays, with a warning, unless the rollback cascades."""
+    BLOCKS = 1
+    """The rollback has to cascade."""
+    STANDS = 2
+    """Only a rollback of its own undoes it."""
+
+
+class Later(NamedTuple):
+    """A deed that built on the run."""
+
+    past: Past
+    weight: Weight
+    why_it_stands: str = ""
+
+
+@dataclass(frozen=True)
+class Chain:
+    """All that built on some files of a run, the oldest first."""
+
+    run_id: str
+    later: Sequence[Later]
+
+    @property
+    def keys_by_run(self) -> dict[str, tuple[str, ...]]:
+        keys: dict[str, tuple[str, ...]] = {}
+        for past, *_ in self.later:
+            keys[past.event.run] = (*keys.get(past.event.run, ()), past.key)
+        return keys
+
+    def without(self, undone: Mapping[str, Sequence[str]]) -> "Chain":
+        """What is left once these keys of these runs are undone."""
+        left = (e for e in self.later if e.past.key not in undone.get(e.past.event.run, ()))
+        return Chain(self.run_id, list(left))
+
+    def require_none(self, but: Weight = Weight.ASIDE) -> None:
+        """Raises ConflictError, which names the runs, if any deed weighs more than this."""
+        if all(each.weight <= but for each in self.later):
+            return
+        cause = f"Later runs built on run {self.run_id}: {self.in_words()}."
+        for each in (each for each in reversed(self.later) if each.weight == Weight.STANDS):
+            raise ConflictError(
+                f"{cause} Nothing was changed.",
+                f"Roll back the later run first: {each.past.event.run}. --cascade does not, since "
+                f"{each.why_it_stands}. Or name the other wheels with --wheel.",
+            )
+        raise ConflictError(
+            f"{cause} Nothing was changed.",
+            "Pass --cascade to undo that too. Or roll back the later run first, or name the other "
+            "wheels with --wheel.",
+        )
+
+    def in_words(self) -> str:
+        """Each run, with what it did."""
+        first = {each.past.event.run: each.past for each in reversed(self.later)}
+        parts = []
+        for run_id, (_, *others) in self.keys_by_run.items():
+            more = f" and {counted(len(others), 'other file')}" if others else ""
+            parts.append(f"{run_id} {first[run_id].deed.action} {first[run_id].key}{more}")
+        rest = f"; and {len(parts) - _MOST_NAMED} more" if parts[_MOST_NAMED:] else ""
+        return "; ".join(parts[:_MOST_NAMED]) + rest
+
+
+def later_runs(history: History, run_id: str, files: Iterable[Location]) -> Chain:
+    """A mending builds on nothing, and nothing builds on it."""
+    found: dict[tuple[str, str], Later] = {}
+    for at in files:
+        project = history.of(at.file.project)
+        for past in (each for each in project.at(at.key) if each.event.run == run_id):
+            for later in _Walk(history, project).built_on(past, Weight.BLOCKS):
+                found.setdefault((later.past.event.run, later.past.key), later)
+    # A record that was deleted can't be rolled back, so it must not block for ever.
+    recorded = set(filter(history.ledger.find, {run for run, _ in found}))
+    in_order = sorted(found.values(), key=lambda each: (each.past.event.moment, each.past.key))
+    return Chain(run_id, [each for each in in_order if each.past.event.run in recorded])
+
+
+class _Walk:
+    def __init__(self, history: History, project: ProjectHistory) -> None:
+        self._site, self._project = history.site, project
+
+    def _since(self, past: Past, among: Iterable[Past]) -> list[Past]:
+        return self._project.since(past.event.moment, past.event.run, among)
+
+    def built_on(self, past: Past, weight: Weight) -> list[Later]:
+        """`weight` is that of `past` itself. Nothing that builds on it blocks more."""
+        deed, same_file = past.deed, self._since(past, self._project.at(past.key))
+        if deed.action == Action.MENDED:
+            return []
+        rewrites = [each for each in same_file if each.deed.changes_bytes]
+        if deed.sets_yank:
+            removals = [each for each in rewrites[-1:] if each.deed.after is None]
+            yanks = [each for each in same_file if each.deed.sets_yank]
+            return [_weighed(each, weight) for each in (*yanks, *removals)]
+        if not deed.changes_bytes or (rewrites and rewrites[-1].deed.after == deed.before):
+            return self._made_from(past, rewrites, weight) if deed.action != Action.REMOVED else []
+        found = [*self._rewrites(past, rewrites, weight), *self._releases(same_file)]
+        return found + self._made_from(past, rewrites, weight)
+
+    def _rewrites(self, past: Past, rewrites: list[Past], weight: Weight) -> Iterable[Later]:
+        ours = {past.deed.before, past.deed.after}
+        for each in rewrites:
+            if each.deed.before not in ours:
+                yield Later(each, Weight.STANDS, "someone else's upload would be lost")
+            elif each.deed.after is None and each is not rewrites[-1]:
+                yield Later(each, weight)  # A later run has brought the file back already.
+            else:
+                yield _weighed(each, weight)
+            ours.add(each.deed.after)
+
+    def _releases(self, same_file: list[Past]) -> Iterable[Later]:
+        """Where channels share a folder, a promotion releases the very same file."""
+        for each in (each for each in same_file if each.deed.action == Action.LISTED):
+            channel = self._site.channels.get(each.deed.location.channel)
+            if channel and channel.settings.immutable:
+                yield Later(each, Weight.STANDS, "an immutable channel now has that very file")
+
+    def _made_from(self, past: Past, rewrites: list[Past], weight: Weight) -> list[Later]:
+        deed, found = past.deed, []
+        hashes = {each.deed.after for each in (past, *rewrites)} - {deed.before}
+        for made in self._since(past, self._project.made_from(past.key)):
+            source = made.deed.source
+            is_beside = made.deed.location.channel == deed.location.channel
+            if deed.changes_bytes:
+                is_from_it = made.deed.source_sha256 in hashes
+            else:
+                is_from_it = source is not None and source.channel == deed.location.channel
+            if is_from_it and made.deed.changes_bytes and self._site.primary.head(made.key):
+                its = min(weight, Weight.BLOCKS if is_beside else Weight.ASIDE)
+                found += [_weighed(made, its), *self.built_on(made, its)]
+        return found
+
+
+def _weighed(past: Past, weight: Weight) -> Later:
+    if past.deed.sets_yank or past.deed.after is None:
+        return Later(past, Weight.STANDS, "it never makes a withdrawn file installable")
+    if past.event.state.is_open:
+        return Later(past, Weight.STANDS, "that run is not finished")
+    if past.event.undoes:
+        return Later(past, Weight.STANDS, "that run is itself a rollback")
+    return Later(past, weight)

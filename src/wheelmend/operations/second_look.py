@@ -1,0 +1,146 @@
+"""Just before a run goes live, under its leases: does all that its plan relied on still hold?
+
+Each swap checks its own file's bytes. This checks what no swap would notice.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from wheelmend.errors import ConflictError, UsageError
+from wheelmend.index.goal import Add, Yank
+from wheelmend.index.read import Reader
+from wheelmend.index.read_stores import StoreReader
+from wheelmend.operations import guards
+from wheelmend.operations.later_runs import later_runs
+from wheelmend.operations.used_names import released_under
+from wheelmend.site.channel import Location
+from wheelmend.site.file_name import file_name, wheel_name
+from wheelmend.store.base import etag_of
+from wheelmend.threads import in_parallel
+from wheelmend.transaction.backup import changed_since_plan
+from wheelmend.transaction.changes import Change
+from wheelmend.transaction.history import History
+from wheelmend.transaction.records import Receipt, Run, Staged, State
+
+_PLAN_AGAIN = "Nothing went live. Plan the change again, as a new run."
+
+
+def _judged_file(change: Change) -> Location | None:
+    """The file that a promotion was planned from, or a withdrawal for."""
+    if change.before.has_faults:
+        return None
+    if change.removes or isinstance(change.links, Yank):
+        return change.location
+    return change.made_from if change.only_creates else None
+
+
+def listed(reader: Reader, changes: Sequence[Change]) -> dict[str, bool]:
+    """Whether each listed file of the releases that are promoted or withdrawn is yanked, by key."""
+    releases = {at.file.release: at for at in map(_judged_file, changes) if at}
+    found: dict[str, bool] = {}
+    for release, at in releases.items():
+        pages = reader.project(at).each_page()
+        for link in (link for page in pages for link in page.links(at.file.version)):
+            if link.key and (name := file_name(link.key)) and name.release == release:
+                found[link.key] = found.get(link.key, False) or link.entry.yanked is not None
+    return found
+
+
+def second_look(history: History, run: Run, staged: list[Staged], reader: StoreReader) -> None:
+    """Ends the run as conflicted, and raises ConflictError, if its plan no longer holds."""
+    guards.require_mirrors(reader, [each for each in run.changes if each.needs_run])
+    try:
+        if run.undoes:
+            chain = later_runs(history, run.undoes, [each.location for each in run.changes])
+            chain.without(run.cascade).require_none()
+        elif not any(each.before.has_faults for each in run.changes):
+            _require_same_footing(history, run, staged, reader)
+    except ConflictError:
+        history.ledger.close(run, State.CONFLICTED, only_from=State.PLANNED)
+        raise
+
+
+def _require_same_footing(
+    history: History, run: Run, staged: list[Staged], reader: StoreReader
+) -> None:
+    for key in filter(None, in_parallel(lambda each: _overtaken(run, reader, *each), staged)):
+        raise changed_since_plan(reader.site.primary, key)
+    for news in (*_news_of_releases(history, run, reader), *_names_taken(history, run, staged)):
+        raise ConflictError(f"Since run {run.id} was planned, {news}.", _PLAN_AGAIN)
+    try:
+        guards.require_publishable(reader, run.changes)
+    except UsageError as refusal:
+        raise ConflictError(
+            f"The site has changed since run {run.id} was planned. {refusal.cause}",
+            f"{_PLAN_AGAIN} {refusal.remedy}",
+        ) from None
+
+
+def _news_of_releases(history: History, run: Run, reader: Reader) -> Iterator[str]:
+    if (then := run.listed) is None:
+        return
+    now, planned = listed(reader, run.changes), {_judged_file(each) for each in run.changes}
+    known = {at.key for at in planned if at} | {each.key for each in run.changes}
+    # One that was yanked, and no longer is, is as new to installers as one that has appeared.
+    new = {k for k, yanked in now.items() if k not in then or then[k] > yanked} - known
+    for change in run.changes:
+        if not (at := _judged_file(change)):
+            continue
+        if at.key in then and at.key not in now:
+            yield f"{at.key} was taken off its pages"
+        elif change.only_creates and change.needs_run and now.get(at.key) and not then.get(at.key):
+            yield f"{at.key} was yanked"
+        elif isinstance(change.links, Yank) and not (change.needs_run or now.get(at.key)):
+            yield f"the yank of {at.key} was taken away"
+        made = history.of(at.file.project).made_from(at.key)
+        by_runs = {each.key for each in made if each.deed.location.channel == at.channel}
+        for key in (key for key in sorted(new) if change.removes or not now[key]):
+            if key in by_runs or _is_higher_build(key, at):
+                yield f"{at.key} was reissued as {key.rpartition('/')[2]}"
+
+
+def _is_higher_build(key: str, of: Location) -> bool:
+    name = wheel_name(key)
+    if not (name and of.is_wheel and key == of.folder + str(name)):
+        return False
+    return replace(name, build=of.name.build) == of.name and name.build_order > of.name.build_order
+
+
+def _names_taken(history: History, run: Run, staged: list[Staged]) -> Iterator[str]:
+    for change, receipt in () if run.overwrites_release else staged:
+        if receipt and receipt.sha256 and change.writes_primary and not change.before.exists:
+            released = released_under(history, change.location)
+            if released and receipt.sha256 not in released:
+                yield f"other bytes were released as {change.key}"
+
+
+def _overtaken(run: Run, reader: StoreReader, change: Change, new: Receipt | None) -> str | None:
+    """A key whose change since the plan would have stopped it, and that no swap would notice."""
+    at, site = change.location, reader.site
+    if not change.needs_run:  # A release is not whole without what was promoted already.
+        is_gone = isinstance(change.links, Add) and not site.primary.head(at.key)
+        return at.key if is_gone else None
+    for page, link in reader.links_in_place_of(at) if at.channel in site.channels else ():
+        # A plan accepts a link that may have the same bytes, or that is another variant's.
+        is_fine = link.entry.sha256 in (None, new and new.sha256) or site.channel_at(link.key or "")
+        was_listed = change.before.on(page.key, "").links
+        if was_listed or (new and change.only_creates and not is_fine):
+            return page.key
+    if change.content is None and isinstance(change.links, Add):
+        return None if etag_of(site.primary.head(at.key)) == change.before.etag else at.key
+    if not (change.writes_primary and change.before.exists):
+        return None
+    second_names = {other.key for other in reader.second_names_of(at)}
+    unplanned = second_names - {each.key for each in run.changes} if second_names else ()
+    return min(unplanned, default=None) or _newly_released_on(reader, change)
+
+
+def _newly_released_on(reader: StoreReader, change: Change) -> str | None:
+    """An immutable channel's page that links to the file, if the plan had consent for none."""
+    project = reader.project(change.location)
+    own = reader.site.channels.get(change.location.channel)
+    linking = {page.key for page, _ in project.links_to(change.key)}
+    frozen = [k for k in linking if any(p.channel.settings.immutable for p in project.places[k])]
+    if (own and own.settings.immutable) or any(change.before.on(k, "").links for k in frozen):
+        return None
+    return min(frozen, default=None)
