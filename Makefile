@@ -9,7 +9,7 @@ export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-only test-moto test-floors lint lock bench
-.PHONY: sweep sequences faults test-large image image-offline
+.PHONY: sweep sequences pairs faults test-large image image-offline
 
 demo: $(READY)
 	$(BIN)/python -m examples.demo
@@ -56,12 +56,15 @@ image-offline:
 	buildah inspect --type image wheelmend-base > /dev/null 2>&1 || .ci/base-image wheelmend-base
 	$(MAKE) image BASE_IMAGE=localhost/wheelmend-base
 
-# These two run all of what `make test` takes a sample of.
-sweep: sequences faults
+# These three run all of what `make test` takes a sample of.
+sweep: sequences pairs faults
 
 SEEDS ?= 100
 sequences: $(READY)
 	WHEELMEND_SEQUENCES=$(SEEDS) $(PYTEST) -n $$(($$(nproc) + 1)) --dist worksteal tests/test_sequences.py $(ARGS)
+
+pairs: $(READY)
+	WHEELMEND_PAIRS=all $(PYTEST) -n $$(($$(nproc) + 2)) --dist worksteal tests/memory/test_pairs.py $(ARGS)
 
 faults: $(READY)
 	rm -f sweep.log

@@ -33,6 +33,10 @@ inputs:
     description: The channel to promote to.
   audit:
     description: true refuses a promotion if the audit finds an error.
+  check:
+    description: true refuses a promotion if a rebuild has lost a fix.
+  cascade:
+    description: true also undoes the later runs that built on the one that is rolled back.
   reason:
     description: Why the wheels are withdrawn. Installers show it for a yank.
   remove:

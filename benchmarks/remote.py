@@ -18,6 +18,7 @@ from tests.support.wheels import torch_name
 
 CAPPED_BYTES_PER_SECOND = 25e6
 MANY_LINKS = 20_000
+MANY_RUNS = 4000
 VARIANTS = ["rocm7.1", "rocm7.2"]
 PYTHONS = [f"cp3{minor}-cp3{minor}" for minor in range(10, 15)] + ["cp314-cp314t"]
 
@@ -181,6 +182,35 @@ def wide(results, inputs, scratch, options):
     for project, most in (("torch", 1), ("numpy", 0)):
         counts = [reads[store, key] for store in STORES for key in keys if f"/{project}/" in key]
         results.check(f"wide site: downloads of a page of {project}", max(counts), "", at_most=most)
+
+
+def history(results, inputs, scratch, options):
+    """A plan, with no runs in the vault and with many of other projects."""
+    with on_minio() as (release, wire):
+        release.publish_broken(VARIANTS[1:], PYTHONS[:1])
+        environment, flags = release.environment(wire.urls), ("--bucket", release.buckets["s3"])
+
+        def plan():
+            wire.requests.clear()
+            seconds = measure(wheelmend("plan", *flags), environment).seconds
+            return len(wire.requests), seconds
+
+        alone, _ = plan()
+        measure(wheelmend("plan", "--save", *flags), environment)
+        [key] = release.keys("s3", "wheelmend/runs/")
+        record, run = release.get(key).decode().replace('"planned"', '"aborted"'), key.split("/")[2]
+        for each in release.keys("s3", "wheelmend/"):
+            release.delete(each, ["s3"])
+        for number in range(MANY_RUNS):
+            other = (
+                f"20200101T00{number // 60 % 60:02}{number % 60:02}.{number // 3600:03}Z-00000000"
+            )
+            text = record.replace(run, other).replace("torch-", f"other{number % 200}-")
+            release.put(key.replace(run, other), text.encode(), ["s3"])
+        building, (built, _) = plan(), plan()
+    results.note("history: requests, seconds to build", "{}, {:.0f}".format(*building))
+    results.note("plan: requests", f"{alone} with no runs, {built} with {MANY_RUNS:,}")
+    results.check("plan: requests, against none", built / alone, "×", at_most=1.2)
 
 
 def _reissue_cpu_seconds(links):

@@ -136,8 +136,12 @@ on:
         description: For promote, refuse if the audit finds an error.
         type: boolean
         default: false
+      check:
+        description: For promote, refuse if a rebuild has lost a fix.
+        type: boolean
+        default: false
       waive:
-        description: With audit, list of findings to accept, each CHECK or CHECK:GLOB.
+        description: With audit or check, list of findings to accept, each CHECK or CHECK:GLOB.
         type: string
       reason:
         description: For withdraw, what is wrong with the wheels.
@@ -273,6 +277,7 @@ jobs:
           from: ${{ inputs.from }}
           to: ${{ inputs.to }}
           audit: ${{ inputs.audit }}
+          check: ${{ inputs.check }}
           waive: ${{ inputs.waive }}
           reason: ${{ inputs.reason }}
           remove: ${{ inputs.remove }}
@@ -333,6 +338,7 @@ jobs:
           from: ${{ inputs.from }}
           to: ${{ inputs.to }}
           audit: ${{ inputs.audit }}
+          check: ${{ inputs.check }}
           waive: ${{ inputs.waive }}
           reason: ${{ inputs.reason }}
           remove: ${{ inputs.remove }}

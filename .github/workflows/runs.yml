@@ -19,6 +19,13 @@ on:
       wheel: &wheel
         description: List of file names to roll back. All of the run if empty.
         type: string
+      cascade: &cascade
+        description: Also roll back the later runs that built on this one.
+        type: boolean
+        default: false
+      package: &package
+        description: For runs, a project or NAME==VERSION whose history to show.
+        type: string
       older-than: &older-than
         description: Prune the backups of ended runs that began this many days ago or more.
         type: string
@@ -84,6 +91,8 @@ on:
       dry-run: *dry-run
       run: *run
       wheel: *wheel
+      cascade: *cascade
+      package: *package
       older-than: *older-than
       limit: *limit
       comment-on: *comment-on
@@ -187,6 +196,8 @@ jobs:
           dry-run: ${{ inputs.dry-run }}
           run: ${{ inputs.run }}
           wheel: ${{ inputs.wheel }}
+          cascade: ${{ inputs.cascade }}
+          package: ${{ inputs.package }}
           older-than: ${{ inputs.older-than }}
           limit: ${{ inputs.limit }}
           cdn-wait: ${{ inputs.command == 'rollback' && inputs.cdn-wait || '' }}

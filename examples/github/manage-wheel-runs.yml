@@ -20,6 +20,13 @@ on:
       wheel:
         description: File names to roll back. All of the run if empty.
         type: string
+      cascade:
+        description: Also roll back the later runs that built on this one.
+        type: boolean
+        default: false
+      package:
+        description: For runs, a project or NAME==VERSION whose history to show.
+        type: string
       comment-on:
         description: The tracking issue in this repository.
         type: string
@@ -51,6 +58,8 @@ jobs:
       dry-run: ${{ inputs.dry-run }}
       run: ${{ inputs.run }}
       wheel: ${{ inputs.wheel }}
+      cascade: ${{ inputs.cascade }}
+      package: ${{ inputs.package }}
       comment-on: ${{ inputs.comment-on }}
       older-than: ${{ inputs.older-than }}
       aws-role: arn:aws:iam::749337293305:role/gha_workflow_promote_wheels

@@ -190,7 +190,7 @@ def test_refresh_purges_what_it_writes_also_at_the_second_try(release, apis, men
 
     assert apis.purged("cloudfront") == sorted(SIDECAR_PATHS)
     assert requests.get(url).content == right
-    assert not release.keys(prefix="wheelmend/")
+    assert not release.keys(prefix="wheelmend/unpurged/")
 
 
 def test_without_its_token_no_wheel_goes_live_but_one_can_be_undone(

@@ -143,11 +143,11 @@ def test_a_stopped_refresh_gets_past_one_stuck_connection(release, wire, over):
         return is_page_read(request) and len(stuck) <= 2
 
     def is_page_read(request):
-        """The very first only finds the pages that link to the wheel."""
+        """The first two only find the pages, and that there is something to write."""
         if (request.store, request.operation, request.key) != ("r2", "GetObject", PAGE):
             return False
         reads.append(request)
-        return request is not reads[0]
+        return not any(request is each for each in reads[:2])
 
     start = partial(fork_wheelmend, "refresh", *release.flags)
     process = signalled_at(wire, is_page_read, start, is_one_of_the_first_two, over)

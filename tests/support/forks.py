@@ -71,12 +71,13 @@ def address_of(program):
 class Fork:
     """As much of subprocess.Popen as the tests need. It captures the output, unless told not to."""
 
-    def __init__(self, module, args=(), environment=os.environ, *, captures=True):
+    def __init__(self, module, args=(), environment=os.environ, *, captures=True, program=None):
+        """With `program`, whose process it forks from, `module` is the path of a script."""
         self.args, self.returncode = [module, *map(str, args)], None
         self._outputs = [tempfile.TemporaryFile("w+") for _ in range(2 * captures)]  # noqa: SIM115
         order = {"args": self.args, "environment": dict(environment), "cwd": str(Path.cwd())}
         self._line = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._line.connect(address_of(module.partition(".")[0]))
+        self._line.connect(address_of(program or module.partition(".")[0]))
         streams = [file.fileno() for file in self._outputs] or [1, 2]
         socket.send_fds(self._line, [json.dumps(order).encode()], streams)
         self.pid = int(self._line.recv(32))
@@ -101,6 +102,9 @@ class Fork:
                 file.seek(0)
                 texts.append(file.read())
         return texts
+
+    def errors_so_far(self):
+        return os.pread(self._outputs[1].fileno(), 1 << 20, 0).decode(errors="replace")
 
     def send_signal(self, number):
         if self.returncode is None:
@@ -127,7 +131,10 @@ def _become(order, streams):
     os.environ.update(order["environment"])
     (module, *sys.argv[1:]), status = order["args"], 0
     try:
-        runpy.run_module(module, run_name="__main__", alter_sys=True)
+        if module.endswith(".py"):
+            runpy.run_path(module, run_name="__main__")
+        else:
+            runpy.run_module(module, run_name="__main__", alter_sys=True)
     except SystemExit as end:
         status = end.code or 0
     except BaseException:

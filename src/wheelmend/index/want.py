@@ -180,8 +180,19 @@ def _is_to_gain(state: Snapshot, goal: Goal, adding: Add, page_key: str) -> bool
     copies = state.pages[page_key].values() if page_key in goal.pages.foreign else ()
     if any(each.page.links_called(goal.location) for each in copies):
         return False  # That channel has a file of this name of its own.
+    if goal.before.exists and _is_offered_elsewhere(state, goal, page_key):
+        return False
     has_original = adding.original and state.links_to(adding.original, page_key)
     return page_key in (*goal.pages.own, *adding.join) or bool(has_original)
+
+
+def _is_offered_elsewhere(state: Snapshot, goal: Goal, page_key: str) -> bool:
+    """Whether the page has these very bytes, under this name, at a host that may well be ours."""
+    pages = (each.page for each in state.pages[page_key].values())
+    theirs = (link for page in pages for link in page.links_called(goal.location) if not link.key)
+    return any(
+        link.entry.sha256 in (None, state.primary(goal.location.key).sha256) for link in theirs
+    )
 
 
 def _would_hide_files(state: Snapshot, goal: Goal, new_key: str) -> bool:

@@ -261,7 +261,7 @@ class History:
     def open_runs(self) -> list[Run]:
         """Of all projects."""
         self.read(())
-        runs = self.ledger.readable(self._look.open_ids if self._look else ())
+        runs = self.ledger.readable(self._look.open_ids) if self._look else ()
         return [each for each in runs if each.state.is_open]
 
     def open_run(self, fingerprints: Sequence[str]) -> Run | None:

@@ -121,7 +121,7 @@ class Mend(Value):
         DAMAGE[self.damage](play, file)
         site.cache.kept.clear()
         if (damaged := site.crawl()).faults:
-            play.seen = damaged
+            play.seen, play.owner_changes = damaged, play.owner_changes + 1
             if self._is_mended(play, sound, file):
                 return
         _put_back(play, sound)

@@ -20,6 +20,9 @@ from tests.support.generated.steps import (
 from tests.support.generated.stories import Known, Story
 
 MENDED = [
+    Story(
+        Layout(links="absolute", released="copy", names_public_url=False), Promote(version="1.0")
+    ),
     Story(Layout(cache="named"), Remove()),
     Story(Layout(cache="named"), Remove(manner="in steps")),
     Story(Layout(cache="named", encoding="json"), Yank()),

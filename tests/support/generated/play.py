@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.generated.crawler import version_of
 from tests.support.generated.killing import Killed, killed_after_a_write_in
 from tests.support.generated.owner import MODULE, Owner
 from tests.support.generated.site import PROJECT, Seen, Site
@@ -63,12 +64,17 @@ class Play(ExitStack):
         super().__init__()
         self.layout, self.site = layout, self.enter_context(Site(layout, folder, server))
         self.owner, self.runs, self.installers = Owner(self.site), [], INSTALLERS
+        self.saved = []
+        """The runs that wait for a late commit."""
+        self.released = {}
+        """By index and file name: the bytes that runs have put on, or taken off, stable."""
+        self.owner_changes = 0
         self.owner.set_up()
         self.look_again()
 
     def look_again(self):
         """After the owner has changed the site."""
-        self.seen = self.site.crawl()
+        self.seen, self.owner_changes = self.site.crawl(), self.owner_changes + 1
         assert not self.seen.faults, f"the owner broke the site: {sorted(self.seen.faults)}"
 
     def real_keys(self, files):
@@ -111,6 +117,8 @@ class Play(ExitStack):
 
     def attempts(self, args, manner):
         """The result of each command that it takes to do this, in that manner."""
+        if manner.startswith("commit "):
+            return self.as_advised("commit", "--run", manner.split()[1])
         if manner.startswith("in steps"):
             return self._in_steps(args, has_new_pages=manner.endswith("between"))
         if manner.startswith("killed") and not self.layout.bucket:
@@ -127,10 +135,17 @@ class Play(ExitStack):
             expect(not again.status, "a rerun failed", again.stderr)
         return results
 
+    def save(self, *args):
+        """Records a run, which changes nothing that is served."""
+        result = self.once(*(["stage", *args[1:]] if args[0] == "repackage" else [*args, "--save"]))
+        expect(self.site.stored() == self.seen.stored, "a saved run wrote", args)
+        return result
+
+    def states(self):
+        return {run["id"]: run["state"] for run in self.once("runs", "--limit=0").json["runs"]}
+
     def _in_steps(self, args, has_new_pages):
-        results = [
-            self.once(*(["stage", *args[1:]] if args[0] == "repackage" else [*args, "--save"]))
-        ]
+        results = [self.save(*args)]
         for step in ("stage", "commit"):
             if not results[-1].status:
                 if has_new_pages and step == "commit":
@@ -166,7 +181,24 @@ class Play(ExitStack):
         if is_changed and not run and manner.startswith("killed"):  # It could not report its run.
             run = self.newest_run()
         expect(run or not is_changed, "a change with no run", last.stdout)
+        self._note_releases(before, "--overwrite-release" in args or args[0] == "rollback")
         return Done(last.json, "".join(each.stderr for each in results), run, before, self.seen)
+
+    def _note_releases(self, before, has_consent):
+        def on_stable(seen):
+            return {((f.index, f.name), f.data) for f in seen.files if f.channel == "stable"}
+
+        old, new = on_stable(before), on_stable(self.seen)
+        for name, data in new - old if self.layout.immutable and not has_consent else ():
+            is_same = data in self.released.get(name, [data])
+            expect(is_same, "other bytes took a released name", name)
+        for name, data in old ^ new:
+            self.released.setdefault(name, set()).add(data)
+
+    def has_free_released_names(self, version):
+        """Whether stable has released a file of that version, and no longer lists it."""
+        gone = self.released.keys() - {(f.index, f.name) for f in self.seen.files}
+        return self.layout.immutable and any(version_of(n).public == version for _, n in gone)
 
     def installed(self, index, requirement, installers):
         """The file that each installer takes from that index, or None where it finds none."""

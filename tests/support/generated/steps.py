@@ -4,6 +4,7 @@ Both are worked out from what the crawler saw before it, and from the manual.
 """
 
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 from tests.support.generated.crawler import RECENTLY
 from tests.support.generated.layout import CHANNELS
@@ -21,6 +22,7 @@ _MANNERS = (
     "twice",
     "after a dry run",
     *MISHAPS[:2],
+    *["saved"] * 3,
 )
 
 
@@ -29,12 +31,13 @@ class PastRun:
     step: Value
     done: Done
     version: str
+    owner_changes: int
     is_undone: bool = False
 
 
 def remember(play, step, done, version):
     if done.run and done.run not in (each.done.run for each in play.runs):
-        play.runs.append(PastRun(step, done, version))
+        play.runs.append(PastRun(step, done, version, play.owner_changes))
 
 
 def _recipe(play, fix):
@@ -102,7 +105,16 @@ class OnARelease(Value):
         channel = "--from" if command == "promote" else "--channel"
         selection = (channel, self.channel, "--package", f"{PROJECT}=={self.version}", *variant)
         touched = self.selected(play)
+        if self.manner == "saved":
+            if not (result := play.save(command, *selection, *flags)).status:
+                play.once("stage", "--run", result.json["run"])
+                play.saved.append((self, result.json["run"], play.seen))
+            return None
         is_sound = is_sound and bool(touched)
+        if self.channel == "stable" or command == "promote":
+            is_sound = is_sound and not play.has_free_released_names(self.version)
+        if self.manner.startswith("commit"):
+            is_sound = is_sound and self.manner.endswith("untouched")
         done = play.command(command, *selection, *flags, is_sound=is_sound, manner=self.manner)
         if done:
             remember(play, self, done, self.version)
@@ -245,6 +257,8 @@ class Promote(_OfAnyFile):
             return
         expect_none(done.before.files - done.after.files, "an original changed")
         play.expect_installs(done, targets)
+        if not self.manner.startswith("commit"):
+            self._expect_lost_fixes_named(play, done, wheels)
         now = {(f.index, f.name): f for f in play.seen.files}
         for file in (f for f in wheels if f.link.yanked is None or not _build_tag(f)):
             copy = now.get(counterpart(file))
@@ -252,6 +266,25 @@ class Promote(_OfAnyFile):
             for said, name in () if counterpart(file) in there else _TRAVELLING.items():
                 is_kept = getattr(file.link, said) in (None, getattr(copy.link, said))
                 expect(is_kept, f"a link lost its {name}", copy)
+
+    def _expect_lost_fixes_named(self, play, done, wheels):
+        if any(_build_tag(file) or file.version.local == "x" for file in wheels):
+            return
+        fixes = [p for p in play.runs if isinstance(p.step, Fix) and not p.is_undone]
+        lost = [
+            past.done.run
+            for past in fixes
+            for file in wheels
+            if file.key in {each["key"] for each in past.done.wheels if each["status"] == "fixed"}
+            if f"{past.step.line} = 0".encode() in file.member(MODULE)
+        ]
+        is_named = "to an earlier build" in done.log
+        expect(is_named or not lost, "a lost fix goes out in silence", lost)
+        expect(
+            not is_named or any(isinstance(p.step, _Patch) for p in play.runs),
+            "a false alarm",
+            done.log,
+        )
 
 
 class Yank(_OfAnyFile):
@@ -286,14 +319,16 @@ class Remove(_OfAnyFile):
 class Rollback(Value):
     """Of the newest run, or of the one that many runs before it."""
 
-    back: int = one_of(0, 1, 1, 2, odds=0.35)
+    back: int = one_of(0, 1, 1, 2, 2, 3, 4, 5, 6, 7, 8, odds=0.55)
+    cascade: bool = one_of(False, True, odds=0.4)
     by_id: bool = one_of(False, True, odds=0.5)
     manner: str = one_of("", "after a dry run", *MISHAPS, odds=0.6)
 
     def play(self, play):
-        if self.back >= len(play.runs):
+        if not play.runs:
             return
-        past = play.runs[-1 - self.back]
+        past = play.runs[position := (-1 - self.back) % len(play.runs)]
+        later = [p for p in play.runs[position + 1 :] if p.version == past.version]
 
         def release(seen):
             return {file for file in seen.files if file.version.public == past.version}
@@ -302,9 +337,14 @@ class Rollback(Value):
         is_untouched = is_in_force and play.seen.stored == past.done.after.stored
         is_last = play.newest_run() == past.done.run
         name = "last" if is_last and not self.by_id else past.done.run
-        if not (done := play.command("rollback", name, is_sound=is_in_force, manner=self.manner)):
+        is_sound = is_in_force and all(p.is_undone or isinstance(p.step, Rollback) for p in later)
+        command = ("rollback", name, *["--cascade"] * self.cascade)
+        if not (done := play.command(*command, is_sound=is_sound, manner=self.manner)):
             return
-        past.is_undone = True
+        states = play.states()
+        for each in play.runs:
+            each.is_undone = states[each.done.run] == "rolled-back"
+        self._expect_later_runs_respected(past, later, done)
         if isinstance(past.step, Rollback):
             expect("redoes" in done.log, "a run is redone in silence", done.log)
         if self.manner != "killed and aborted":  # That splits it between two runs.
@@ -312,11 +352,28 @@ class Rollback(Value):
         others = (done.before.files ^ done.after.files) - release(done.before) - release(done.after)
         expect_none(others, "another link changed")
         self._expect_installs(play, done)
-        if is_in_force:
+        if is_sound:
             expect_none(release(play.seen) ^ release(past.done.before), "not rolled back")
         for now, then in zip(play.seen.stored, past.done.before.stored, strict=True):
             differing = [key for key in now.keys() | then.keys() if now.get(key) != then.get(key)]
-            expect_none(differing if is_untouched else [], "not back byte for byte")
+            expect_none(differing if is_untouched and is_sound else [], "not back byte for byte")
+
+    def _expect_later_runs_respected(self, past, later, done):
+        def offered(seen):
+            return {(f.index, f.name) for f in seen.files if f.link.yanked is None}
+
+        def build(file):
+            return file.index, file.member(MODULE).splitlines()[0], "-win_" in file.name
+
+        for each in (each for each in later if not each.is_undone):
+            before, after = each.done.before, each.done.after
+            if isinstance(each.step, Yank | Remove):
+                withdrawn = offered(before) - offered(after) - offered(done.before)
+                expect_none(withdrawn & offered(done.after), "a withdrawn file is back")
+            elif isinstance(each.step, Reissue | Relabel) and isinstance(past.step, Promote):
+                left = (after.files - before.files) & done.after.files
+                gone = {build(f) for f in done.before.files - done.after.files if f.is_wheel}
+                expect_none([f for f in left if build(f) in gone], "a reissue outlives its release")
 
     def _expect_installs(self, play, done):
         """Where only a yank has changed, a reissue may go on winning."""
@@ -324,6 +381,38 @@ class Rollback(Value):
         is_yank = _bytes_of(changed) <= _bytes_of(done.before.files)
         reissues = [file.name for file in done.after.files if is_yank and _build_tag(file)]
         play.expect_installs(done, {file.index for file in changed}, or_else=reissues)
+
+
+class Late(Value):
+    """Commits the oldest saved run. If that succeeds, its step's promises hold for today's site."""
+
+    def play(self, play):
+        if not play.saved:
+            return
+        step, run, then = play.saved.pop(0)
+        old, now = (
+            {(f.index, "-win_" in f.name, f.is_wheel) for f in each}
+            for each in (
+                step.selected(SimpleNamespace(seen=then, layout=play.layout)),
+                step.selected(play),
+            )
+        )
+        if play.states()[run] == "planned" and now <= old:  # It does not take in new variants.
+            is_untouched = then.stored == play.seen.stored
+            replace(step, manner=f"commit {run}{' untouched' * is_untouched}").play(play)
+
+
+class Repeat(Value):
+    """An ended run is refreshed or committed again, which must override no later run."""
+
+    back: int = one_of(0, 1, 1, 2, 2, 3, 4, 5, odds=0.9)
+    command: str = one_of("refresh", "commit", odds=0.5)
+
+    def play(self, play):
+        past = play.runs[(-1 - self.back) % len(play.runs)] if play.runs else None
+        if past and past.owner_changes == play.owner_changes:
+            play.as_advised(self.command, "--run", past.done.run)
+            expect(play.site.stored() == play.seen.stored, "an ended run wrote", past.step)
 
 
 class Look(Value):

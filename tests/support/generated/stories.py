@@ -13,7 +13,7 @@ DECK = (
     *(steps.Upload, steps.Reindex, steps.Fix, steps.Fix, steps.Reissue, steps.Reissue),
     *(steps.Relabel, steps.Add, steps.Promote, steps.Promote, steps.Yank, steps.Remove),
     *(steps.Rollback, steps.Rollback, steps.Rollback, steps.Rollback, steps.Look),
-    *(Mend, Unmount),
+    *(steps.Upload, steps.Late, steps.Late, steps.Repeat, steps.Repeat, Mend, Unmount),
 )
 
 

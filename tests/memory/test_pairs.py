@@ -1,0 +1,163 @@
+"""Two commands on one project: the first is held at a write while the second runs.
+
+The site then equals that of the two in one order or the other, or one was refused and changed
+nothing. `make pairs` holds the first at each of its writes, and `make test` takes a sample.
+"""
+
+import os
+import random
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import product
+
+import pytest
+
+from tests.support.generated.layout import Layout
+from tests.support.generated.owner import MODULE, Owner
+from tests.support.generated.play import REFUSALS
+from tests.support.generated.site import PROJECT, Site
+from tests.support.held import Held
+from tests.support.programs import wheelmend
+
+IS_SWEEP = os.environ.get("WHEELMEND_PAIRS") == "all"
+LAYOUT = Layout(mirror=True, sidecars=True, released="copy", names_public_url=False)
+ON = f"--package {PROJECT}==1.0 --channel"
+PROMOTE = f"promote --package {PROJECT}==1.0 --from test --to stable"
+
+
+def commands_on(channel):
+    return {
+        "fix": f"repackage {ON} {channel} --recipe RECIPE_b",
+        "reissue": f"repackage {ON} {channel} --recipe RECIPE_b --build-tag 1",
+        "yank": f"withdraw {ON} {channel} --reason later",
+        "remove": f"withdraw {ON} {channel} --reason later --remove",
+        "promote": PROMOTE,
+        "rollback": "rollback EARLIER",
+    }
+
+
+def pick(commands, names):
+    return {name: commands[name] for name in names.split()}
+
+
+# Each scene has a run to begin with, and the commands that can meet after it.
+SCENES = {
+    "fixed": (
+        f"repackage {ON} test --recipe RECIPE_a",
+        commands_on("test")
+        | {
+            "rollback last": "rollback last",
+            "check": "check --fix --channel test",
+            "check stable": "check --fix --channel stable",
+            "refresh": f"refresh {ON} test",
+        },
+    ),
+    "promoted": (
+        PROMOTE,
+        pick(commands_on("stable"), "fix reissue yank remove rollback")
+        | {"cascade": "rollback EARLIER --cascade"},
+    ),
+    "yanked": (
+        f"withdraw {ON} test --reason earlier",
+        pick(commands_on("test"), "reissue yank remove promote rollback")
+        | {"refresh run": "refresh --run EARLIER"},
+    ),
+}
+PAIRS = [(scene, *pair) for scene, (_, its) in SCENES.items() for pair in product(its, repeat=2)]
+# Those that once went wrong, with the write at which they did.
+REPORTED = {
+    ("fixed", "remove", "rollback last"): ".html",
+    ("fixed", "yank", "rollback last"): ".html",
+    ("fixed", "check stable", "promote"): ".html",
+}
+SAMPLE = [*REPORTED, *random.Random(0).sample(PAIRS, 4)]
+
+
+class Scene:
+    def __init__(self, site, name):
+        self.site, (first, self._commands) = site, SCENES[name]
+        owner, self._names = Owner(site), {}
+        owner.upload("1.0", also_released=name == "fixed")
+        for line in "ab":
+            fix = f'path = "{MODULE}"\nfind = "{line} = 0"\nreplace = "{line} = 1"'
+            path = self._names[f"RECIPE_{line}"] = site.folder / f"{line}.toml"
+            path.write_text(f'name = "{line}"\n[[fix]]\nkind = "patch-text"\n{fix}\n')
+        self._names["EARLIER"] = wheelmend(*self._words(first)).json["run"]
+        if name == "fixed":  # So that there is something to mend: a dead link, a wrong sidecar.
+            for store, key in ((s, key) for s in site.stores for key in s.files()):
+                if key.startswith("stable/files/"):
+                    store.delete(key)
+                elif key.endswith(".metadata") and store is site.stores[-1]:
+                    store.put(key, b"Name: stale\n")
+
+    def _words(self, command):
+        words = [self._names.get(word, word) for word in command.split()]
+        return [*words, "--config", self.site.config, "--json"]
+
+    def words(self, name):
+        return self._words(self._commands[name])
+
+
+class Pair:
+    def __init__(self, folder, server, scene, first, second):
+        self._where, self._scene, self._names = (folder, server), scene, (first, second)
+        self.writes = []
+        self._outcomes = [*self._in_order(first, second), *self._in_order(second, first)]
+
+    @contextmanager
+    def _fresh(self):
+        folder, server = self._where
+        layout = replace(LAYOUT, bucket=bool(server))
+        with Site(layout, folder, server) as site:
+            yield Scene(site, self._scene)
+
+    def _in_order(self, *names):
+        """Yields which commands have succeeded, and the site, after each of the two."""
+        done = set()
+        with self._fresh() as scene:
+            for name in names:
+                command = Held(*scene.words(name))
+                result = command.result()
+                assert result.status in (0, *REFUSALS), result.stderr
+                self.writes = self.writes or command.writes
+                done |= set() if result.status else {name}
+                yield set(done), scene.site.stored()
+
+    def fault_at(self, write):
+        with self._fresh() as scene:
+            first = Held(*scene.words(self._names[0]), at=write, SECONDS_OF_TRUST=0)
+            assert first.until_held(), f"it has no write {write}"
+            second = Held(*scene.words(self._names[1]), SECONDS_OF_TRUST=0)
+            second.until_waiting()
+            results = [first.result(), second.result()]
+            stored, where = scene.site.stored(), first.writes[write - 1 : write]
+        done = {name for name, each in zip(self._names, results, strict=True) if not each.status}
+        is_ended_well = all(each.status in (0, *REFUSALS) for each in results)
+        # `rollback last` may be what refuses the other, by giving its run up.
+        fits = done.issubset if "rollback last" in self._names else done.__eq__
+        if is_ended_well and any(fits(ok) and stored == site for ok, site in self._outcomes):
+            return None
+        logs = "\n".join(f"exit {each.status}:\n{each.stderr}" for each in results)
+        return f"Held at write {write}, {where}:\n{logs}"
+
+
+def assert_serial(folder, server, case):
+    pair = Pair(folder, server, *case)
+    numbers = range(1, len(pair.writes) + 1)
+    if not IS_SWEEP:
+        reported = [n for n in numbers if pair.writes[n - 1].endswith(REPORTED.get(case, "?"))]
+        numbers = reported[:1] or random.Random(str(case)).sample(numbers, min(2, len(numbers)))
+    faults = list(filter(None, map(pair.fault_at, numbers)))
+    print(f"Held at {len(numbers)} writes.")
+    assert not faults, f"{len(faults)} of {len(numbers)}. {faults[0]}"
+
+
+@pytest.mark.parametrize("case", PAIRS if IS_SWEEP else SAMPLE, ids=", ".join)
+def test_in_folders(tmp_path, case):
+    assert_serial(tmp_path, None, case)
+
+
+@pytest.mark.minio
+@pytest.mark.parametrize("case", [*REPORTED][: None if IS_SWEEP else 1], ids=", ".join)
+def test_in_buckets(tmp_path, server, case):
+    assert_serial(tmp_path, server, case)
