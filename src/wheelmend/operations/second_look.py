@@ -79,24 +79,34 @@ def _require_same_footing(
 def _news_of_releases(history: History, run: Run, reader: Reader) -> Iterator[str]:
     if (then := run.listed) is None:
         return
-    now, planned = listed(reader, run.changes), {_judged_file(each) for each in run.changes}
-    known = {at.key for at in planned if at} | {each.key for each in run.changes}
+    now = listed(reader, run.changes)
+    judged = [(change, at) for change in run.changes if (at := _judged_file(change))]
+    planned = {key for change, at in judged for key in (change.key, at.key)}
     # One that was yanked, and no longer is, is as new to installers as one that has appeared.
-    new = {k for k, yanked in now.items() if k not in then or then[k] > yanked} - known
-    for change in run.changes:
-        if not (at := _judged_file(change)):
-            continue
-        if at.key in then and at.key not in now:
-            yield f"{at.key} was taken off its pages"
-        elif change.only_creates and change.needs_run and now.get(at.key) and not then.get(at.key):
-            yield f"{at.key} was yanked"
-        elif isinstance(change.links, Yank) and not (change.needs_run or now.get(at.key)):
-            yield f"the yank of {at.key} was taken away"
-        made = history.of(at.file.project).made_from(at.key)
-        by_runs = {each.key for each in made if each.deed.location.channel == at.channel}
-        for key in (key for key in sorted(new) if change.removes or not now[key]):
-            if key in by_runs or _is_higher_build(key, at):
-                yield f"{at.key} was reissued as {key.rpartition('/')[2]}"
+    new = sorted({k for k, yanked in now.items() if k not in then or then[k] > yanked} - planned)
+    for change, at in judged:
+        yield from _news_of_links(change, at.key, then.get(at.key), now.get(at.key))
+        offered = (key for key in new if change.removes or not now[key])
+        for key in (key for key in offered if _is_reissue(history, key, at)):
+            yield f"{at.key} was reissued as {key.rpartition('/')[2]}"
+
+
+def _news_of_links(
+    change: Change, key: str, was_yanked: bool | None, is_yanked: bool | None
+) -> Iterator[str]:
+    """None stands for a file with no link."""
+    if was_yanked is not None and is_yanked is None:
+        yield f"{key} was taken off its pages"
+    elif change.only_creates and change.needs_run and is_yanked and not was_yanked:
+        yield f"{key} was yanked"
+    elif isinstance(change.links, Yank) and not (change.needs_run or is_yanked):
+        yield f"the yank of {key} was taken away"
+
+
+def _is_reissue(history: History, key: str, of: Location) -> bool:
+    made = history.of(of.file.project).made_from(of.key)
+    is_by_a_run = any(each.key == key and each.deed.location.channel == of.channel for each in made)
+    return is_by_a_run or _is_higher_build(key, of)
 
 
 def _is_higher_build(key: str, of: Location) -> bool:
@@ -120,12 +130,8 @@ def _overtaken(run: Run, reader: StoreReader, change: Change, new: Receipt | Non
     if not change.needs_run:  # A release is not whole without what was promoted already.
         is_gone = isinstance(change.links, Add) and not site.primary.head(at.key)
         return at.key if is_gone else None
-    for page, link in reader.links_in_place_of(at) if at.channel in site.channels else ():
-        # A plan accepts a link that may have the same bytes, or that is another variant's.
-        is_fine = link.entry.sha256 in (None, new and new.sha256) or site.channel_at(link.key or "")
-        was_listed = change.before.on(page.key, "").links
-        if was_listed or (new and change.only_creates and not is_fine):
-            return page.key
+    if page := _page_with_a_stand_in(reader, change, new):
+        return page
     if change.content is None and isinstance(change.links, Add):
         return None if etag_of(site.primary.head(at.key)) == change.before.etag else at.key
     if not (change.writes_primary and change.before.exists):
@@ -133,6 +139,17 @@ def _overtaken(run: Run, reader: StoreReader, change: Change, new: Receipt | Non
     second_names = {other.key for other in reader.second_names_of(at)}
     unplanned = second_names - {each.key for each in run.changes} if second_names else ()
     return min(unplanned, default=None) or _newly_released_on(reader, change)
+
+
+def _page_with_a_stand_in(reader: StoreReader, change: Change, new: Receipt | None) -> str | None:
+    at, site = change.location, reader.site
+    for page, link in reader.links_in_place_of(at) if at.channel in site.channels else ():
+        # A plan accepts a link that may have the same bytes, or that is another variant's.
+        is_fine = link.entry.sha256 in (None, new and new.sha256) or site.channel_at(link.key or "")
+        was_listed = change.before.on(page.key, "").links
+        if was_listed or (new and change.only_creates and not is_fine):
+            return page.key
+    return None
 
 
 def _newly_released_on(reader: StoreReader, change: Change) -> str | None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from wheelmend.audit.findings import Severity
@@ -173,8 +174,7 @@ class _Surveyor:
         ours = [each for each in stored if each.location.channel == scope.channel.name]
         findings += releases.unlisted(scope, reader, ours)
         findings += releases.holes(scope, reader, [s for s in ours if s.goal.pages.keys])
-        for found_in_history in in_parallel(self._overwritten, releases.winning_builds(ours), 4):
-            findings += found_in_history
+        findings += chain(*in_parallel(self._overwritten, releases.winning_builds(ours), 4))
         tally = Counter(projects=int(bool(subjects)), wheels=len(subjects))
         for subject, found in examined:
             findings += found.findings
