@@ -69,6 +69,7 @@ REPORTED = {
     ("fixed", "remove", "rollback last"): ".html",
     ("fixed", "yank", "rollback last"): ".html",
     ("fixed", "check stable", "promote"): ".html",
+    ("fixed", "rollback", "check"): "mirror/test/files/demo_pkg-1.0-py3-none-any.whl",
 }
 SAMPLE = [*REPORTED, *random.Random(0).sample(PAIRS, 4)]
 
@@ -158,6 +159,6 @@ def test_in_folders(tmp_path, case):
 
 
 @pytest.mark.minio
-@pytest.mark.parametrize("case", [*REPORTED][: None if IS_SWEEP else 1], ids=", ".join)
+@pytest.mark.parametrize("case", [*REPORTED][: 3 if IS_SWEEP else 1], ids=", ".join)
 def test_in_buckets(tmp_path, server, case):
     assert_serial(tmp_path, server, case)

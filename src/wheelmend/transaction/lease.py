@@ -8,9 +8,10 @@ import math
 import secrets
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import wait
 from contextlib import suppress
+from functools import partial
 from typing import Self
 
 import msgspec
@@ -93,10 +94,14 @@ class Lease:
         watched = time.monotonic() - self._unchanged_since
         return max(watched, self._vault.age(self._key) or 0) >= SECONDS_TO_EXPIRE
 
+    def live_holder(self) -> Holder | None:
+        """Whoever else holds it, unless it has expired."""
+        other = self.holder()
+        return None if other.token in ("", self._ours.token) or self._has_expired() else other
+
     def take(self, *, takes_over: bool = False) -> Holder | None:
         """Tries once, and returns whoever holds it instead."""
-        other = self.holder()
-        if other.token not in ("", self._ours.token) and not self._has_expired():
+        if other := self.live_holder():
             if not (takes_over and other.run == self._ours.run):
                 return other
             self.displaced = True
@@ -123,6 +128,32 @@ class Lease:
 
 def _lease_on(site: Site, project: str, holder: Holder) -> Lease:
     return Lease(site.primary.vault, f"leases/{project}.json", holder)
+
+
+def _wait_for(
+    site: Site, project: str, in_the_way: Callable[[], Holder | None], deadline: float
+) -> None:
+    waited_for = None
+    while other := in_the_way():
+        if time.monotonic() > deadline:
+            raise LeaseError(
+                f"{project} was still being written by {other} after {SECONDS_TO_WAIT:.0f} s.",
+                "Wait for that to end, or end its run with `wheelmend abort`. Then run the same "
+                "command again.",
+            )
+        if other.token not in ("", waited_for):
+            site.reporter.note(f"Waiting for {other}, which is writing {project}.")
+        waited_for = other.token
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        stopping.raise_if_cancelled()
+
+
+def wait_until_free(site: Site, projects: Iterable[str]) -> None:
+    """For a reader that would take a run's half-done work for a fault. It takes no lease."""
+    deadline = time.monotonic() + SECONDS_TO_WAIT
+    with suppress(StoreError, LeaseError):
+        for project in sorted(projects):
+            _wait_for(site, project, _lease_on(site, project, Holder()).live_holder, deadline)
 
 
 class Leases:
@@ -164,7 +195,8 @@ class Leases:
         deadline = time.monotonic() + SECONDS_TO_WAIT
         for project, lease in self._wanted.items():
             try:
-                self._take(project, lease, deadline)
+                attempt = partial(lease.take, takes_over=self._takes_over)
+                _wait_for(self._site, project, attempt, deadline)
             except DeniedError as error:
                 self._site.reporter.warn(
                     f"Going on without the lease on {project}, so another wheelmend could write "
@@ -175,21 +207,6 @@ class Leases:
         if any(each.displaced for each in self._held.values()):
             time.sleep(SECONDS_OF_TRUST)
         self._confirmed = min((each.renewed for each in self._held.values()), default=math.inf)
-
-    def _take(self, project: str, lease: Lease, deadline: float) -> None:
-        waited_for = None
-        while other := lease.take(takes_over=self._takes_over):
-            if time.monotonic() > deadline:
-                raise LeaseError(
-                    f"{project} was still being written by {other} after {SECONDS_TO_WAIT:.0f} s.",
-                    "Wait for that to end, or end its run with `wheelmend abort`. Then run the "
-                    "same command again.",
-                )
-            if other.token not in ("", waited_for):
-                self._site.reporter.note(f"Waiting for {other}, which is writing {project}.")
-            waited_for = other.token
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
-            stopping.raise_if_cancelled()
 
     def _release(self) -> None:
         """After a stop, a lease may be ours although the answer to its write never came."""

@@ -26,6 +26,7 @@ from wheelmend.site.channel import Location
 from wheelmend.spelling import counted
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.history import History
+from wheelmend.transaction.lease import wait_until_free
 from wheelmend.wheel.wheel import Wheel
 
 _PROJECTS_AT_ONCE = 2
@@ -71,8 +72,12 @@ def survey(
     Raises NoMatchError for a selection that has no wheel.
     """
     in_stores = purpose != "report" or scope.site.can_read_primary
-    reader = ListedReader(scope) if in_stores else reader_for(scope.site)
     history = history or History(scope.site, is_in_reach=in_stores)
+    going_live = {name for run in history.open_runs() if run.began_commit for name in run.projects}
+    if going_live := going_live & (scope.projects or going_live):
+        wait_until_free(scope.site, going_live)
+        history.read_again(going_live)
+    reader = ListedReader(scope) if in_stores else reader_for(scope.site)
     return _Surveyor(scope, reader, history, options, purpose).run(may_be_empty)
 
 
