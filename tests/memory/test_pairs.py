@@ -64,14 +64,16 @@ SCENES = {
     ),
 }
 PAIRS = [(scene, *pair) for scene, (_, its) in SCENES.items() for pair in product(its, repeat=2)]
+MIRRORS_WHEEL = "mirror/test/files/demo_pkg-1.0-py3-none-any.whl"
 # Those that once went wrong, with the write at which they did.
 REPORTED = {
     ("fixed", "remove", "rollback last"): ".html",
     ("fixed", "yank", "rollback last"): ".html",
     ("fixed", "check stable", "promote"): ".html",
-    ("fixed", "rollback", "check"): "mirror/test/files/demo_pkg-1.0-py3-none-any.whl",
+    ("fixed", "rollback", "check"): MIRRORS_WHEEL,
+    ("fixed", "fix", "promote"): MIRRORS_WHEEL,
 }
-SAMPLE = [*REPORTED, *random.Random(0).sample(PAIRS, 4)]
+SAMPLE = [*REPORTED, *random.Random(0).sample(PAIRS, 3)]
 
 
 class Scene:
@@ -116,6 +118,8 @@ class Pair:
         """Yields which commands have succeeded, and the site, after each of the two."""
         done = set()
         with self._fresh() as scene:
+            if names[0] == "rollback last":  # It may give the other's run up, and undo nothing.
+                yield {names[0]}, scene.site.stored()
             for name in names:
                 command = Held(*scene.words(name))
                 result = command.result()
@@ -134,7 +138,7 @@ class Pair:
             stored, where = scene.site.stored(), first.writes[write - 1 : write]
         done = {name for name, each in zip(self._names, results, strict=True) if not each.status}
         is_ended_well = all(each.status in (0, *REFUSALS) for each in results)
-        # `rollback last` may be what refuses the other, by giving its run up.
+        # If `rollback last` undoes the other's run, that command may or may not hear of it.
         fits = done.issubset if "rollback last" in self._names else done.__eq__
         if is_ended_well and any(fits(ok) and stored == site for ok, site in self._outcomes):
             return None

@@ -91,7 +91,7 @@ class Promote(Operation):
 
     def plan(self, reader: Reader, history: History) -> list[Change]:
         site, self._names, self._history = reader.site, UsedNames(), history
-        history.read(projects_in(self._selections))
+        history.read_settled(projects_in(self._selections))
         self._lost_fixes = lost_fixes.LostFixes(history)
         guards.require_published(site, self._selections, self.name)
         selected = live_wheels(site, match(reader, self._selections))

@@ -75,7 +75,7 @@ class Repackage(Operation):
 
     def plan(self, reader: Reader, history: History) -> list[Change]:
         site, self._names = reader.site, UsedNames()
-        history.read(projects_in(self.request.selections))
+        history.read_settled(projects_in(self.request.selections))
         matches = match(reader, self.request.selections)
         found = self.request.candidates(site, live_wheels(site, matches), history)
         fixes, lost = lost_fixes.LostFixes(history), list[lost_fixes.LostFix]()

@@ -74,7 +74,7 @@ class Withdraw(Operation):
 
     def plan(self, reader: Reader, history: History) -> list[Change]:
         site = reader.site
-        history.read(projects_in(self._selections))
+        history.read_settled(projects_in(self._selections))
         guards.require_published(site, self._selections, self.name)
         try:
             found = live_wheels(site, match(reader, self._selections))

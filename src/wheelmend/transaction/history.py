@@ -19,8 +19,9 @@ from wheelmend.store.base import DeniedError, Revision
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.codec import RecordError
 from wheelmend.transaction.events import Event, ProjectHistory, events_of
+from wheelmend.transaction.lease import wait_until_free
 from wheelmend.transaction.ledger import Ledger
-from wheelmend.transaction.records import Run, moment_of
+from wheelmend.transaction.records import Run, State, moment_of
 
 T = TypeVar("T")
 _FOLDER = "history/1/"
@@ -204,6 +205,17 @@ class History:
         """Reads those that are not known yet."""
         with self._lock:
             self._read([each for each in projects if each not in self._known], self._look)
+
+    def read_settled(self, projects: Iterable[str]) -> None:
+        """Like `read`, but it first waits for any run that is making them live just now.
+
+        A plan or a check would take its half-done work for a fault.
+        """
+        self.read(names := list(projects))
+        states = ((name, each.state) for name in names for each in self.of(name).events.values())
+        if going_live := {name for name, state in states if state == State.COMMITTING}:
+            wait_until_free(self.site, going_live)
+            self.read_again(going_live)
 
     def read_again(
         self, projects: Iterable[str], *, save: bool = True, changed: Sequence[str] = ()

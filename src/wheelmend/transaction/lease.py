@@ -149,7 +149,7 @@ def _wait_for(
 
 
 def wait_until_free(site: Site, projects: Iterable[str]) -> None:
-    """For a reader that would take a run's half-done work for a fault. It takes no lease."""
+    """It takes no lease, and after the usual wait it goes on all the same."""
     deadline = time.monotonic() + SECONDS_TO_WAIT
     with suppress(StoreError, LeaseError):
         for project in sorted(projects):

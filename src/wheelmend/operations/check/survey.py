@@ -26,7 +26,6 @@ from wheelmend.site.channel import Location
 from wheelmend.spelling import counted
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.history import History
-from wheelmend.transaction.lease import wait_until_free
 from wheelmend.wheel.wheel import Wheel
 
 _PROJECTS_AT_ONCE = 2
@@ -74,9 +73,7 @@ def survey(
     in_stores = purpose != "report" or scope.site.can_read_primary
     history = history or History(scope.site, is_in_reach=in_stores)
     going_live = {name for run in history.open_runs() if run.began_commit for name in run.projects}
-    if going_live := going_live & (scope.projects or going_live):
-        wait_until_free(scope.site, going_live)
-        history.read_again(going_live)
+    history.read_settled(going_live & (scope.projects or going_live))
     reader = ListedReader(scope) if in_stores else reader_for(scope.site)
     return _Surveyor(scope, reader, history, options, purpose).run(may_be_empty)
 
