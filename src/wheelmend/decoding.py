@@ -8,12 +8,12 @@ import types
 from collections.abc import Callable, Mapping
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal, TypeVar, Union, dataclass_transform, get_args, get_origin
+from typing import Any, Literal, TypeVar, Union, cast, dataclass_transform, get_args, get_origin
 
 import msgspec
 
 from wheelmend.errors import UsageError
-from wheelmend.spelling import suggest
+from wheelmend.spelling import suggest, words
 
 Schema = dict[str, Any]
 FromText = Mapping[type, Callable[[str], object]]
@@ -44,6 +44,16 @@ class Texts(tuple[str, ...]):
     __slots__ = ()
 
 
+class SomeOrAll(tuple[str, ...]):
+    """The value of a key that takes a list of names, or true for all."""
+
+    __slots__ = ()
+
+    def has(self, name: str) -> bool:
+        """Case, and the kind of punctuation, do not count, as in a project's name."""
+        return any(re.sub(r"[-_.]+", "-", each.lower()) in ("*", name) for each in self)
+
+
 T = TypeVar("T", bound=Table)
 
 _EXPECTED = {
@@ -54,6 +64,7 @@ _EXPECTED = {
     dict: "a table",
     tuple: "a list of tables, each under a heading with two pairs of brackets",
     Texts: "a string, or a list of strings",
+    SomeOrAll: "true, false, or a list of names",
 }
 
 
@@ -128,6 +139,9 @@ def decode_table(
     def custom(hint: type, value: object) -> object:
         if hint is Texts:
             return Texts(msgspec.convert([value] if isinstance(value, str) else value, list[str]))
+        if hint is SomeOrAll:
+            names = ["*"] * value if isinstance(value, bool) else custom(Texts, value)
+            return SomeOrAll(words(cast(Texts, names)))
         return (from_text or {})[hint](msgspec.convert(value, str))
 
     def refusal(hint: Any, value: Any, where: str, error: Exception) -> UsageError:
@@ -214,6 +228,8 @@ def _schema(hint: Any) -> Schema:
 
 def _custom_schema(hint: type) -> Schema:
     text = {"type": "string"}
+    if hint is SomeOrAll:
+        return {"type": ["boolean", "string", "array"], "items": text}
     return {"type": ["string", "array"], "items": text} if hint is Texts else text
 
 

@@ -46,6 +46,9 @@ def isolate_environment():
         if name.startswith(("AWS_", "R2_", "PIP_", "UV_", "GITHUB_", "GH_", "INPUT_", *_OURS)):
             del os.environ[name]
     os.environ.update(LOOPBACK_ONLY)
+    cache_folder = tempfile.TemporaryDirectory(prefix="cache-")
+    atexit.register(cache_folder.cleanup)
+    os.environ["XDG_CACHE_HOME"] = cache_folder.name
     # An installed program has its bytecode; without it, each child compiles boto3 anew.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 

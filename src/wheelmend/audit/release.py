@@ -1,6 +1,5 @@
 """Checks the wheels of a release against each other."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from wheelmend.audit import mends
 from wheelmend.audit.declared import Requirements
 from wheelmend.audit.findings import Check, Finding, FixTable, Severity, some
 from wheelmend.binary.platforms import machines_of
+from wheelmend.installers.machines import family_of, in_order
 from wheelmend.wheel.name import WheelName
 
 
@@ -58,15 +58,14 @@ def holes_by_label(release: list[Sibling], matrix: Matrix) -> Iterator[tuple[str
         for platform, names in by_platform.items():
             lacking = [p for p in pythons if not any(matrix.runs_on(name, p) for name in names)]
             if lacking:
-                listed = ", ".join(sorted(lacking, key=lambda p: (len(p.rstrip("t")), p)))
+                listed = ", ".join(in_order(lacking))
                 message = f"the variant {variant} has no {platform} wheel for Python {listed}"
                 message += f" with the label {label}" if label else ""
                 yield variant, label, Finding(Check.MATRIX_HOLE, Severity.WARNING, "", message)
 
 
 def _platform_family(name: WheelName) -> str:
-    """The platform tag without the system's version, which may rise with Python's."""
-    return re.sub(r"(?<=[a-z])(\d+(?=_)|_\d+_\d+)", "", name.platform.split(".")[0], count=1)
+    return family_of(name.platform.split(".")[0])
 
 
 def _by_variant(release: Iterable[Sibling]) -> list[list[Sibling]]:

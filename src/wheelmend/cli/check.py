@@ -10,7 +10,9 @@ from typing import Any
 from wheelmend.audit.findings import Severity
 from wheelmend.cli import options, report, site_options
 from wheelmend.cli.view import Annotation, Block, Output, Table
+from wheelmend.disk import user_path
 from wheelmend.errors import FindingsError, UsageError
+from wheelmend.operations.check.cache import default_folder
 from wheelmend.operations.check.examine import Options
 from wheelmend.operations.check.findings import Finding, Waivers
 from wheelmend.operations.check.fix import Fixing, fix
@@ -45,6 +47,15 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="CHECK[:GLOB]",
         help="accept a check's findings, in the wheels, pages or projects that match; repeatable",
     )
+    options.add_like(parser)
+    add("--no-resolve", action="store_true", help="do not ask uv whether the releases install")
+    add(
+        "--cache-dir",
+        type=user_path,
+        metavar="DIR",
+        help="where to remember sound files; default: in the user's cache folder",
+    )
+    add("--no-cache", action="store_true", help="read every file anew, and remember nothing")
     options.add_verification(parser)
     options.add_sidecar_watch(parser)
     options.add_selection(parser, default="all")
@@ -53,7 +64,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, reporter: Reporter) -> Output:
     """Checks a channel, and with --fix mends what it can."""
-    how = Options(Waivers.as_typed(args.waive), args.rehash, args.overwrite_release)
+    if args.no_cache and args.cache_dir:
+        raise UsageError("--cache-dir has no effect with --no-cache.", "Take one of them out.")
+    how = Options(
+        Waivers.as_typed(args.waive),
+        args.rehash,
+        args.overwrite_release,
+        not args.no_resolve,
+        options.like_from(args),
+        None if args.no_cache else args.cache_dir or default_folder(),
+    )
     for flag in () if args.fix else ("overwrite-release", "cdn-wait", "sidecar-watch"):
         if getattr(args, flag.replace("-", "_")):
             raise UsageError(f"--{flag} has no effect without --fix.", "Add --fix, or take it out.")

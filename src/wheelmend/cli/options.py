@@ -7,12 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from packaging.version import Version
+
 from wheelmend.cli.site_options import add_site
 from wheelmend.disk import user_path
 from wheelmend.errors import UsageError
 from wheelmend.fixes.recipe import AppliesTo, Recipe, builtin_names, load_recipe
 from wheelmend.index.outside import wheels_as_typed
-from wheelmend.index.selection import Selection, Selections, pinned_packages
+from wheelmend.index.selection import Selection, Selections, pinned_packages, version_as_typed
 from wheelmend.operations.request import Request
 from wheelmend.site.site import Site
 from wheelmend.spelling import words
@@ -176,6 +178,21 @@ def recipes_from(args: Namespace, default: Sequence[str] = ()) -> tuple[Recipe, 
         is_one_path = user_path(given.strip()).is_file()
         names += [given.strip()] if is_one_path else words([given])
     return tuple(map(load_recipe, dict.fromkeys(names or default)))
+
+
+def add_like(parser: ArgumentParser) -> None:
+    """Declares --like."""
+    parser.add_argument(
+        "--like",
+        type=named,
+        metavar="VERSION",
+        help="the release to compare with, for completeness; default: the one before",
+    )
+
+
+def like_from(args: Namespace) -> Version | None:
+    """Without its local label, which differs from variant to variant."""
+    return Version(Version(version_as_typed(args.like.strip())).public) if args.like else None
 
 
 def add_waive(parser: ArgumentParser) -> None:

@@ -21,7 +21,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_selection(parser, channel=False, default="all")
     options.add_recipes(parser, default="none, so the wheels stay equal byte for byte")
     add("--audit", action="store_true", help="refuse if the audit finds an error")
-    add("--check", action="store_true", help="refuse if a rebuild has lost a fix")
+    add(
+        "--check",
+        action="store_true",
+        help="refuse if the release would not install, or has lost a platform or a fix",
+    )
+    options.add_like(parser)
     options.add_waive(parser)
     add(
         "--overwrite-release",
@@ -46,5 +51,6 @@ def run(args: Namespace, reporter: Reporter) -> Output:
         options.waivers_from(args) if args.audit else None,
         Waivers(tuple(waived)) if args.check else None,
         args.overwrite_release,
+        options.like_from(args),
     )
     return one_run.carry_out(args, site, operation, "Promoted")

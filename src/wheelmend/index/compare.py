@@ -9,7 +9,7 @@ from typing import Literal
 
 from wheelmend.index.entry import Entry, is_narrower, requires_python_of
 from wheelmend.index.goal import AsFound, Goal
-from wheelmend.index.page import Edit, Link, Page
+from wheelmend.index.page import Edit, Link, Page, is_page_type
 from wheelmend.index.state import Snapshot, links_on
 from wheelmend.index.want import Wanted, WantedLinks, is_announced, want, want_names
 from wheelmend.installers.choice import miss_of
@@ -180,6 +180,8 @@ def _of_link(
             goal, page.store, page.key, check, problem, severity, PageCure(page, edit)
         )
 
+    if is_stored and edit.entry and (stored_as := _wrong_type(state, goal, page)) is not None:
+        yield difference("page-type-wrong", f"is stored as {stored_as}, which installers refuse")
     if is_stored and edit.link and edit.link.entry == edit.entry:
         remark = None if wanted.is_as_it_was else _beyond_cure(state, goal, edit.link)
         yield from [Difference(goal, page.store, page.key, *remark)] if remark else ()
@@ -194,6 +196,14 @@ def _of_link(
         yield difference(faults[0][0], f"the link to {name} {'; '.join(t for _, t in faults)}")
     else:
         yield difference("link-incomplete", f"the link to {name} could say more", "note")
+
+
+def _wrong_type(state: Snapshot, goal: Goal, page: Page) -> str | None:
+    if not (isinstance(goal.links, AsFound) and page.key in goal.links.retyped):
+        return None
+    traits = state.pages[page.key][page.store].revision.traits
+    stored: str = traits.get("ContentType", "no type")
+    return None if is_page_type(stored) or "Metadata" not in traits else stored
 
 
 def _still_listed(goal: Goal) -> str:
@@ -242,7 +252,12 @@ def faults_of(entry: Entry, wanted: Entry) -> list[Fault]:
         faults.append(("link-yank-wrong", problem))
     if wanted.size != entry.size:
         faults.append(("link-size-wrong", f"has the size {entry.size}, not {wanted.size}"))
-    if wanted.origin != entry.origin:
+    if wanted.url != entry.url:
+        faults.append(("link-unescaped", "has a raw +, which its host reads as a space"))
+    if wanted.upload_time and not entry.upload_time:
+        problem = "has no upload time, so `uv --exclude-newer` leaves the file out"
+        faults.append(("link-time-missing", problem))
+    elif wanted.origin != entry.origin:
         faults.append(("link-origin-wrong", "has the upload time or attestation of other bytes"))
     return faults
 

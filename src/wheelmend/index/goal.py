@@ -119,6 +119,12 @@ class AsFound(_Links, frozen=True):
 
     lacking: tuple[str, ...] = ()
     """The pages that list its version, and so are to list it too."""
+    escapes: bool = False
+    """Whether a raw plus in its links keeps it from being served."""
+    uploaded: str = ""
+    """The upload time for a link that has none, among links that have one."""
+    retyped: tuple[str, ...] = ()
+    """The pages that are stored, and so served, with the wrong content type."""
 
 
 class Add(_Links, frozen=True):

@@ -115,3 +115,15 @@ def page_url(public_url: str, key: str) -> str:
     """The URL at which installers ask for a page."""
     folder, slash, name = key.rpartition("/")
     return f"{public_url}/{quote(folder + slash if name == 'index.html' else key)}"
+
+
+def installers_url(public_url: str, key: str) -> str:
+    """The same, for a page in any encoding, which the server chooses among."""
+    folder, slash, name = key.rpartition("/")
+    return f"{public_url}/{quote(folder + slash if name.startswith('index.') else key)}"
+
+
+def escaped_url(url: str) -> str:
+    """S3 reads a raw plus in a path as a space. pip escapes it first, and uv does not."""
+    path, mark, query = url.partition("?")
+    return path.replace("+", "%2B") + mark + query

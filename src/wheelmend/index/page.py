@@ -92,6 +92,12 @@ def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
+def is_page_type(content_type: str) -> bool:
+    """Whether installers accept a page that is served with this Content-Type."""
+    accepted = ("text/html", *(f"application/vnd.pypi.simple.v1+{e}" for e in ("html", "json")))
+    return content_type.partition(";")[0].strip().lower() in accepted
+
+
 def filename_in(url: str) -> str:
     """The file name that installers take from a link."""
     return unquote(urlsplit(url).path.rpartition("/")[2])
@@ -208,6 +214,10 @@ class Page(ABC):
         """Whether any link to one of the site's own files has a hash."""
         links = map(self.link_at, self._hashed_positions())
         return any(link and link.key and link.entry.hashes for link in links)
+
+    @cached_property
+    def has_upload_times(self) -> bool:
+        return any(link.entry.upload_time for link in self.each_link())
 
     @cached_property
     def digest(self) -> str:

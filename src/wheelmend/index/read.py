@@ -341,7 +341,7 @@ class Reader(ABC):
             Location(channel.name, owner, key)
             for key in sorted(linked | stored)
             if (name := file_name(key)) and name.project == project and name.kind != "signature"
-            if (owner := self._variant_of(key, channel, variant))
+            if (owner := self.variant_of(key, channel, variant))
         ]
         return [at for at in found if at.key in linked or not self._is_of_another_channel(at)]
 
@@ -351,7 +351,7 @@ class Reader(ABC):
         """Those of `files` that are wheels."""
         return [each for each in self.files(channel, variant, project, version) if each.is_wheel]
 
-    def _variant_of(self, key: str, channel: Channel, variant: str) -> str | None:
+    def variant_of(self, key: str, channel: Channel, variant: str) -> str | None:
         """The variant of a file that this variant has. None if its pages only show it too.
 
         The top level's pages show every variant's files, and a variant's may show the top level's.

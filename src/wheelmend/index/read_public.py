@@ -9,7 +9,7 @@ from urllib.parse import urljoin
 from packaging.version import Version
 
 from wheelmend.errors import NoMatchError, StoreError
-from wheelmend.index.links import page_url
+from wheelmend.index.links import escaped_url, page_url
 from wheelmend.index.name_list import NameList
 from wheelmend.index.page import Link, Page, PageError
 from wheelmend.index.read import FoundFile, Reader
@@ -18,7 +18,7 @@ from wheelmend.site.channel import Channel, Location
 from wheelmend.site.patterns import is_plain_key
 from wheelmend.site.site import Site
 from wheelmend.store.base import Document, Revision
-from wheelmend.store.http import fetch, open_url
+from wheelmend.store.http import ForbiddenError, fetch, open_url
 from wheelmend.wheel.source import Source
 from wheelmend.wheel.variant import TOP_LEVEL
 
@@ -31,6 +31,8 @@ class PublicReader(Reader):
         self.where = f"{site.public_url}/"
         roots = tuple(root._replace(store=self.primary) for root in self.hosts.roots)
         self.hosts = replace(self.hosts, roots=roots, served_at=())  # All count as one store.
+        self.forbidden: set[str] = set()
+        """The keys of the files that were answered with HTTP 403."""
 
     def get(self, key: str, store: str) -> Document | None:
         found = fetch(self.url(store, key))
@@ -43,7 +45,8 @@ class PublicReader(Reader):
         url = self._target(*links[0])
         try:
             file = Revision(key, open_url(url, self.site.work_dir).size, "")
-        except NoMatchError:
+        except NoMatchError as error:
+            self.forbidden.update([key] * isinstance(error, ForbiddenError))
             return {self.primary: Copy()}
         is_announced = any(link.entry.metadata_hashes for _, link in links)
         found = fetch(f"{url}.metadata") if is_announced else None
@@ -54,8 +57,9 @@ class PublicReader(Reader):
         return open_url(self._target(*links[0]), self.site.work_dir)
 
     def _target(self, page: Page, link: Link) -> str:
-        """The URL that installers ask for."""
-        return urljoin(urljoin(self.url(page.store, page.key), page.base), link.entry.url)
+        """The URL that pip asks for."""
+        base = urljoin(self.url(page.store, page.key), page.base)
+        return escaped_url(urljoin(base, link.entry.url))
 
     def _listed(self, folder: str, project: str, version: Version | None) -> list[str]:
         return []

@@ -10,20 +10,22 @@ from wheelmend.errors import ConflictError, NoMatchError, StoreError
 from wheelmend.index.compare import differences, faults_of
 from wheelmend.index.encodings import read_page
 from wheelmend.index.goal import Goal
-from wheelmend.index.links import page_url
-from wheelmend.index.page import Page
+from wheelmend.index.links import installers_url, page_url
+from wheelmend.index.page import Page, is_page_type
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.state import Copy, Snapshot
 from wheelmend.index.want import faults_to_restore
 from wheelmend.index.want_entry import corrected
 from wheelmend.site.site import Site
-from wheelmend.store.http import fetch, open_url
+from wheelmend.store.http import ForbiddenError, Served, document, open_url
 from wheelmend.threads import in_parallel
 from wheelmend.wheel.directory import TAIL
 from wheelmend.wheel.source import sha256_of
 
 _GRACE_SECONDS = 10
 LONGEST_DEFAULT_WAIT = 900
+_FORBIDDEN = "is forbidden (HTTP 403), although the store has it: check who may read it"
+_MISSING = "is not served: it is missing (HTTP 404), although the store has it"
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Mismatch:
 
     where: str
     problem: str
+    is_stale: bool = False
+    """Whether a cache serves an old form of it, so that a purge would help."""
 
 
 class PublicCheck:
@@ -70,7 +74,7 @@ class PublicCheck:
         problems = in_parallel(lambda url: self._file_problem(url, files[url]), urls, workers)
         for url, problem in zip(urls, problems, strict=True):
             if problem:
-                stale.append(Mismatch(url, problem))
+                stale.append(Mismatch(url, problem, problem not in (_FORBIDDEN, _MISSING)))
             else:
                 self._fresh.add(url)
         return stale
@@ -82,12 +86,24 @@ class PublicCheck:
         if not any(each.removed or state.links_to(each.location.key, key) for each in goals):
             return
         url = page_url(self._site.public_url, key)
-        data, max_age = fetch(url) or (b"", 0)
-        page = read_page(key, data, state.stores[0], state.hosts)
+        is_stored = state.stores[0] in state.pages[key]
+        try:
+            served = document(url)
+        except NoMatchError as error:
+            served = Served(b"", 0, "")
+            if is_stored and any(state.links_to(each.location.key, key) for each in goals):
+                yield Mismatch(url, _refusal(error))
+                return
+        # Other encodings are asked for by their own names here, which no installer does.
+        is_theirs = is_stored and served.data and url == installers_url(self._site.public_url, key)
+        if is_theirs and not is_page_type(served.content_type):
+            shown = served.content_type or "no type"
+            yield Mismatch(url, f"is served as {shown}, which installers refuse")
+        page = read_page(key, served.data, state.stores[0], state.hosts)
         for goal in goals:
             for problem in self._problems(goal, page):
-                self._max_age = max(self._max_age, max_age)
-                yield Mismatch(url, problem)
+                self._max_age = max(self._max_age, served.max_age)
+                yield Mismatch(url, problem, is_stale=True)
             files |= self._linked_files(goal, page, url)
 
     def _problems(self, goal: Goal, page: Page) -> Iterator[str]:
@@ -114,11 +130,11 @@ class PublicCheck:
         return files
 
     def _file_problem(self, url: str, copy: Copy) -> str | None:
-        if url.endswith(".metadata") and copy.sidecar:
-            served = fetch(url)
-            return None if served and served[0] == copy.sidecar.data else "is not the live sidecar"
         assert copy.file is not None
         try:
+            if url.endswith(".metadata") and copy.sidecar:
+                is_live = document(url).data == copy.sidecar.data
+                return None if is_live else "is not the live sidecar"
             public = open_url(url, self._site.work_dir)
             # The directory's end holds RECORD's CRC, which any fix changes.
             tail = (max(0, public.size - TAIL), public.size)
@@ -126,11 +142,15 @@ class PublicCheck:
             same = same and public.read(*tail) == self._site.primary.open(copy.file).read(*tail)
             if same and self._rehash:
                 same = sha256_of(public, self._site.reporter) == copy.sha256
-        except NoMatchError:
-            return "is not served"
+        except NoMatchError as error:
+            return _refusal(error)
         except ConflictError:  # Edges that disagree among themselves.
             same = False
         return None if same else "serves other bytes than the live wheel"
+
+
+def _refusal(error: NoMatchError) -> str:
+    return _FORBIDDEN if isinstance(error, ForbiddenError) else _MISSING
 
 
 @dataclass(frozen=True)
@@ -186,6 +206,6 @@ def verify(
             mismatches.append(Mismatch(site.public_url, f"not checked. {error.cause.rstrip('.')}"))
         else:
             mismatches += stale
-            urls = dict.fromkeys(mismatch.where for mismatch in stale)
+            urls = dict.fromkeys(mismatch.where for mismatch in stale if mismatch.is_stale)
             purge = [url for url in urls if url not in wrong_at_origin]
     return Verification(tuple(checked), tuple(mismatches), tuple(purge))

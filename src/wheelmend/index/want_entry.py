@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from wheelmend.index.entry import ANNOUNCED, Entry, is_narrower, requires_python_of, same_specifier
 from wheelmend.index.goal import Add, AsFound, Form, Goal, Links, Restore, Yank, sets_yanks
-from wheelmend.index.links import url_like
+from wheelmend.index.links import escaped_url, url_like
 from wheelmend.index.page import Link, Page
 from wheelmend.index.state import Copy, Snapshot, twins_of
 from wheelmend.site.file_name import file_name
@@ -34,11 +34,19 @@ def corrected(
         yanked=_yank(state, goal, page, entry, nth),
         size=None if entry.size is None else copy.file.size,
     )
+    if isinstance(goal.links, AsFound):
+        return _as_asked(goal.links, page, new)
     if not _is_of_replaced_bytes(goal, entry, copy):
         return new
     if saved:
         return new.with_origin(*saved.origin)
     return new.with_origin(entry.upload_time and state.time, None, False)
+
+
+def _as_asked(found: AsFound, page: Page, entry: Entry) -> Entry:
+    if found.uploaded and not entry.upload_time and page.has_upload_times:
+        entry = replace(entry, upload_time=found.uploaded)
+    return replace(entry, url=escaped_url(entry.url)) if found.escapes else entry
 
 
 def _saved(links: Links, page: Page, nth: int) -> Entry | None:

@@ -225,6 +225,8 @@ class _Writer:
             traits = store.with_access_and_tags(old, self._site.reporter).traits
         else:
             traits = self._traits_of_new(state, goals[0], page)
+        if any(each.check == "page-type-wrong" for each in found):
+            traits = traits | {"ContentType": page.content_type}
         _put(store, key, data, traits, old)
         # Only that it exists counts until the next look.
         state.pages[key][store.name] = StoredPage(page, Revision(key, len(data), "", traits=traits))

@@ -15,10 +15,12 @@ from wheelmend.index.find import sdists_left
 from wheelmend.index.page import Link
 from wheelmend.index.read import Reader
 from wheelmend.installers.choice import runs_beside, satisfies
+from wheelmend.operations.installing import gate
 from wheelmend.operations.release import links_for, requirements_in
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.file_name import file_name
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
+from wheelmend.transaction.changes import Change
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.variant import TOP_LEVEL
 from wheelmend.wheel.wheel import Wheel
@@ -53,8 +55,10 @@ class Consequences:
     dependents: tuple[Dependent, ...] = ()
 
 
-def consequences_of(reader: Reader, withdrawn: Sequence[Location]) -> Consequences:
-    """Works out what users get once these wheels are withdrawn.
+def consequences_of(
+    reader: Reader, withdrawn: Sequence[Location], changes: Sequence[Change]
+) -> Consequences:
+    """Works out what users get once these wheels are withdrawn, and warns of what would fail.
 
     The wheels must all be of one channel, whose pages still list them.
     """
@@ -95,11 +99,13 @@ def consequences_of(reader: Reader, withdrawn: Sequence[Location]) -> Consequenc
         version = WheelName.parse(best.filename).version if best else None
         return Fallback(wheel.filename, wheel.variant, version)
 
-    projects = {each.name.project for each in withdrawn}
+    projects, requires = {each.name.project for each in withdrawn}, dict[Location, set[str]]()
 
     def dependents(wheel: Location) -> list[Dependent]:
         found = []
-        for each in requirements_in(_metadata(reader, wheel), wheel.name):
+        requirements = requirements_in(_metadata(reader, wheel), wheel.name)
+        requires[wheel] = {canonicalize_name(each.name) for each in requirements}
+        for each in requirements:
             if (project := canonicalize_name(each.name)) in projects:
                 gone = (k.entry for k in links(wheel.variant, project) if k.key in keys)
                 is_met = satisfies(left(wheel.variant, project), each, wheel.name)
@@ -110,7 +116,20 @@ def consequences_of(reader: Reader, withdrawn: Sequence[Location]) -> Consequenc
 
     others = _other_wheels(reader, channel, withdrawn)
     found = in_parallel(dependents, others, DIRECTORIES_AT_ONCE)
+    if users := _newest_users(requires, projects):
+        gate.report(reader.site, gate.of_withdrawal(reader, changes, users))
     return Consequences(tuple(map(fallback, withdrawn)), tuple(d for each in found for d in each))
+
+
+def _newest_users(requires: dict[Location, set[str]], projects: set[str]) -> list[Location]:
+    """The newest release of each project that may need these, however indirectly."""
+    needed = set(projects)
+    while more := {at.file.project for at, its in requires.items() if its & needed} - needed:
+        needed |= more
+    users = [at for at in requires if at.file.project in needed - projects]
+    ascending = sorted(users, key=lambda at: at.file.version)
+    newest = {(at.variant, at.file.project): at.file.version for at in ascending}
+    return [at for at in users if at.file.version == newest[at.variant, at.file.project]]
 
 
 def _preference(entry: Entry) -> tuple[object, ...]:

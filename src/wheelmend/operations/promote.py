@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from wheelmend.audit.waivers import Waiver
 from wheelmend.errors import ConflictError, UsageError, VerificationError, require_published_hash
@@ -27,6 +28,8 @@ from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selections, projects_in, spelled
 from wheelmend.operations import guards, listing, lost_fixes, release, warnings
 from wheelmend.operations.check.findings import Waivers
+from wheelmend.operations.installing import gate
+from wheelmend.operations.installing.offers import Draft
 from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.patching import recipe_digests
 from wheelmend.operations.planning import Operation
@@ -51,6 +54,8 @@ class _Planned:
     change: Change
     requirements: list[Requirement] = field(default_factory=list)
     recipes_status: Status | None = None
+    metadata: bytes = b""
+    """The essential fields of the promoted wheel."""
     lost: list[lost_fixes.LostFix] = field(default_factory=list)
 
 
@@ -68,6 +73,7 @@ class Promote(Operation):
         audit_waivers: Sequence[Waiver] | None = None,
         check_waivers: Waivers | None = None,
         overwrite_release: bool = False,
+        like: Version | None = None,
     ) -> None:
         """With either kind of waivers, even none, an error of that kind refuses the plan."""
         if any(each.channel == target.name for each in selections):
@@ -76,7 +82,7 @@ class Promote(Operation):
             )
         self._selections, self._target, self.recipes = selections, target, recipes
         self._audit_waivers, self._check_waivers = audit_waivers, check_waivers
-        self.overwrites_release, self._names = overwrite_release, UsedNames()
+        self.overwrites_release, self._names, self._like = overwrite_release, UsedNames(), like
 
     def command(self) -> dict[str, Any]:
         return {
@@ -97,8 +103,6 @@ class Promote(Operation):
         selected = live_wheels(site, match(reader, self._selections))
         wheels = self._with_reissues(reader, [each for each in selected if each.location.is_wheel])
         planned = in_parallel(lambda each: self._plan(reader, each), wheels, DIRECTORIES_AT_ONCE)
-        if wheels:
-            self._judge_release(reader, wheels, planned)
         changes = [each.change for each in planned]
         sdists = [each for each in selected if not each.location.is_wheel]
         others = self._with_companions(reader, sdists, changes)
@@ -111,24 +115,28 @@ class Promote(Operation):
         warnings.of_lost_attestations(reader, changes)
         waves = release.link_waves({each.change.location: each.requirements for each in planned})
         variants = {each.location.variant for each in changes}
-        return in_parallel(lambda each: self._listed(reader, each, variants, waves), changes)
+        changes = in_parallel(lambda each: self._listed(reader, each, variants, waves), changes)
+        if wheels:
+            self._judge_release(reader, wheels, planned, changes)
+        return changes
 
     def _judge_release(
-        self, reader: Reader, found: list[FoundFile], planned: list[_Planned]
+        self, reader: Reader, found: list[FoundFile], planned: list[_Planned], changes: list[Change]
     ) -> None:
         site = reader.site
         outcomes = [(w.location, p.recipes_status) for w, p in zip(found, planned, strict=True)]
         warn_of_idle_recipes(site.reporter, self.recipes, outcomes)
-        needs = {each.change.location: each.requirements for each in planned}
-        release.warn_of_holes(reader, list(needs))
-        release.warn_of_unmet_pins(reader, needs, site.channel(found[0].location.channel))
+        release.warn_of_holes(reader, [each.change.location for each in planned])
+        draft = Draft(changes, {each.change.key: each.metadata for each in planned})
+        verdict = gate.of_promotion(reader, draft, self._selections, self._like)
         ascending = sorted(
             zip(found, planned, strict=True), key=lambda e: e[0].location.name.build_order
         )
         winning = {
             _identity(wheel.location): (wheel.location, its.lost) for wheel, its in ascending
         }
-        release.judge_history(self._history, list(winning.values()), self._check_waivers)
+        verdict.findings += release.forgotten(self._history, list(winning.values()))
+        gate.report(site, verdict, self._check_waivers)
         if self._audit_waivers is not None:
             release.require_sound(site, found, self.recipes, self._audit_waivers)
 
@@ -197,7 +205,9 @@ class Promote(Operation):
             self.diffs[change.key] = mended.diffs
         checksum = found.revision.sha256 if found.revision else None
         lost = self._lost_fixes.of(source, checksum, lambda: mended.wheel)
-        return _Planned(change, release.requirements_of(mended.wheel), mended.status, lost)
+        metadata = release.essentials_of(mended.wheel)
+        requirements = release.requirements_in(metadata, mended.wheel.name)
+        return _Planned(change, requirements, mended.status, metadata, lost)
 
     def _plan_copy(self, reader: Reader, found: FoundFile, mended: Mended | None = None) -> Change:
         site, source, target = reader.site, found.location, self._target

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from packaging.requirements import Requirement
@@ -14,11 +14,11 @@ from wheelmend.audit.requirements import in_force
 from wheelmend.audit.waivers import Waiver
 from wheelmend.errors import BadWheelError, FindingsError
 from wheelmend.fixes.recipe import Recipe
-from wheelmend.index.entry import Entry
 from wheelmend.index.page import Link
 from wheelmend.index.read import FoundFile, Reader
-from wheelmend.installers.choice import is_pin, runs_on, satisfies
-from wheelmend.operations.check.findings import REMEDIES, Finding, Waivers
+from wheelmend.installers.choice import runs_on
+from wheelmend.installers.question import essentials
+from wheelmend.operations.check.findings import Finding
 from wheelmend.operations.lost_fixes import LostFix, in_words
 from wheelmend.operations.reissues import Reissues
 from wheelmend.site.channel import Channel, Location
@@ -29,7 +29,6 @@ from wheelmend.threads import in_parallel
 from wheelmend.transaction.history import History
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.name import WheelName
-from wheelmend.wheel.variant import TOP_LEVEL
 from wheelmend.wheel.wheel import Wheel
 
 Needs = Mapping[Location, list[Requirement]]
@@ -48,11 +47,11 @@ def requirements_in(metadata: bytes, name: WheelName) -> list[Requirement]:
     return in_force(found, name)
 
 
-def requirements_of(wheel: Wheel) -> list[Requirement]:
-    """Does what `requirements_in` does, for a wheel. Empty if its METADATA can't be read."""
+def essentials_of(wheel: Wheel) -> bytes:
+    """The fields of its METADATA that a resolver reads. Empty if that can't be read."""
     with suppress(BadWheelError):
-        return requirements_in(wheel.core_metadata(), wheel.name)
-    return []
+        return essentials(wheel.core_metadata())
+    return b""
 
 
 def links_for(reader: Reader, channel: Channel, variant: str, project: str) -> list[Link]:
@@ -60,40 +59,6 @@ def links_for(reader: Reader, channel: Channel, variant: str, project: str) -> l
     pages = reader.pages(channel.own_pages(variant, project=project))
     links = (link for page in pages for link in page.links())
     return [k for k in links if (name := wheel_name(k.entry.filename)) and name.project == project]
-
-
-def warn_of_unmet_pins(reader: Reader, needs: Needs, origin: Channel) -> None:
-    """Warns of requirements that the target channel can't meet.
-
-    It looks at every exact pin, and at any requirement for a project that `origin` has.
-    """
-    target = reader.site.channel(next(iter(needs)).channel)
-
-    @cache
-    def offered(variant: str, project: str) -> list[Entry]:
-        seen_from = {variant, TOP_LEVEL} if target.settings.top_level_everywhere else {variant}
-        new = (e for e in needs if e.name.project == project)
-        entries = [
-            Entry(e.filename, "") for e in new if variant == TOP_LEVEL or e.variant in seen_from
-        ]
-        return entries + [link.entry for link in links_for(reader, target, variant, project)]
-
-    @cache
-    def is_ours(variant: str, project: str) -> bool:
-        return bool(links_for(reader, origin, variant, project))
-
-    unmet: dict[str, list[Location]] = {}
-    for wheel, requirements in needs.items():
-        for each in (each for each in requirements if not each.url):
-            project = canonicalize_name(each.name)
-            matters = is_pin(each) or is_ours(wheel.variant, project)
-            if matters and not satisfies(offered(wheel.variant, project), each, wheel.name):
-                unmet.setdefault(f"{each.name}{each.specifier}", []).append(wheel)
-    for text, wheels in unmet.items():
-        reader.site.reporter.warn(
-            f"The {target.name} channel has no wheel for {text}, which is required by "
-            f"{counted(len(wheels), 'promoted wheel')}, such as {wheels[0].filename}."
-        )
 
 
 def link_waves(needs: Needs) -> dict[str, int]:
@@ -133,38 +98,35 @@ def warn_of_holes(reader: Reader, promoted: Sequence[Location]) -> None:
             )
 
 
-def judge_history(
-    history: History, wheels: Sequence[tuple[Location, list[LostFix]]], waivers: Waivers | None
-) -> None:
-    """Warns of fixes that rebuilds have lost. With `waivers`, even none, it refuses."""
-
-    def stands(check: str, at: Location) -> bool:
-        finding = Finding(check, Severity.ERROR, at.key, "", (at.file.project,))
-        return not (waivers and waivers.cover(finding))
-
-    reissues, lost = Reissues(history), (fix for _, its in wheels for fix in its)
-    stale = filter(None, in_parallel(reissues.stale, (at for at, _ in wheels if at.name.build)))
-    problems = [
-        ("fix-lost", problem, REMEDIES["fix-lost"])
-        for problem in in_words(each for each in lost if stands("fix-lost", each.location))
-    ]
-    problems += [
-        ("reissue-stale", e.problem, e.remedy) for e in stale if stands("reissue-stale", e.reissue)
-    ]
-    for _, problem, remedy in problems:
-        history.site.reporter.warn(f"{problem} {remedy}")
-    for check, problem, remedy in problems if waivers else ():
-        raise FindingsError(problem, f"Nothing was promoted. {remedy} Or pass --waive {check}.")
+def forgotten(history: History, wheels: Sequence[tuple[Location, list[LostFix]]]) -> list[Finding]:
+    """The fixes that rebuilds of these wheels have lost, and the reissues they have outdated."""
+    found, alike = [], dict[tuple[str, str], list[LostFix]]()
+    for fix in (fix for _, its in wheels for fix in its):
+        alike.setdefault((fix.run_id, fix.recipe), []).append(fix)
+    for fixes in alike.values():
+        about = (*(each.location.key for each in fixes), fixes[0].location.file.project)
+        message = in_words(fixes)[0].removesuffix(".")
+        found.append(Finding("fix-lost", Severity.ERROR, about[0], message, about))
+    tagged = (at for at, _ in wheels if at.name.build)
+    for stale in filter(None, in_parallel(Reissues(history).stale, tagged)):
+        at, message = stale.reissue, stale.problem.removesuffix(".")
+        error = Finding("reissue-stale", Severity.ERROR, at.key, message, (at.file.project,))
+        found.append(replace(error, own_remedy=stale.remedy))
+    return found
 
 
 def require_sound(
     site: Site, found: Sequence[FoundFile], recipes: Sequence[Recipe], waivers: Sequence[Waiver]
 ) -> None:
     """Raises FindingsError if the audit finds an error in the wheels, as they will be published."""
+    from wheelmend.audit.run import Entry as AuditEntry
     from wheelmend.audit.run import Target, audit
     from wheelmend.fixes.apply import apply_recipes
     from wheelmend.wheel.splice import splice
     from wheelmend.wheel.wheel import Wheel
+
+    def said_of(entry: AuditEntry) -> str:
+        return f"The first is in {entry.title}: {entry.finding.path} {entry.finding.message}."
 
     def target(wheel: FoundFile) -> Target:
         name, variant = wheel.location.name, wheel.location.variant
@@ -177,11 +139,15 @@ def require_sound(
         return Target(new.name, variant, lambda: splice(mended(), (), site.reporter).segments)
 
     result = audit(list(map(target, found)), Matrix(runs_on), waivers, site.work_dir, site.reporter)
+    warned = dict[str, list[AuditEntry]]()
+    for each in (each for each in result.standing if each.finding.severity == Severity.WARNING):
+        warned.setdefault(each.finding.check, []).append(each)
+    for check, (entry, *more) in warned.items():
+        others = f", and {len(more):,} more" if more else ""
+        site.reporter.warn(f"The audit warns of {check}{others}. {said_of(entry)}")
     if errors := [each for each in result.standing if each.finding.severity == Severity.ERROR]:
-        first = errors[0]
         raise FindingsError(
             f"The audit found {counted(len(errors), 'error')}, of "
-            f"{some(e.finding.check for e in errors)}. The first is in {first.title}: "
-            f"{first.finding.path} {first.finding.message}.",
+            f"{some(e.finding.check for e in errors)}. {said_of(errors[0])}",
             "Nothing was promoted. `wheelmend audit` shows them all, and --waive accepts one.",
         )

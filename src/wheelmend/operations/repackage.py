@@ -15,7 +15,7 @@ from wheelmend.index.locate import place_renamed
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import projects_in, spelled
-from wheelmend.operations import guards, listing, lost_fixes, steps, warnings
+from wheelmend.operations import guards, listing, lost_fixes, release, steps, warnings
 from wheelmend.operations.local import fix_one, warn_of_warming
 from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.patching import recipe_digests, spelled_out
@@ -79,6 +79,7 @@ class Repackage(Operation):
         matches = match(reader, self.request.selections)
         found = self.request.candidates(site, live_wheels(site, matches), history)
         fixes, lost = lost_fixes.LostFixes(history), list[lost_fixes.LostFix]()
+        old_fields, new_fields = dict[str, bytes](), dict[str, bytes]()
 
         def change_of(wheel: FoundFile) -> Change:
             mended = self.request.mend(site, wheel, wheel.open())
@@ -88,6 +89,10 @@ class Repackage(Operation):
                 self._names.note(history, change.location, new_sha256)
             if wheel.revision and not wheel.outside and change.writes_primary:
                 lost.extend(fixes.of(wheel.location, wheel.revision.sha256, lambda: mended.wheel))
+            if change.writes_primary and mended.original:
+                old, new = map(release.essentials_of, (mended.original, mended.wheel))
+                if _requires(old) != _requires(new):
+                    old_fields[change.key], new_fields[change.key] = old, new
             return change
 
         changes = in_parallel(change_of, found, DIRECTORIES_AT_ONCE)
@@ -113,6 +118,10 @@ class Repackage(Operation):
         changes = [change for _, change in planned]
         warnings.of_other_copies(reader, changes)
         warnings.of_lost_attestations(reader, changes)
+        if new_fields:
+            from wheelmend.operations.installing import gate, offers  # Few fixes need uv.
+
+            gate.report(site, gate.of_fix(reader, offers.Draft(changes, new_fields), old_fields))
         return changes + dead
 
     def _change(self, reader: Reader, found: FoundFile, mended: Mended) -> Change:
@@ -212,6 +221,10 @@ class Repackage(Operation):
             notes=change.notes or ("publish as it is",),
             reason="",
         )
+
+
+def _requires(fields: bytes) -> list[bytes]:
+    return [line for line in fields.splitlines() if line.startswith(b"Requires-")]
 
 
 def _already_there(change: Change, reason: str) -> Change:

@@ -103,7 +103,7 @@ class Withdraw(Operation):
             warnings.of_ignored_yanks(reader, changes)
         warnings.of_other_channels(reader, changes)
         withdrawn = (each.location for each in changes if each.pages and each.key in selected)
-        self.consequences = consequences_of(reader, list(withdrawn))
+        self.consequences = consequences_of(reader, list(withdrawn), changes)
         return changes
 
     def _yank(self, reader: Reader, found: FoundFile) -> Change:

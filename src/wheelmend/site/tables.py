@@ -4,7 +4,7 @@ import re
 from typing import Literal
 from urllib.parse import urlsplit
 
-from wheelmend.decoding import Table, Texts
+from wheelmend.decoding import SomeOrAll, Table, Texts
 from wheelmend.site.patterns import KeyPattern
 from wheelmend.spelling import suggest
 
@@ -132,6 +132,8 @@ class ChannelTable(Table):
     """The Cache-Control header of a new page."""
     promotes_to: str = ""
     """The channel that this one's wheels are promoted to."""
+    self_contained: SomeOrAll = SomeOrAll()
+    """The projects that must install from this index alone, with no help from PyPI, or true."""
 
     def __post_init__(self) -> None:
         if not self.page_patterns or not all(each.text for each in self.page_patterns):

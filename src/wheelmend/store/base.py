@@ -85,6 +85,8 @@ class Listing(NamedTuple):
     """By key. A listing tells only size and ETag."""
     groups: list[str]
     """The keys that go on past the delimiter, each cut off after it."""
+    times: dict[str, float]
+    """When each file was written, in seconds since 1970, by the store's clock."""
 
 
 @dataclass(frozen=True)

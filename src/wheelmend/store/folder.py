@@ -182,7 +182,9 @@ class Folder(Store):
                     files[found.key] = found
                 else:
                     groups[found] = None
-        return Listing(files, list(groups))
+        # The ETag ends in the time.
+        times = {key: int(each.etag.split("-", 2)[2], 16) / 1e9 for key, each in files.items()}
+        return Listing(files, list(groups), times)
 
     def _walk(
         self, prefix: str, fixed: int, delimiter: str, above: tuple[str, ...], after: str

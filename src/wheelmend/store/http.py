@@ -2,10 +2,14 @@
 
 import logging
 import re
+import socket
 import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
+from ipaddress import ip_address
 from pathlib import Path
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import requests
@@ -23,6 +27,10 @@ _log = logging.getLogger(__name__)
 _TIMEOUTS = (10, 60)
 _CONTENT_RANGE = re.compile(r"bytes[ =](\d{1,18})-(\d{1,18})/(\d{1,18}|\*)", re.IGNORECASE)
 _TRIES_FOR_A_RANGE = 3
+_AS_INSTALLERS_ASK = (
+    "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html; q=0.1, "
+    "text/html; q=0.01"
+)
 MAX_DOCUMENT = 128 * limits.MIB
 
 
@@ -32,27 +40,57 @@ def shown(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
+class ForbiddenError(NoMatchError):
+    """HTTP 403. A CDN in front of S3 also answers so for a key that does not exist."""
+
+
+def is_off_limits(address: str) -> bool:
+    """Whether it is link-local, or where EC2 hands out credentials over IPv6."""
+    ip = ip_address(address.partition("%")[0])
+    ip = getattr(ip, "ipv4_mapped", None) or ip
+    return ip.is_link_local or ip == ip_address("fd00:ec2::254")
+
+
+class _WaryAdapter(HTTPAdapter):
+    """For URLs that a page names. Each redirect comes through here too."""
+
+    def send(self, request: requests.PreparedRequest, *args: Any, **kwargs: Any) -> Any:
+        with suppress(socket.gaierror):  # A proxy may know the name.
+            found = socket.getaddrinfo(urlsplit(request.url or "").hostname, None)
+            if any(is_off_limits(str(each[4][0])) for each in found):
+                raise requests.exceptions.InvalidURL
+        return super().send(request, *args, **kwargs)
+
+
 @cache
-def _session() -> requests.Session:
-    session = requests.Session()
+def _session(is_foreign: bool) -> requests.Session:
+    session, adapter = requests.Session(), _WaryAdapter if is_foreign else HTTPAdapter
     retry = Retry(
-        total=4,
+        total=1 if is_foreign else 4,
         backoff_factor=0.2,
         status_forcelist=(429, 500, 502, 503, 504),
         raise_on_status=False,
         respect_retry_after_header=False,
     )
     for scheme in ("http://", "https://"):
-        session.mount(scheme, HTTPAdapter(max_retries=retry, pool_maxsize=REQUESTS_AT_ONCE))
+        session.mount(scheme, adapter(max_retries=retry, pool_maxsize=REQUESTS_AT_ONCE))
     session.headers["User-Agent"] = f"wheelmend/{__version__}"
     return session
 
 
-def _get(url: str, byte_range: str = "", method: str = "GET") -> requests.Response:
+def _get(
+    url: str,
+    byte_range: str = "",
+    method: str = "GET",
+    *,
+    is_foreign: bool = False,
+    accept: str = "",
+) -> requests.Response:
     headers = {"Range": f"bytes={byte_range}", "Accept-Encoding": "identity"} if byte_range else {}
+    headers |= {"Accept": accept} if accept else {}
     try:
         with waiting_for(shown(url)):
-            response = _session().request(
+            response = _session(is_foreign).request(
                 method, url, headers=headers, timeout=_TIMEOUTS, stream=True
             )
     except (requests.RequestException, ValueError) as error:  # The latter for a malformed host.
@@ -69,8 +107,8 @@ def _get(url: str, byte_range: str = "", method: str = "GET") -> requests.Respon
     response.close()
     cause = f"{shown(url)} answered HTTP {status}."
     if status in (403, 404):
-        # A CDN in front of S3 answers 403 for a key that does not exist.
-        raise NoMatchError(cause, "Check that the file exists and is public.")
+        refusal = ForbiddenError if status == 403 else NoMatchError
+        raise refusal(cause, "Check that the file exists and is public.")
     if status == 401:
         raise AccessError(cause, "Download the file yourself, and pass its path.")
     raise StoreError(cause, "Check the URL, or try again later.")
@@ -95,14 +133,31 @@ def _whole_body(response: requests.Response, limit: int) -> Iterator[bytes]:
         raise StoreError(f"Reading {shown(response.url)} broke off.", "Try again.") from None
 
 
-def fetch(url: str) -> tuple[bytes, int] | None:
-    """A small document and the seconds for which caches may keep it, or None if it is absent."""
-    try:
-        response = _get(url)
-    except NoMatchError:
-        return None
+class Served(NamedTuple):
+    """A small document."""
+
+    data: bytes
+    max_age: int
+    """The seconds for which caches may keep it."""
+    content_type: str
+
+
+def document(url: str, *, is_foreign: bool = False) -> Served:
+    """Raises NoMatchError if it is absent or forbidden."""
+    response = _get(url, is_foreign=is_foreign)
     max_age = re.search(r"max-age=(\d{1,9})", response.headers.get("Cache-Control", ""))
-    return b"".join(_whole_body(response, MAX_DOCUMENT)), int(max_age[1]) if max_age else 0
+    data, content_type = (
+        b"".join(_whole_body(response, MAX_DOCUMENT)),
+        response.headers.get("Content-Type", ""),
+    )
+    return Served(data, int(max_age[1]) if max_age else 0, content_type)
+
+
+def fetch(url: str) -> Served | None:
+    """Like `document`, but None if it is absent."""
+    with suppress(NoMatchError):
+        return document(url)
+    return None
 
 
 def _served_range(response: requests.Response) -> tuple[range, int | None] | None:
@@ -127,23 +182,24 @@ def _odd_answer(url: str, asked: str, response: requests.Response) -> StoreError
     )
 
 
-def headers_of(url: str) -> Mapping[str, str]:
-    """Gets a URL's headers with a HEAD, which puts the file in no cache.
+def headers_of(url: str, method: str = "HEAD") -> Mapping[str, str]:
+    """Asks as an installer does. A HEAD puts the file in no cache.
 
     Raises NoMatchError if the file is absent.
     """
-    with _get(url, method="HEAD") as response:
+    with _get(url, method=method, accept=_AS_INSTALLERS_ASK if method == "GET" else "") as response:
         return response.headers
 
 
 class _HttpFile(RangedSource):
-    def __init__(self, url: str, size: int, etag: str | None) -> None:
+    def __init__(self, url: str, size: int, etag: str | None, is_foreign: bool) -> None:
+        self._is_foreign = is_foreign
         self.label, self.size = unquote(shown(url)), size
         self._url, self._etag = url, etag
 
     def _request(self, start: int, stop: int) -> Iterator[bytes]:
         for _ in range(_TRIES_FOR_A_RANGE):  # A cache that misses may send the whole file, once.
-            response = _get(self._url, f"{start}-{stop - 1}")
+            response = _get(self._url, f"{start}-{stop - 1}", is_foreign=self._is_foreign)
             span, size = _served_range(response) or (range(0), None)
             is_retagged = self._etag and _etag(response) not in (None, self._etag)
             if is_retagged or size not in (None, self.size):
@@ -159,16 +215,19 @@ class _HttpFile(RangedSource):
         raise _odd_answer(self._url, f"bytes {start}-{stop - 1}", response)
 
 
-def open_url(url: str, work_dir: Path | None = None) -> Source:
-    """Reads by range where the server can do that, and else downloads the file."""
-    response = _get(url, "0-0")
+def open_url(url: str, work_dir: Path | None = None, *, is_foreign: bool = False) -> Source:
+    """Reads by range where the server can do that, and else downloads the file.
+
+    `is_foreign` is for a URL that the user did not name. It may lead to no link-local address.
+    """
+    response = _get(url, "0-0", is_foreign=is_foreign)
     span, size = _served_range(response) or (None, None)
     if span == range(1) and size:
         b"".join(_whole_body(response, 1))  # A drained connection can be used again.
-        return _HttpFile(url, size, _etag(response))
+        return _HttpFile(url, size, _etag(response), is_foreign)
     if response.status_code == 206:  # Without the size, the end of the file can't be asked for.
         response.close()
-        if (response := _get(url)).status_code == 206:
+        if (response := _get(url, is_foreign=is_foreign)).status_code == 206:
             response.close()
             raise _odd_answer(url, "the whole file", response)
     with tempfile.TemporaryFile(dir=work_dir, prefix="wheelmend-") as download:

@@ -202,7 +202,7 @@ class Bucket(Store):
     def listing(
         self, prefix: str, delimiter: str = "/", limit: int | None = None, after: str = ""
     ) -> Listing:
-        found, root = Listing({}, []), self.address.prefix
+        found, root = Listing({}, [], {}), self.address.prefix
         grouping: dict[str, Any] = {"Delimiter": delimiter} if delimiter else {}
         grouping |= {"StartAfter": root + after} if after else {}
         pages = self.client.get_paginator("list_objects_v2").paginate(
@@ -217,6 +217,7 @@ class Bucket(Store):
                     key = entry["Key"].removeprefix(root)
                     size, etag = entry["Size"], entry.get("ETag", "")
                     found.files[key] = Revision(key, size, etag, in_vault=self.is_vault)
+                    found.times[key] = entry["LastModified"].timestamp()
                 groups = page.get("CommonPrefixes", [])
                 found.groups.extend(entry["Prefix"].removeprefix(root) for entry in groups)
                 if limit and len(found.files) + len(found.groups) >= limit:

@@ -6,14 +6,19 @@ import zipfile
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.version import Version
 
 from wheelmend.audit.findings import Severity
 from wheelmend.errors import BadWheelError
 from wheelmend.index.compare import Difference, differences
 from wheelmend.index.goal import Drop, Goal, PageSet
 from wheelmend.index.read import Reader
+from wheelmend.index.read_public import PublicReader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.state import Copy, Pages
+from wheelmend.installers.question import essentials
 from wheelmend.operations.check.findings import Finding, Waivers
 from wheelmend.operations.check.subjects import Subject
 from wheelmend.progress import SILENT
@@ -60,10 +65,16 @@ class Evidence:
     @property
     def sidecar_is_another_wheels(self) -> bool:
         """Whether the sidecar names another project or version, or is not METADATA at all."""
-        if self.is_opened or not any(copy.sidecar for copy in self.held.values()):
-            return False
+        has_sidecar = any(copy.sidecar for copy in self.held.values())
+        return has_sidecar and not self.is_opened and self.metadata_is_another_wheels
+
+    @property
+    def metadata_is_another_wheels(self) -> bool:
         with suppress(BadWheelError):
-            fields, name = MetadataFields.parse(self.metadata or b""), self._subject.location.name
+            fields, name = (
+                MetadataFields.parse(essentials(self.metadata or b"")),
+                self._subject.location.name,
+            )
             project, version = ("".join(fields.values(each)[:1]) for each in ("Name", "Version"))
             return not (name.has_project(project) and name.has_version(version))
         return True
@@ -158,7 +169,13 @@ def _is_whole_archive(path: str) -> bool:
 
 _ABOUT_METADATA = ("sidecar-wrong", "link-metadata-wrong", "link-python-wrong")
 _ABOUT_HASHES = ("link-hash-wrong", "wheel-differs", "checksum-wrong")
-_BEYOND_FIX = ("wheel-unreadable", "link-python-narrower", "link-repeated")
+_BEYOND_FIX = (
+    "wheel-unreadable",
+    "link-python-narrower",
+    "link-repeated",
+    "metadata-differs",
+    "file-forbidden",
+)
 _UNCLEAR = "; wheelmend can't tell which hash is right"
 _DECIDE = (
     "Find out which bytes are right, and upload them to the primary with their checksum. If the "
@@ -174,6 +191,10 @@ class Options:
     waivers: Waivers
     rehash: bool = False
     overwrite_release: bool = False
+    resolves: bool = True
+    like: Version | None = None
+    """The release to compare with, in place of the one before."""
+    cache: Path | None = None
 
 
 class Examination:
@@ -182,7 +203,7 @@ class Examination:
     def __init__(self, reader: Reader, options: Options, subject: Subject, pages: Pages) -> None:
         self._site, self._reader = reader.site, reader
         self._options, self.subject = options, subject
-        self._pages = {key: pages[key] for key in subject.goal.pages.keys}
+        self._pages = {key: pages.get(key, {}) for key in subject.goal.pages.keys}
         if isinstance(reader, StoreReader) and subject.goal.pages.above:
             lists = Goal(subject.location, PageSet(above=subject.goal.pages.above))
             self._pages |= reader.pages_of([lists], reader.stores, anew=False)
@@ -227,6 +248,13 @@ class Examination:
             found += [d for d in published if d.store in refuted and d.check in _ABOUT_HASHES[1:]]
         kept = map(self._finding, filter(self._counts, found))
         findings = list(dict.fromkeys(kept))
+        is_read = wheel.location.is_wheel and evidence.is_opened and evidence.metadata
+        if is_read and evidence.metadata_is_another_wheels:
+            problem = "has METADATA with another name or version, so pip refuses it"
+            key = wheel.location.key
+            findings.append(
+                self._about("metadata-differs", Severity.ERROR, self.primary, key, problem)
+            )
         if obstacle := self._obstacle(is_clear):
             return [
                 replace(
@@ -252,11 +280,17 @@ class Examination:
         return not wheels if is_gone else check not in ("link-unchecked", "unlisted")
 
     def _finding(self, difference: Difference) -> Finding:
-        """The severities of these three are released, and are not those that `verify` gives."""
+        """Some severities are released, and are not those that `verify` gives."""
         check, store = difference.check, difference.store
         severity, message = Severity(difference.severity), difference.problem
         if check == "sidecar-orphaned":
             severity, message = Severity.WARNING, "is left over from a wheel that is gone"
+        elif check == "link-time-missing":
+            severity = Severity.WARNING
+        elif check == "link-missing" and difference.key in self.subject.new_pages:
+            check, message = self.subject.new_pages[difference.key]
+        elif check == "link-dead" and self._is_forbidden:
+            check, message = "file-forbidden", message.replace("is gone", "is forbidden (HTTP 403)")
         elif check == "checksum-missing" and store == self.primary:
             severity = Severity.ERROR
         elif check == "wheel-missing":
@@ -267,6 +301,11 @@ class Examination:
         return self._about(
             check, severity, store, difference.key, message.replace(UNREAD, "unknown")
         )
+
+    @property
+    def _is_forbidden(self) -> bool:
+        reader = self._reader
+        return isinstance(reader, PublicReader) and self.subject.location.key in reader.forbidden
 
     def _about(self, check: str, severity: Severity, store: str, key: str, message: str) -> Finding:
         about = (self.subject.location.key, key, self.subject.location.file.project)

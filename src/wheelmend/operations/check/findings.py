@@ -9,6 +9,7 @@ from wheelmend.audit.findings import Severity
 from wheelmend.audit.waivers import split_waivers
 
 _FIX = "`wheelmend check --fix`"
+_IF_MEANT = "Upload the missing wheels, or waive this if they were dropped on purpose."
 REMEDIES = {
     "link-dead": f"Upload the file again, or let {_FIX} drop the link.",
     "link-hash-wrong": f"{_FIX} corrects the link.",
@@ -47,6 +48,21 @@ REMEDIES = {
     "run-open": "Repeat the run's command to finish it, or end it with `wheelmend abort`.",
     "matrix-hole": "Upload the missing wheels, or waive this if they are not built.",
     "requirement-unsatisfied": "Add a wheel that satisfies it, or correct the requirement.",
+    "dependency-unlisted": f"{_FIX} lists it again.",
+    "metadata-differs": "Upload a wheel whose METADATA has the name and version of the file.",
+    "page-missing": "Copy the page from the primary, or run the program that writes the pages.",
+    "page-misplaced": f"{_FIX} writes the page under the normalized name.",
+    "page-not-served": "Check who may read the page, and that the public URL is the store's.",
+    "page-type-wrong": f"{_FIX} sets the type.",
+    "file-forbidden": "Let the public read the file. Some hosts also answer so for a missing one.",
+    "file-not-served": "Check that the public URL is the store's, and purge any cached 404.",
+    "link-unescaped": f"{_FIX} escapes it.",
+    "link-time-missing": f"{_FIX} adds the time at which the store got the file.",
+    "variant-lost": _IF_MEANT,
+    "platform-lost": _IF_MEANT,
+    "python-lost": _IF_MEANT,
+    "requirements-changed": "Waive this if the change is meant.",
+    "size-changed": "See with `wheelmend diff` what has changed, or waive this if that is meant.",
 }
 """By check. Waivers and scripts rely on the names: add new ones, and never change one."""
 

@@ -9,10 +9,11 @@ from wheelmend.index.read import Reader
 from wheelmend.index.selection import spelled
 from wheelmend.operations import steps
 from wheelmend.operations.check.examine import Options
+from wheelmend.operations.check.examiner import Purpose
 from wheelmend.operations.check.findings import Finding
 from wheelmend.operations.check.mending import Mend
 from wheelmend.operations.check.scope import Scope
-from wheelmend.operations.check.survey import Purpose, Survey, survey
+from wheelmend.operations.check.survey import Survey, survey
 from wheelmend.operations.planning import Operation
 from wheelmend.operations.results import Report
 from wheelmend.site.site import Site

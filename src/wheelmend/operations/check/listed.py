@@ -24,6 +24,8 @@ class _Listings:
         self._second_names = tuple(scope.site.second_names)
         self.etags: dict[str, str] = {}
         """By key. Of wheels and sidecars, only the selected projects' are kept."""
+        self.stamps: dict[str, tuple[int, float]] = {}
+        """The size and time of each of those."""
         self.files: dict[str, set[str]] = {}
         """By project: the keys of its files, and of those that only a sidecar is left of."""
         self._trees: list[str] = []
@@ -68,7 +70,7 @@ class _Listings:
                 if self._projects is not None and project not in self._projects:
                     continue
                 self.files.setdefault(project, set()).add(wheel)
-            self.etags[key] = file.etag
+            self.etags[key], self.stamps[key] = file.etag, (file.size, listing.times[key])
 
     def cover(self, keys: Iterable[str]) -> None:
         """Makes sure that `etags` tells the truth about these keys."""
@@ -90,10 +92,13 @@ class _Listings:
 
 
 class ListedReader(StoreReader):
-    """A wheel costs a HEAD in each store, and a GET for each sidecar that is unlike the first."""
+    """A wheel costs a HEAD and a GET of its sidecar, and so does a mirror with other ETags."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, *, is_thorough: bool) -> None:
+        """With `is_thorough`, it also asks for the checksum of a mirror's copy with equal bytes."""
         super().__init__(scope.site)
+        self._is_thorough = is_thorough
+        self.has_skipped_checksums = False
         self._listings = {store.name: _Listings(store, scope) for store in scope.site.stores}
         self._pages: dict[str, dict[str, str]] = {}
         """By project, then by key: the variant. Flat pages are under the empty name."""
@@ -123,14 +128,41 @@ class ListedReader(StoreReader):
     def copies(self, key: str, links: Linked) -> dict[str, Copy]:
         if key not in self._listings[self.primary].etags:  # It may have just been published.
             return super().copies(key, links)
-        sidecar_key, copies, by_etag = f"{key}.metadata", {}, dict[str, Document | None]()
+        sidecar_key, copies = f"{key}.metadata", dict[str, Copy]()
+        by_etag: dict[str, Document | None] = {}
         for store in self.site.stores:
             etags = self._listings[store.name].etags
             if (etag := etags.get(sidecar_key, "")) and not by_etag.get(etag):
                 by_etag[etag] = store.get_as_served(sidecar_key)
-            file = store.head_as_served(key) if key in etags else None
+            if copies and not self._is_thorough and self._is_equal(store.name, key):
+                file, self.has_skipped_checksums = copies[self.primary].file, True
+            else:
+                file = store.head_as_served(key) if key in etags else None
             copies[store.name] = Copy(file, by_etag.get(etag))
         return copies
+
+    def _is_equal(self, mirror: str, key: str) -> bool:
+        ours, theirs = self._listings[self.primary], self._listings[mirror]
+        is_same_tag = ours.etags[key] and ours.etags[key] == theirs.etags.get(key)
+        return bool(is_same_tag) and ours.stamps[key][0] == theirs.stamps[key][0]
+
+    def stamp(self, key: str) -> tuple[int, float] | None:
+        """The file's size and time on the primary, if it was listed."""
+        return self._listings[self.primary].stamps.get(key)
+
+    def identity(self, key: str) -> list[object] | None:
+        """What changes whenever the file or its sidecar does, in any store. None if it is gone."""
+        if key not in self._listings[self.primary].etags:
+            return None
+        found: list[object] = []
+        for name, its in self._listings.items():
+            for each in (key, f"{key}.metadata"):
+                if each in its.etags:
+                    found += its.etags[each], its.stamps[each]
+                else:
+                    is_borrowed = name != self.primary and self.stamp(each)
+                    found.append(is_borrowed and self._reads_through(name, each))
+        return found
 
     def _reads_through(self, mirror: str, key: str) -> bool:
         return self._once(("reads through", mirror), lambda: self.store(mirror).reads_through(key))

@@ -15,6 +15,7 @@ from wheelmend.store.base import Document, Revision, etag_of
 from wheelmend.transaction.changes import Change, CopyOf, MirrorState
 from wheelmend.wheel.status import Status
 
+_ADDING_LINKS = ("link-missing", "page-misplaced", "dependency-unlisted")
 _MIRROR_STATES = {
     "wheel-missing": MirrorState.MISSING,
     "wheel-differs": MirrorState.DIFFERS,
@@ -75,8 +76,8 @@ def _mend(reader: Reader, examination: Examination, wanted: list[Finding]) -> Me
         # Staging gives the wheel to every mirror that does not publish its checksum.
         copied = [m for m, it in mirrors.items() if it.lags or evidence.checksums.get(m) != sha256]
     goal = examination.goal
-    if not (goal.removed or "link-missing" in checks):
-        goal = dataclasses.replace(goal, links=AsFound())
+    if isinstance(goal.links, AsFound) and checks.isdisjoint(_ADDING_LINKS):
+        goal = dataclasses.replace(goal, links=replace(goal.links, lacking=()))
     change = replace(
         change,
         before=replace(_faulty_parts(examination, goal, copied), sha256=sha256),

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from packaging.version import Version
 
@@ -19,13 +20,22 @@ from wheelmend.spelling import counted
 
 def release_of(subject: Subject) -> Version:
     """The wheel's version without its local label, which all variants share."""
-    return Version(subject.location.file.version.public)
+    return _public(subject.location.file.version)
 
 
-def newest_by_variant(subjects: Sequence[Subject]) -> dict[str, Version]:
-    """Of the releases that have a link."""
-    listed = sorted((each for each in subjects if each.links), key=release_of)
-    return {variant: release_of(each) for each in listed for variant in each.variants}
+@lru_cache(maxsize=4096)
+def _public(version: Version) -> Version:
+    return Version(version.public)
+
+
+def newest_by_variant(subjects: Sequence[Subject]) -> dict[str, set[Version]]:
+    """The newest release that is not yanked. If that is a candidate, also the newest final one."""
+    offered: dict[str, set[Version]] = defaultdict(set)
+    for subject in (each for each in subjects if each.is_offered):
+        for variant in subject.variants:
+            offered[variant].add(release_of(subject))
+    finals = {v: [each for each in its if not each.is_prerelease] for v, its in offered.items()}
+    return {v: {max(its), max(finals[v] or its)} for v, its in offered.items()}
 
 
 def page_of(scope: Scope, reader: Reader, variant: str, subject: Subject) -> str:

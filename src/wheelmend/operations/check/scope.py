@@ -45,6 +45,10 @@ class Scope:
     def versions(self) -> list[str]:
         return [each.version for each in self.selections if each.version]
 
+    @property
+    def has_all_variants(self) -> bool:
+        return not self.named_variants
+
     def has_variant(self, variant: str) -> bool:
         return any(variant.lower() in (_variants(s) or [variant.lower()]) for s in self.selections)
 

@@ -1,8 +1,9 @@
 """The files of one project that `check` looks at, each with what should be true of it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import product
 
 from wheelmend.audit.findings import Severity
@@ -14,6 +15,8 @@ from wheelmend.index.read import Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.state import Linked
 from wheelmend.operations.check.findings import Finding
+from wheelmend.operations.check.listed import ListedReader
+from wheelmend.operations.check.pins import Needed
 from wheelmend.operations.check.scope import Scope
 from wheelmend.site.channel import Location
 from wheelmend.site.file_name import file_name, wheel_name
@@ -32,6 +35,8 @@ class Subject:
     """Where variants have no folders of their own, a wheel can be in several."""
     links: Linked
     goal: Goal
+    new_pages: Mapping[str, tuple[str, str]]
+    """The pages that are to list it for a reason of their own: a check, and words that say why."""
 
     @property
     def is_offered(self) -> bool:
@@ -61,12 +66,26 @@ def pages_of(scope: Scope, reader: Reader, name: str, folders: Iterable[str] = (
 class Subjects:
     """Reads one project. Few are held at once."""
 
-    def __init__(self, scope: Scope, reader: Reader, name: str) -> None:
+    def __init__(
+        self, scope: Scope, reader: Reader, name: str, needed: Needed | None = None
+    ) -> None:
+        self._needed = needed or {}
         self._scope, self._channel, self._reader, self.name = scope, scope.channel, reader, name
+        self.misplaced: dict[str, str] = {}
+        """By the key of a page under another spelling: where installers look for it in vain."""
         self._mentioned: set[str] = set()
         self._read(())
         if any(pattern.has("folder") for pattern in self._channel.pages):
             self._read({key.rpartition("/")[0] for key in self._keys()})
+        for key in self.project.pages if name else ():
+            if (proper := self._normalized(key)) not in self.project.pages:
+                self.misplaced[key] = proper
+
+    def _normalized(self, key: str) -> str:
+        for pattern in self._channel.pages:
+            if (values := pattern.match(key)) and "project" in values:
+                return pattern.fill(**values | {"project": self.name}) or key
+        return key
 
     def _read(self, folders: Iterable[str]) -> None:
         self.project = pages_of(self._scope, self._reader, self.name, folders)
@@ -130,6 +149,8 @@ class Subjects:
         at = Location(holder.name, variants[0], key)
         is_ours = holder is channel and at.is_wheel
         lacking = self.project.lacking(channel, at, variants, links) if is_ours else ()
+        new_pages = self._new_pages(at, links)
+        lacking = tuple(dict.fromkeys((*lacking, *new_pages)))
         keys = self.project.with_twins([*(page.key for page, _ in links), *lacking])
         own = [k for k in channel.own_pages(at.variant, **at.placeholders) if k in keys]
         shared = tuple(each for each in keys if each not in own)
@@ -141,7 +162,29 @@ class Subjects:
             Form.of(channel),
             tuple(filter(channel.is_flat, keys)),
         )
-        return Subject(at, tuple(variants), links, Goal(at, pages, AsFound(lacking)))
+        found = AsFound(lacking, uploaded=self._upload_time(key, links))
+        return Subject(at, tuple(variants), links, Goal(at, pages, found), new_pages)
+
+    def _new_pages(self, at: Location, links: Linked) -> dict[str, tuple[str, str]]:
+        found = {}
+        for old in (page.key for page, _ in links if page.key in self.misplaced):
+            why = f"is missing. Installers look for {self.name} there, and not at {old}"
+            found[self.misplaced[old]] = "page-misplaced", why
+        for variant, user in self._needed.get(at.key, {}).items():
+            why = f"does not list {at.filename}, which is in the store, and which {user} pins"
+            keys = self._channel.own_pages(variant, **at.placeholders)
+            for key in [each for each in keys if each in self.project.pages] or keys[:1]:
+                found[key] = "dependency-unlisted", why
+        return found
+
+    def _upload_time(self, key: str, links: Linked) -> str:
+        """For a link that lacks one on a page that has them: another link's, or the store's."""
+        if not any(page.has_upload_times and not link.entry.upload_time for page, link in links):
+            return ""
+        stamp = self._reader.stamp(key) if isinstance(self._reader, ListedReader) else None
+        stored = datetime.fromtimestamp(stamp[1], UTC) if stamp else datetime.now(UTC)
+        told = (link.entry.upload_time for _, link in links)
+        return next(filter(None, told), f"{stored:%Y-%m-%dT%H:%M:%S.%f}Z")
 
     def _mentions(self, key: str, page_keys: list[str]) -> tuple[Mention, ...]:
         """A page's first file stands for it on the lists, as does one that is gone."""

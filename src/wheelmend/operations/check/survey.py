@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Literal, NamedTuple
+
+from packaging.version import Version
 
 from wheelmend.audit.findings import Severity
 from wheelmend.errors import NoMatchError
@@ -12,14 +13,21 @@ from wheelmend.index.find import reader_for
 from wheelmend.index.read import Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selection
-from wheelmend.operations.check import releases, requirements
+from wheelmend.operations.check import releases
 from wheelmend.operations.check.dead_links import DeadLinks
-from wheelmend.operations.check.examine import Examination, Options
+from wheelmend.operations.check.examine import Options
+from wheelmend.operations.check.examiner import Examined, Examiner, Purpose
 from wheelmend.operations.check.findings import Finding
 from wheelmend.operations.check.listed import ListedReader
-from wheelmend.operations.check.mending import Mend, mend_for
+from wheelmend.operations.check.mending import Mend
+from wheelmend.operations.check.pins import Pins
 from wheelmend.operations.check.scope import Scope
+from wheelmend.operations.check.served import Served
 from wheelmend.operations.check.subjects import Subject, Subjects
+from wheelmend.operations.installing.completeness import Comparison, on_offer, release_before
+from wheelmend.operations.installing.gate import no_such_release
+from wheelmend.operations.installing.offers import Draft, Offers
+from wheelmend.operations.installing.resolving import Verdict, resolve
 from wheelmend.operations.lost_fixes import LostFixes
 from wheelmend.operations.reissues import Reissues
 from wheelmend.site.channel import Location
@@ -30,7 +38,6 @@ from wheelmend.wheel.wheel import Wheel
 
 _PROJECTS_AT_ONCE = 2
 _WORTH_A_NOTE = 500
-Purpose = Literal["report", "dry-run", "fix"]
 
 
 @dataclass
@@ -47,17 +54,6 @@ class Survey:
     mends: list[Mend] = field(default_factory=list)
 
 
-class _Examined(NamedTuple):
-    """The little that is kept of a wheel."""
-
-    findings: list[Finding]
-    mend: Mend | None
-    requirements: tuple[str, ...]
-    is_stored: bool
-    is_hashed: bool
-    is_opened: bool
-
-
 def survey(
     scope: Scope,
     options: Options,
@@ -72,9 +68,10 @@ def survey(
     """
     in_stores = purpose != "report" or scope.site.can_read_primary
     history = history or History(scope.site, is_in_reach=in_stores)
+    is_thorough = options.rehash or purpose != "report"
     going_live = {name for run in history.open_runs() if run.began_commit for name in run.projects}
     history.read_settled(going_live & (scope.projects or going_live))
-    reader = ListedReader(scope) if in_stores else reader_for(scope.site)
+    reader = ListedReader(scope, is_thorough=is_thorough) if in_stores else reader_for(scope.site)
     return _Surveyor(scope, reader, history, options, purpose).run(may_be_empty)
 
 
@@ -84,8 +81,13 @@ class _Surveyor:
     ) -> None:
         self._history, self._lost_fixes = history, LostFixes(history)
         self._scope, self._reader, self._options, self._purpose = scope, reader, options, purpose
-        self._findings, self._mends = list[Finding](), list[Mend]()
-        self._needs: requirements.Needs = {}
+        self._findings, self._mends = list[Finding](), dict[str, Mend]()
+        self._metadata, self._to_resolve = dict[str, bytes](), list[Location]()
+        # A listed reader knows only the selected projects' files.
+        whole = StoreReader(scope.site) if isinstance(reader, StoreReader) else reader
+        self._offers = Offers(whole, scope.channel, Draft((), self._metadata), keep=False)
+        self._served, self._pins, self._has_compared = Served(reader), Pins(), False
+        self._examiner = Examiner(scope, reader, self._served, options, purpose)
         self._matched: set[Selection] = set()
         self._variants: set[str] = set()
         self._dead_links, self._unnamed = DeadLinks(scope), set[str]()
@@ -96,12 +98,18 @@ class _Surveyor:
         tally = sum(in_parallel(self._project, projects, _PROJECTS_AT_ONCE), Counter[str]())
         if not (may_be_empty or any(each.check == "page-unreadable" for each in self._findings)):
             self._require_matches()
+        if (like := self._options.like) and not (self._has_compared or may_be_empty):
+            raise no_such_release(like, scope.channel.name)
         if isinstance(reader, StoreReader):
+            self._relist_pinned()
             self._spare_doubtful_links()
-        self._findings += requirements.unsatisfied(scope, reader, self._needs)
-        self._findings += self._open_runs()
-        mends = sorted(self._mends, key=lambda each: each.change.key)
-        result = Survey([], [], tally["wheels"], tally["projects"], [*self._unseen(tally)], mends)
+        verdict = self._resolve()
+        self._findings += [*verdict.findings, *self._open_runs()]
+        mends, unseen = (
+            [m for _, m in sorted(self._mends.items())],
+            [*self._unseen(tally), *verdict.unseen],
+        )
+        result = Survey([], [], tally["wheels"], tally["projects"], unseen, mends)
         order = list(Severity)
         # Files that share a page or a list share its faults.
         distinct = {
@@ -127,7 +135,7 @@ class _Surveyor:
             replace(each, fixable=False) if spared.intersection(each.about[:1]) else each
             for each in self._findings
         ]
-        self._mends = [each for each in self._mends if each.change.key not in spared]
+        self._mends = {key: each for key, each in self._mends.items() if key not in spared}
 
     def _require_matches(self) -> None:
         scope, site = self._scope, self._scope.site
@@ -153,67 +161,109 @@ class _Surveyor:
     def _project(self, name: str) -> Counter[str]:
         scope, reader = self._scope, self._reader
         project = Subjects(scope, reader, name)
+        for key in [key for key, to in project.misplaced.items() if self._served.has_page(to)]:
+            del project.misplaced[key]
         files = project.selected()
-        subjects = [each for each in files if each.location.is_wheel]
+        wheels = [each for each in files if each.location.is_wheel]
         self._unnamed |= project.unnamed
-        if len(subjects) >= _WORTH_A_NOTE:
-            scope.site.reporter.note(f"Checking {counted(len(subjects), 'wheel')} of {name}.")
+        if len(wheels) >= _WORTH_A_NOTE:
+            scope.site.reporter.note(f"Checking {counted(len(wheels), 'wheel')} of {name}.")
         for subject, variant in ((each, v) for each in files for v in each.variants):
             self._matched.update(scope.selecting(subject.location, variant))
             self._variants.add(variant.lower())
-        newest = releases.newest_by_variant(subjects)
-
-        def is_current(subject: Subject, variant: str) -> bool:
-            is_named = any(each.version for each in scope.selecting(subject.location, variant))
-            return is_named or newest.get(variant) == releases.release_of(subject)
-
-        def examine(subject: Subject) -> tuple[Subject, _Examined]:
-            current = any(is_current(subject, each) for each in subject.variants)
-            return subject, self._examine(project, subject, current)
-
-        examined, findings = in_parallel(examine, files), project.unreadable()
-        stored = (s for s, found in examined if found.is_stored and s.location.is_wheel)
-        ours = [each for each in stored if each.location.channel == scope.channel.name]
-        findings += releases.unlisted(scope, reader, ours)
-        findings += releases.holes(scope, reader, [s for s in ours if s.goal.pages.keys])
-        findings += chain(*in_parallel(self._overwritten, releases.winning_builds(ours), 4))
-        tally = Counter(projects=int(bool(subjects)), wheels=len(subjects))
-        for subject, found in examined:
-            findings += found.findings
-            self._mends.extend(filter(None, [found.mend]))
-            if not subject.location.is_wheel:
-                continue
-            tally.update(
-                unhashed=found.is_stored and not found.is_hashed,
-                unopened=found.is_stored and not found.is_opened,
-            )
-            wheel = subject.location.name
-            for variant in subject.variants:
-                current = is_current(subject, variant)
-                for line in found.requirements:
-                    need = requirements.Need(
-                        variant, name, line, wheel.interpreter, wheel.platform, current
-                    )
-                    self._needs[need] = wheel, subject.location.key
+        current = self._current(wheels)
+        findings = [*project.unreadable(), *self._served.pages(project, files)]
+        examined = self._examiner.examine(project, files, {each.key for each in current})
+        findings += chain.from_iterable(each.findings for each in examined)
+        self._mends |= {e.subject.location.key: e.mend for e in examined if e.mend}
+        stored = [e for e in examined if e.is_stored and e.subject.location.is_wheel]
+        findings += self._of_releases(project, stored, current)
         self._dead_links.note(project, findings)
         self._findings.extend(findings)
-        return tally
-
-    def _examine(self, project: Subjects, subject: Subject, is_current: bool) -> _Examined:
-        examination = Examination(self._reader, self._options, subject, project.project.pages)
-        evidence, mend = examination.evidence, None
-        is_offered = bool(evidence.wheels) and subject.is_offered and subject.location.is_wheel
-        if is_offered and is_current and evidence.metadata == b"":
-            examination.look_closer()
-        if self._purpose != "report":
-            for_real = self._purpose == "fix"
-            mend = mend_for(self._reader, examination, self._options.waivers, for_real=for_real)
-        metadata = evidence.metadata or b""
-        lines = requirements.lines_of(metadata, subject.location.name) if is_offered else ()
-        is_stored = examination.primary in evidence.wheels
-        return _Examined(
-            examination.findings, mend, lines, is_stored, bool(evidence.hashes), evidence.is_opened
+        return Counter(
+            projects=int(bool(wheels)),
+            wheels=len(wheels),
+            unhashed=sum(not each.facts.is_hashed for each in stored),
+            unopened=sum(not each.facts.is_opened for each in stored),
         )
+
+    def _current(self, wheels: list[Subject]) -> list[Location]:
+        """The wheels of the named releases, or else of the newest, once for each variant."""
+        scope, newest = self._scope, releases.newest_by_variant(wheels)
+
+        def is_current(subject: Subject, variant: str) -> bool:
+            if any(s.version or s.wheel for s in scope.selecting(subject.location, variant)):
+                return bool(subject.links)
+            return subject.is_offered and releases.release_of(subject) in newest[variant]
+
+        return [
+            Location(scope.channel.name, variant, each.location.key)
+            for each in wheels
+            for variant in each.variants
+            if is_current(each, variant)
+        ]
+
+    def _of_releases(
+        self, project: Subjects, stored: list[Examined], current: list[Location]
+    ) -> list[Finding]:
+        scope, reader = self._scope, self._reader
+        self._metadata |= {
+            e.subject.location.key: e.facts.metadata for e in stored if e.facts.metadata
+        }
+        sound = {e.subject.location.key for e in stored if not e.is_unreadable}
+        self._to_resolve += (each for each in current if each.key in sound)
+        ours = [e.subject for e in stored if e.subject.location.channel == scope.channel.name]
+        self._pins.note_unlisted(each.location for each in ours if not each.links)
+        if scope.channel.settings.self_contained.has(project.name):
+            for each in (each for each in stored if each.subject.is_offered):
+                for variant in each.subject.variants:
+                    self._pins.note_user(each.subject.location, variant, each.facts.metadata)
+        return [
+            *releases.unlisted(scope, reader, ours),
+            *releases.holes(scope, reader, [each for each in ours if each.goal.pages.keys]),
+            *chain(*in_parallel(self._overwritten, releases.winning_builds(ours), 4)),
+            *self._incomplete(project, current),
+        ]
+
+    def _incomplete(self, project: Subjects, current: list[Location]) -> Iterator[Finding]:
+        """Compares the newest release, or each that is named, with the one before."""
+        scope, like = self._scope, self._options.like
+        if not (current and scope.has_whole_releases):
+            return
+        any_version = replace(
+            scope, selections=tuple(replace(s, version="") for s in scope.selections)
+        )
+        by_release: dict[Version, list[Location]] = {}
+        for at in on_offer(self._offers, project.project, project.name):
+            if any_version.selecting(at, at.variant):
+                by_release.setdefault(Version(at.file.version.public), []).append(at)
+        versions = {Version(each.file.version.public) for each in current}
+        for version in sorted(versions) if scope.versions else [max(versions)]:
+            before = like or release_before((its[0] for its in by_release.values()), version)
+            if before in by_release and version in by_release:
+                self._has_compared = True
+                old, new = by_release[before], by_release[version]
+                yield from Comparison(self._offers, old, new, self._size_of).findings()
+
+    def _size_of(self, at: Location) -> int | None:
+        stamp = self._reader.stamp(at.key) if isinstance(self._reader, ListedReader) else None
+        return stamp[0] if stamp else None
+
+    def _relist_pinned(self) -> None:
+        """Only now is it known which of the unlisted wheels a listed release needs."""
+        for name, needed in self._pins.needed(self._offers).items():
+            project = Subjects(self._scope, self._reader, name, needed)
+            files = [each for each in project.selected() if each.location.key in needed]
+            for each in self._examiner.examine(project, files, set()):
+                self._findings += each.findings
+                self._mends |= {each.subject.location.key: each.mend} if each.mend else {}
+
+    def _resolve(self) -> Verdict:
+        if not self._options.resolves:
+            return Verdict(unseen=["No release was resolved, as --no-resolve asks."])
+        if len(self._to_resolve) >= _WORTH_A_NOTE / 10:
+            self._scope.site.reporter.note(f"Resolving {counted(len(self._to_resolve), 'wheel')}.")
+        return resolve(self._offers, self._to_resolve)
 
     def _open_runs(self) -> Iterator[Finding]:
         scope = self._scope
@@ -256,6 +306,15 @@ class _Surveyor:
                     f"{mirror.name.upper()} was skipped, so the hashes in links to it were not "
                     "checked."
                 )
+        if isinstance(self._reader, ListedReader) and self._reader.has_skipped_checksums:
+            yield (
+                "Where a mirror's ETag shows that it has the primary's bytes, its own checksum was "
+                "not read; --rehash and --fix do that."
+            )
+        if not self._scope.site.public_url:
+            yield "With no public URL, it was not seen how pages and files are served."
+        for host, cause in self._served.silent.items():
+            yield f"It was not seen what {host} serves. {cause}"
         if self._unnamed:
             yield (
                 f"The name of {counted(len(self._unnamed), 'file')} is not that of a wheel or an "

@@ -1,0 +1,117 @@
+"""Examines a project's files, but for those that were sound last time and have not changed."""
+
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from wheelmend.errors import BadWheelError
+from wheelmend.index.read import Reader
+from wheelmend.installers.question import essentials
+from wheelmend.operations.check.cache import Facts, ProjectCache
+from wheelmend.operations.check.examine import Examination, Options
+from wheelmend.operations.check.findings import Finding
+from wheelmend.operations.check.listed import ListedReader
+from wheelmend.operations.check.mending import Mend, mend_for
+from wheelmend.operations.check.scope import Scope
+from wheelmend.operations.check.served import Served
+from wheelmend.operations.check.subjects import Subject, Subjects
+from wheelmend.threads import in_parallel
+
+Purpose = Literal["report", "dry-run", "fix"]
+
+
+class Examined(NamedTuple):
+    """The little that is kept of a file."""
+
+    subject: Subject
+    facts: Facts
+    findings: tuple[Finding, ...] = ()
+    mend: Mend | None = None
+    is_stored: bool = True
+
+    @property
+    def is_unreadable(self) -> bool:
+        return any(each.check in ("wheel-unreadable", "metadata-differs") for each in self.findings)
+
+
+class Examiner:
+    """Any thread may call it, for another project."""
+
+    def __init__(
+        self, scope: Scope, reader: Reader, served: Served, options: Options, purpose: Purpose
+    ) -> None:
+        self._scope, self._reader, self._served = scope, reader, served
+        self._options, self._purpose = options, purpose
+        self._shared: dict[bytes, bytes] = {}
+
+    def examine(self, project: Subjects, files: list[Subject], current: set[str]) -> list[Examined]:
+        """`current` has the keys of the wheels that will be resolved, which are also asked for."""
+        asked = [each for each in files if each.location.key in current]
+        answers = in_parallel(lambda each: self._served.file(each, project.held), asked)
+        served = {subject.location.key: (subject, found) for subject, found in answers}
+        files = [served.get(each.location.key, (each,))[0] for each in files]
+        examined = self._with_cache(project, files, current)
+        return [
+            each._replace(findings=(*each.findings, *served[each.subject.location.key][1]))
+            if each.subject.location.key in served
+            else each
+            for each in examined
+        ]
+
+    def _with_cache(
+        self, project: Subjects, files: list[Subject], current: set[str]
+    ) -> list[Examined]:
+        def examine(subject: Subject) -> Examined:
+            return self._examine(project, subject, subject.location.key in current)
+
+        folder, reader = self._options.cache, self._reader
+        if not (folder and isinstance(reader, ListedReader) and self._purpose == "report"):
+            return in_parallel(examine, files)
+        cache, known = ProjectCache(folder, self._scope, project.name), dict[str, Examined]()
+        prints = {each.location.key: _fingerprint(reader, project, each) for each in files}
+        for subject in () if self._options.rehash else files:
+            key = subject.location.key
+            # The first file of a page also stands for the page on the lists above it.
+            facts = None if subject.goal.pages.above else cache.get(key, prints[key])
+            if facts and (facts.metadata or key not in current):
+                known[key] = Examined(subject, facts)
+        for each in in_parallel(examine, (f for f in files if f.location.key not in known)):
+            known[key := each.subject.location.key] = each
+            cache.set(
+                key, prints[key], each.facts if each.is_stored and not each.findings else None
+            )
+        try:
+            cache.save(gone=set(cache.keys) - project.held if self._scope.has_all_variants else ())
+        except OSError as error:
+            reader.site.reporter.warn(
+                f"The cache in {folder} can't be written ({error.strerror}), so the next check "
+                "will be no faster. Pass another --cache-dir, or --no-cache."
+            )
+        return [known[each.location.key] for each in files]
+
+    def _examine(self, project: Subjects, subject: Subject, is_current: bool) -> Examined:
+        examination = Examination(self._reader, self._options, subject, project.project.pages)
+        evidence, mend, metadata = examination.evidence, None, b""
+        if is_current and evidence.wheels and evidence.metadata == b"":
+            examination.look_closer()
+        if self._purpose != "report":
+            for_real = self._purpose == "fix"
+            mend = mend_for(self._reader, examination, self._options.waivers, for_real=for_real)
+        with suppress(BadWheelError):
+            metadata = essentials(evidence.metadata or b"")
+        metadata = self._shared.setdefault(metadata, metadata)
+        facts = Facts(metadata, bool(evidence.hashes), evidence.is_opened)
+        is_stored = examination.primary in evidence.wheels
+        return Examined(subject, facts, tuple(examination.findings), mend, is_stored)
+
+
+def _fingerprint(reader: ListedReader, project: Subjects, subject: Subject) -> bytes:
+    """Of all that the file's findings depend on."""
+    goal, pages = subject.goal, project.project.pages
+    links = [(page.key, page.store, link.entry, link.destination) for page, link in subject.links]
+    copies = [held.page for key in goal.pages.keys for held in pages.get(key, {}).values()]
+    around = [
+        (page.key, page.store, page.has_hashes, len(page.links_called(subject.location)))
+        for page in copies
+    ]
+    identity = reader.identity(subject.location.key)
+    return ProjectCache.fingerprint([identity, goal.pages, goal.links, links, around])

@@ -1,0 +1,224 @@
+"""A channel as installers see it: as it is, or as a plan would leave it."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from urllib.parse import urljoin, urlsplit
+
+from wheelmend.errors import BadWheelError, NoMatchError, WheelmendError
+from wheelmend.index.entry import requires_python_of
+from wheelmend.index.goal import Add, Yank
+from wheelmend.index.links import page_url
+from wheelmend.index.name_list import NameList, mentions_of
+from wheelmend.index.page import Link, Page, PageError
+from wheelmend.index.read import Reader
+from wheelmend.index.read_stores import StoreReader
+from wheelmend.installers.question import Candidate, GapError, Kind, essentials
+from wheelmend.site.channel import Channel, Location
+from wheelmend.site.file_name import file_name
+from wheelmend.store import http
+from wheelmend.threads import DIRECTORIES_AT_ONCE
+from wheelmend.transaction.changes import Change
+from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.source import Source
+from wheelmend.wheel.variant import TOP_LEVEL
+from wheelmend.wheel.wheel import Wheel
+
+T = TypeVar("T")
+_few_wheels_open = threading.Semaphore(DIRECTORIES_AT_ONCE)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What a plan would change, and what is known without reading."""
+
+    changes: Sequence[Change] = ()
+    metadata: Mapping[str, bytes] = field(default_factory=dict)
+    """By key: each wheel's essential fields, as they will be."""
+
+
+class Offers:
+    """Each page and each file's metadata is read once. Any thread may call any method."""
+
+    def __init__(self, reader: Reader, channel: Channel, draft: Draft, *, keep: bool) -> None:
+        """`keep` is whether the reader may keep the pages. A whole channel has too many."""
+        self.reader, self.channel, self._draft, self._keep = reader, channel, draft, keep
+        self._changes = {each.key: each for each in draft.changes}
+        self._known: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, threading.Lock] = {}
+        self._silent_hosts: set[str] = set()
+
+    def _once(self, identity: Hashable, read: Callable[[], T]) -> T:
+        with self._locks.setdefault(identity, threading.Lock()):
+            if identity not in self._known:
+                self._known[identity] = read()
+        known: T = self._known[identity]
+        return known
+
+    def index_of(self, variant: str) -> "VariantIndex":
+        """Where variants have no pages of their own, they share one index."""
+        return VariantIndex(self, variant if self.channel.has_variant_pages else TOP_LEVEL)
+
+    def page_keys(self, variant: str, project: str) -> list[str]:
+        keys = self.channel.own_pages(variant, project=project)
+        if any(each.has("version") for each in self.channel.pages):
+            found = self.reader.page_keys(self.channel, project, [variant], ())
+            keys += [key for key, its in found.items() if its == variant and key not in keys]
+        return keys
+
+    def files(self, variant: str, project: str) -> Sequence[Candidate]:
+        return self._once((variant, project), lambda: self._read_files(variant, project))
+
+    def _read_files(self, variant: str, project: str) -> list[Candidate]:
+        reader, keys, found = self.reader, self.page_keys(variant, project), dict[str, Candidate]()
+        for key in reversed(keys):  # Of a page's encodings, the first counts.
+            read = reader.stored if self._keep or self.channel.is_flat(key) else reader.page_now
+            if held := read(key, reader.primary):
+                links = held.page.by_project.get(project, ())
+                found |= {each.filename: each for each in self._as_drafted(held.page, links)}
+        for change in (each for each in self._draft.changes if isinstance(each.links, Add)):
+            assert isinstance(change.links, Add)
+            joins = (*(change.pages.own if change.pages else ()), *change.links.join)
+            if change.location.file.project == project and not set(keys).isdisjoint(joins):
+                found.setdefault(change.location.filename, self._new(change))
+        return [each for each in found.values() if _is_installable(each.filename)]
+
+    def _as_drafted(self, page: Page, links: Sequence[Link]) -> Iterator[Candidate]:
+        base = urljoin(page_url(self.reader.site.public_url, page.key), page.base)
+        for link in links:
+            entry, change = link.entry, self._changes.get(link.key or "")
+            yanked, python = entry.yanked, entry.requires_python
+            if change and isinstance(change.links, Yank):
+                yanked = change.links.reason
+            if change and change.writes_primary and change.key in self._draft.metadata:
+                python = python and requires_python_of(self._draft.metadata[change.key])
+            if not (change and change.removes):
+                url = entry.url
+                with suppress(ValueError):
+                    url = urljoin(base, url)
+                has_sidecar = bool(entry.metadata_hashes)
+                yield Candidate(entry.filename, python, yanked, link.key, url, has_sidecar)
+
+    def _new(self, change: Change) -> Candidate:
+        assert isinstance(change.links, Add)
+        python = change.links.source.requires_python if change.links.source else None
+        return Candidate(change.location.filename, python, key=change.key)
+
+    def metadata(self, file: Candidate) -> bytes:
+        """Raises GapError."""
+
+        def read() -> bytes | GapError:
+            try:
+                return essentials(self._read_metadata(file))
+            except GapError as gap:
+                return gap
+            except (BadWheelError, NoMatchError) as error:
+                return GapError(Kind.BROKEN, _clause(file, f"can't be had: {error.cause}"))
+
+        if (known := self._draft.metadata.get(file.key or "")) is not None:
+            return known
+        if isinstance(found := self._once(file.key or file.url, read), GapError):
+            raise GapError(*found.gap)
+        return found
+
+    def _read_metadata(self, file: Candidate) -> bytes:
+        if file.key is None:
+            return self._from_elsewhere(file)
+        if not isinstance(self.reader, StoreReader):
+            return self._over_http(file, is_foreign=False)
+        primary = self.reader.site.primary
+        if not (live := primary.head(file.key)):
+            raise GapError(Kind.BROKEN, _clause(file, f"is not at {file.key}"))
+        sidecar = primary.get(f"{file.key}.metadata") if file.has_sidecar else None
+        return sidecar.data if sidecar else _metadata_in(primary.open(live), file)
+
+    def _from_elsewhere(self, file: Candidate) -> bytes:
+        try:
+            scheme, host, *_ = urlsplit(file.url)
+        except ValueError:
+            scheme = host = ""
+        host = host.rpartition("@")[2]
+        if scheme not in ("http", "https"):
+            raise GapError(Kind.UNSEEN, f"the link to {file.filename} is not HTTP or HTTPS")
+        if host not in self._silent_hosts:
+            try:
+                return self._over_http(file, is_foreign=True)
+            except http.ForbiddenError:  # Users may have credentials for that host.
+                raise GapError(Kind.UNSEEN, f"{host} forbids {file.filename}") from None
+            except (BadWheelError, NoMatchError):
+                raise
+            except WheelmendError:
+                self._silent_hosts.add(host)
+        raise GapError(Kind.UNSEEN, f"{host} can't be reached")
+
+    def _over_http(self, file: Candidate, *, is_foreign: bool) -> bytes:
+        if file.has_sidecar:
+            path, mark, query = file.url.partition("?")
+            return http.document(f"{path}.metadata{mark}{query}", is_foreign=is_foreign).data
+        source = http.open_url(file.url, self.reader.site.work_dir, is_foreign=is_foreign)
+        return _metadata_in(source, file)
+
+    def stores_lacking(self, variant: str, project: str) -> list[str]:
+        """The stores that lack the project's page, while another has it."""
+        reader = self.reader
+        if not isinstance(reader, StoreReader):
+            return []
+
+        def look() -> list[str]:
+            for key in self.page_keys(variant, project)[:1]:
+                stores = reader.site.stores
+                lacking = [each for each in stores if not each.head(key)]
+                if len(lacking) < len(stores):
+                    unserved = (s for s in lacking if s is stores[0] or not s.reads_through(key))
+                    return [each.name for each in unserved]
+            return []
+
+        return self._once(("stores", variant, project), look)
+
+    def is_on_the_list(self, variant: str, project: str) -> bool:
+        """Whether the variant's list of projects names it."""
+        for key in self.page_keys(variant, project)[:1]:
+            for mention in list(mentions_of(self.channel, key))[:1]:
+                with suppress(PageError):
+                    held = self.reader.stored(mention.page, self.reader.primary, is_list=True)
+                    page = held.page if held else None
+                    return isinstance(page, NameList) and bool(page.links_named(mention.name))
+        return False
+
+
+@dataclass(frozen=True)
+class VariantIndex:
+    """One variant's part of the offers."""
+
+    offers: Offers
+    variant: str
+
+    def files(self, project: str) -> Sequence[Candidate]:
+        return self.offers.files(self.variant, project)
+
+    def metadata(self, file: Candidate) -> bytes:
+        return self.offers.metadata(file)
+
+    def metadata_at(self, at: Location) -> bytes:
+        """Raises GapError, also if the wheel is not listed."""
+        for file in (each for each in self.files(at.file.project) if each.key == at.key):
+            return self.metadata(file)
+        raise GapError(Kind.UNSEEN, f"no page of its variant lists {at.filename}")
+
+
+def _is_installable(filename: str) -> bool:
+    name = file_name(filename)
+    return name is not None and name.kind in ("wheel", "sdist")
+
+
+def _clause(file: Candidate, problem: str) -> str:
+    """It names the project by itself too, by which the chain to it is found."""
+    name = WheelName.parse(file.filename)
+    return f"The wheel of {name.project} {name.version} {problem.removesuffix('.')}"
+
+
+def _metadata_in(source: Source, file: Candidate) -> bytes:
+    with _few_wheels_open:
+        return Wheel(source, WheelName.parse(file.filename)).core_metadata()
