@@ -34,7 +34,15 @@ inputs:
   audit:
     description: true refuses a promotion if the audit finds an error.
   check:
-    description: true refuses a promotion if a rebuild has lost a fix.
+    description: true refuses a promotion if the release would not install, or has lost a platform or a fix.
+  like:
+    description: The release to compare with, for completeness. The one before if empty.
+  no-resolve:
+    description: true does not ask uv whether the releases install.
+  cache-dir:
+    description: A folder in which check remembers sound files, for the next check.
+  no-cache:
+    description: true makes check read every file anew, and remember nothing.
   cascade:
     description: true also undoes the later runs that built on the one that is rolled back.
   reason:

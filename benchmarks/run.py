@@ -20,7 +20,7 @@ from tests.support.s3 import HAS_MINIO
 LOCAL = (local.small, local.big, local.members, local.audit)
 REMOTE = (
     *(remote.capped, remote.commit, remote.pages, remote.wide, remote.stage, remote.faulty),
-    *(remote.history, channel.check, promotion.promote),
+    *(remote.history, channel.check, channel.resolve, promotion.promote),
 )
 SECTIONS = {section.__name__: section for section in (*LOCAL, *REMOTE)}
 

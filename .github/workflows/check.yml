@@ -147,6 +147,12 @@ jobs:
         with:
           role-to-assume: ${{ inputs.aws-role }}
           aws-region: ${{ inputs.aws-region }}
+      - name: Fetch what earlier checks found sound
+        uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        with:
+          path: .wheelmend-cache
+          key: wheelmend-check-${{ inputs.channel }}-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: wheelmend-check-${{ inputs.channel }}-
       - name: Check, and update the issue
         id: check
         uses: ./.wheelmend
@@ -157,4 +163,11 @@ jobs:
           rocm: ${{ inputs.rocm }}
           waive: ${{ inputs.waive }}
           rehash: ${{ inputs.rehash }}
+          cache-dir: .wheelmend-cache
           issue: ${{ inputs.issue || format('Index findings on the {0} channel {1} {2} {3} {4}', inputs.channel || 'default', inputs.package, inputs.rocm, inputs.bucket, inputs.config) }}
+      - name: Keep that for the next check, also after findings
+        if: ${{ !cancelled() }}
+        uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        with:
+          path: .wheelmend-cache
+          key: wheelmend-check-${{ inputs.channel }}-${{ github.run_id }}-${{ github.run_attempt }}

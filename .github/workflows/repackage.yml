@@ -137,9 +137,12 @@ on:
         type: boolean
         default: false
       check:
-        description: For promote, refuse if a rebuild has lost a fix.
+        description: For promote, refuse if the release would not install, or has lost a platform or a fix.
         type: boolean
         default: false
+      like:
+        description: For promote, the release to compare with. The one before if empty.
+        type: string
       waive:
         description: With audit or check, list of findings to accept, each CHECK or CHECK:GLOB.
         type: string
@@ -278,6 +281,7 @@ jobs:
           to: ${{ inputs.to }}
           audit: ${{ inputs.audit }}
           check: ${{ inputs.check }}
+          like: ${{ inputs.like }}
           waive: ${{ inputs.waive }}
           reason: ${{ inputs.reason }}
           remove: ${{ inputs.remove }}
@@ -339,6 +343,7 @@ jobs:
           to: ${{ inputs.to }}
           audit: ${{ inputs.audit }}
           check: ${{ inputs.check }}
+          like: ${{ inputs.like }}
           waive: ${{ inputs.waive }}
           reason: ${{ inputs.reason }}
           remove: ${{ inputs.remove }}

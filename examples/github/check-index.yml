@@ -5,7 +5,7 @@ name: Check the index
 
 on:
   schedule:
-    - cron: 40 5 * * *
+    - cron: 40 * * * *
   workflow_dispatch:
 
 permissions: {}

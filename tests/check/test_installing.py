@@ -79,7 +79,7 @@ FAULTS = {
     "a conflict": (
         lambda s: (s.add("lib 1.0"), s.add("lib 2.0"), s.add("mid 1.0", "lib<2")),
         ["mid", "lib>=2"],
-        "mid==1.0 depends on lib<2",
+        "app==1.0 depends on lib>=2",
     ),
     "an extra": (
         lambda s: (

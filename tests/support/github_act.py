@@ -76,6 +76,10 @@ class Act:
         for action, (name, inputs) in _THIRD_PARTY.items():
             _write_stand_in(folder / name, name, {each: {} for each in inputs})
             self._repositories[re.search(rf"{action}@\w+", workflows)[0]] = folder / name
+        for name in ("restore", "save"):
+            _write_stand_in(folder / "actions-cache" / name, f"{name}_cache", {"path": {}})
+        pin = re.search(r"actions/cache/save(@\w+)", workflows)[1]
+        self._repositories[f"actions/cache{pin}"] = folder / "actions-cache"
         (self.caller / ".github/workflows").mkdir(parents=True)
         self._git("init", "--quiet", "--initial-branch=main")
         self._git("remote", "add", "origin", "http://127.0.0.1:9/caller/releases.git")
@@ -113,6 +117,7 @@ class Act:
             "XDG_CONFIG_HOME": str(self.folder / "config"),
             "ACT_DISABLE_VERSION_CHECK": "1",
             "STAND_IN_JOURNAL": str(journal),
+            "STAND_IN_CACHE": str(self.folder / "kept"),
             "STAND_IN_CHECKOUTS": json.dumps(checkouts, default=str),
             "STAND_IN_CREDENTIALS": "\n".join(f"{k}={self.variables[k]}" for k in _CREDENTIALS),
             "STAND_IN_ENTRYPOINT": re.search("ENTRYPOINT (.*)", (ROOT / "Dockerfile").read_text())[

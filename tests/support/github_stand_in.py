@@ -32,6 +32,19 @@ def assume_role(inputs):
     append("GITHUB_ENV", os.environ["STAND_IN_CREDENTIALS"])
 
 
+def _copy_if_there(source, target):
+    if Path(source).exists():
+        shutil.copytree(source, target, dirs_exist_ok=True)
+
+
+def restore_cache(inputs):
+    _copy_if_there(os.environ["STAND_IN_CACHE"], inputs["path"])
+
+
+def save_cache(inputs):
+    _copy_if_there(inputs["path"], os.environ["STAND_IN_CACHE"])
+
+
 def wheelmend(inputs):
     environment = {k: v for k, v in os.environ.items() if not k.startswith("INPUT_")}
     environment |= {f"INPUT_{name.upper()}": value for name, value in inputs.items()}

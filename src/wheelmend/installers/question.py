@@ -127,6 +127,8 @@ class Question:
 
     def in_plain_words(self, explanation: str) -> str:
         """uv's explanation, without the made-up names."""
+        only = rf"all versions of {re.escape(self.project)} depend\b"  # It was shown just one.
+        explanation = re.sub(only, f"{self.project}=={self.version} depends", explanation)
         for gap, name in self._gaps.items():
             needs = f"Python {gap.text}" if gap.kind == Kind.OTHER_PYTHON else gap.text
             absent = f"{name} was not found in the package registry"

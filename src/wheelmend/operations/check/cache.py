@@ -6,7 +6,6 @@ time, and its links say the same. Who may read a file is never kept.
 
 import hashlib
 import os
-import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -89,9 +88,9 @@ class ProjectCache:
         }
         data = msgspec.msgpack.encode(_Stored(list(places), files))
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=self._path.parent, delete=False) as file:
-            file.write(_digest(data) + data)
-        Path(file.name).replace(self._path)
+        new = self._path.with_suffix(f".{os.getpid()}")
+        new.write_bytes(_digest(data) + data)
+        new.replace(self._path)
 
     @property
     def keys(self) -> list[str]:
