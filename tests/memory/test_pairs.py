@@ -106,6 +106,9 @@ class Pair:
         self._where, self._scene, self._names = (folder, server), scene, (first, second)
         self.writes = []
         self._outcomes = [*self._in_order(first, second), *self._in_order(second, first)]
+        if first == "rollback last":  # It may have settled on its run before the other began.
+            for done, site in self._in_order(second, "rollback"):
+                self._outcomes.append(({*done, first} if "rollback" in done else done, site))
 
     @contextmanager
     def _fresh(self):
