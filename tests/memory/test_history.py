@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -71,6 +72,7 @@ def test_it_catches_up_with_an_older_wheelmend_on_the_same_vault(week, older):
 
 DAMAGE = {
     "cut short": lambda path: path.write_bytes(path.read_bytes()[:20]),
+    "emptied": lambda path: path.write_text("[]"),
     "not text": lambda path: path.write_bytes(b"\xff\x00"),
     "of another shape": lambda path: path.write_text('[{"run": 1}]'),
 }
@@ -82,7 +84,7 @@ def test_a_yank_and_a_rollback_get_past_damage(week, file, damage):
     fix, _ = week.fix("a"), week.fix("b")
     for command in (week.withdrawing(), ("rollback", fix, "--cascade")):
         DAMAGE[damage](week.vault / "history/1" / file)
-        assert f"{file} is damaged. The history is worked out" in week(*command).stderr
+        assert re.search(f"{file} is .*. The history is worked out", week(*command).stderr)
     assert (week.gets(), week.gets(requirement="demo==1.0")) == (None, module())
     assert "damaged" not in week("runs", "--package", "demo").stderr
 

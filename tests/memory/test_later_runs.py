@@ -158,3 +158,29 @@ def test_last_passes_over_runs_that_a_schedule_started(week, monkeypatch):
     done = week("rollback", "last")
     assert f"passes over 1 run that a schedule started, the newest being {mending}" in done.stderr
     assert (week.states()[fix], week.gets()) == ("rolled-back", module())
+
+
+@pytest.mark.parametrize("between", ["fix", "reissue"])
+def test_a_cascade_reaches_a_promotion_through_a_step_that_was_undone(week, between):
+    fix, step = week.fix("a"), getattr(week, between)("b")
+    week.promote()
+    week("rollback", step)
+    week("rollback", fix, "--cascade")
+    assert (week.gets(), week.gets("stable")) == (module(), None)
+
+
+def test_a_rollback_is_refused_where_a_symbolic_link_has_come_to_lead_to_the_file(week):
+    fix = week.fix()
+    week.put("stable/cpu/demo/index.html", week.get("test/cpu/demo/index.html"))
+    for store in ("main", "mirror"):
+        (week.root / store / RELEASED).symlink_to(week.root / store / KEY)
+    assert "through a symbolic link" in week.refused("rollback", fix, expect=2)
+    assert week.gets("stable") == module(a=1)
+
+
+def test_a_reissue_that_inherited_a_yank_is_named_both_times(week):
+    yank = week.yank()
+    assert "is yanked, so" in week(*week.fixing(), "--build-tag", "1").stderr
+    assert "That reissue stays yanked" in week("rollback", yank).stderr
+    week.reissue("a", tag=2)
+    assert week.gets() == module(a=1)

@@ -72,8 +72,9 @@ REPORTED = {
     ("fixed", "check stable", "promote"): ".html",
     ("fixed", "rollback", "check"): MIRRORS_WHEEL,
     ("fixed", "fix", "promote"): MIRRORS_WHEEL,
+    ("yanked", "yank", "reissue"): "run.json",
 }
-SAMPLE = [*REPORTED, *random.Random(0).sample(PAIRS, 3)]
+SAMPLE = [*REPORTED, *random.Random(0).sample(PAIRS, 2)]
 
 
 class Scene:
@@ -140,7 +141,9 @@ class Pair:
             results = [first.result(), second.result()]
             stored, where = scene.site.stored(), first.writes[write - 1 : write]
         done = {name for name, each in zip(self._names, results, strict=True) if not each.status}
-        is_ended_well = all(each.status in (0, *REFUSALS) for each in results)
+        # A check that ends after its mending was rolled back finds the faults again.
+        statuses = (0, *REFUSALS, *[4] * ("rollback last" in self._names))
+        is_ended_well = all(each.status in statuses for each in results)
         # If `rollback last` undoes the other's run, that command may or may not hear of it.
         fits = done.issubset if "rollback last" in self._names else done.__eq__
         if is_ended_well and any(fits(ok) and stored == site for ok, site in self._outcomes):

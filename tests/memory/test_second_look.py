@@ -73,3 +73,22 @@ def test_the_same_command_again_plans_on_what_is_there_now(week):
     week.yank()
     assert week.promote() == run
     assert week.gets("stable") == module()
+
+
+def test_a_saved_promotion_does_not_bring_back_what_was_removed_meanwhile(week):
+    run = staged(week, *week.promoting)
+    week("promote", "--package", "demo==1.0", "--from", "test", "--to", "stable")
+    week.remove("malware", "stable")
+    assert_conflict(week, run, "with the reason: malware")
+
+
+def test_a_saved_reissue_does_not_hide_another(week):
+    run = staged(week, *week.fixing("a"), "--build-tag", "2")
+    week.reissue("b")
+    assert_conflict(week, run, "was reissued as")
+
+
+def test_a_saved_withdrawal_names_the_wheels_that_have_come_since(week):
+    run = staged(week, *week.withdrawing())
+    week.publish(newcomer := KEY.replace("any", "win_amd64"))
+    assert f"{newcomer} came after run {run}" in week("commit", "--run", run).stderr

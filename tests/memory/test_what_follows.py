@@ -126,3 +126,22 @@ def test_runs_says_when_nothing_happened_and_refuses_a_slip(week):
     for slip in ("demo>=1", "demo other", "demo==x", "", NAME.replace("-", "/")):
         week("runs", "--package", slip, expect=2)
     week("runs", "last", "--package", "demo", expect=2)
+
+
+@pytest.mark.parametrize("is_rebuilt", [True, False])
+def test_the_fix_of_a_withdrawn_reissue_is_lost_only_to_a_rebuild(week, is_rebuilt):
+    week.reissue("a")
+    if is_rebuilt:
+        week.rebuild()
+    reissue = ("--wheel", NAME.replace("-py3", "-1-py3"), "--variant", "cpu", "--channel", "test")
+    week("withdraw", *reissue, "--reason", "stale")
+    assert len(lost(week)) == is_rebuilt
+
+
+def test_a_promoted_fix_can_be_lost_on_its_new_channel(week):
+    fix = week.fix("a")
+    week.promote()
+    week.rebuild(RELEASED)
+    for store in ("main", "mirror"):
+        (week.root / store / f"{RELEASED}.metadata").unlink()
+    assert fix in lost(week, "stable")[0]

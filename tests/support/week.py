@@ -76,12 +76,12 @@ class Week(TwoChannels):
     def vault_files(self):
         return {path: sha256(path) for path in self.vault.rglob("*") if path.is_file()}
 
-    def gets(self, channel="test", requirement="demo"):
+    def gets(self, channel="test", requirement="demo", variant="cpu"):
         """The module that pip and uv install, or None if neither finds one."""
         found = set()
         for installer in INSTALLERS:
             target = Path(mkdtemp(dir=self.root))
-            flags = ("--index-url", f"{self.url}/{channel}/cpu", requirement)
+            flags = ("--index-url", f"{self.url}/{channel}/{variant}", requirement)
             done = install(installer, target, *flags, check=False)
             assert "hash" not in done.stderr.lower(), done.stderr
             found.add(None if done.returncode else (target / "demo.py").read_text())

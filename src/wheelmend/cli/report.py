@@ -112,7 +112,8 @@ def _failure(report: Report) -> WheelmendError | None:
         f"Verification found {counted(len(mismatches), 'mismatch', 'mismatches')}, the first at "
         f"{mismatches[0].where}: {mismatches[0].problem}.",
         "`wheelmend refresh` mends sidecars and links. `wheelmend check --fix` also fills "
-        "mirrors and drops dead links, and changes no wheel." + purge,
+        "mirrors, drops dead links, and copies a link or a yank that a page lacks. It changes no "
+        "wheel." + purge,
     )
 
 

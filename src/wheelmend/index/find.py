@@ -202,11 +202,25 @@ def _ranked(reader: Reader, wheel: FoundFile) -> FoundFile:
         outranking(link.entry, (each.entry for each in page.links(version)))
         for page, link in (links if wheel.location.is_wheel else ())
     ]
+    winner = (winners[0] or "") if winners and all(winners) else ""
+    is_still_taken = bool(winner) and wins_elsewhere(reader, wheel.location)
     return replace(
         wheel,
         is_yanked=any(link.entry.yanked is not None for _, link in links),
-        outranked_by=(winners[0] or "") if winners and all(winners) else "",
+        outranked_by="" if is_still_taken else winner,
+        wins_elsewhere=is_still_taken,
     )
+
+
+def wins_elsewhere(reader: Reader, wheel: Location) -> bool:
+    """Whether another variant of its channel lists the wheel too, with no file that outranks it."""
+    project, version = reader.project(wheel), wheel.file.version
+    for page, link in project.links_to(wheel.key):
+        places = (each for each in project.places[page.key] if each.channel.name == wheel.channel)
+        is_anothers = any(each.variant not in (wheel.variant, TOP_LEVEL) for each in places)
+        if is_anothers and not outranking(link.entry, (e.entry for e in page.links(version))):
+            return True
+    return False
 
 
 def _locations(

@@ -55,7 +55,15 @@ class Project:
     def places_of(self, key: str) -> list[PagePlace]:
         """The channels and variants whose pages link to a file."""
         pages = dict.fromkeys(page.key for page, _ in self.links_to(key))
-        return [place for page in pages for place in self.places[page]]
+        return [
+            place for page in pages if not self._is_anyones(page) for place in self.places[page]
+        ]
+
+    def _is_anyones(self, page_key: str) -> bool:
+        """A page beside the files is on no channel in particular, if several have such pages."""
+        channels = {each.channel.name: each.channel for each in self.places[page_key]}.values()
+        values = (each.page_at(page_key) or {} for each in channels)
+        return len(channels) > 1 and all("folder" in each for each in values)
 
     def namesakes(self, location: Location) -> set[str]:
         """The other files of this name that any page links to."""

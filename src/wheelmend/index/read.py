@@ -52,6 +52,8 @@ class FoundFile:
     is_yanked: bool = False
     outranked_by: str = ""
     """Of a wheel that was selected by its version: the file that installers always prefer."""
+    wins_elsewhere: bool = False
+    """Whether it is outranked in its own variant, but not in another that lists it."""
 
 
 class Reader(ABC):

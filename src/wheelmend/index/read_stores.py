@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from wheelmend.errors import BadWheelError
-from wheelmend.index.goal import Goal, PageState
+from wheelmend.index.goal import Add, Goal, PageSet, PageState
 from wheelmend.index.page import PageError, spellings_of
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.state import Copy, Linked, Pages, Snapshot, StoredPage, mirrors_reading_through
@@ -30,6 +30,20 @@ from wheelmend.wheel.wheel import Wheel
 # A directory, or a read-ahead, takes tens of megabytes.
 _WHEELS_OPEN = 2
 _few_wheels_open = threading.Semaphore(_WHEELS_OPEN)
+
+
+def _with_pages_of_original(
+    pages: PageSet, theirs: PageSet, at: Location, original: str
+) -> PageSet:
+    """A reissue is listed wherever its original is."""
+    if not original.startswith(at.folder) or file_name(original) != at.file:
+        return pages
+    shared, foreign = (
+        [k for k in its if k not in pages.keys] for its in (theirs.shared, theirs.foreign)
+    )
+    return msgspec.structs.replace(
+        pages, shared=(*pages.shared, *shared), foreign=(*pages.foreign, *foreign)
+    )
 
 
 class StoreReader(Reader):
@@ -119,6 +133,9 @@ class StoreReader(Reader):
 
         def with_pages(goal: Goal) -> Goal:
             before, pages = goal.before, self.pages_for(goal.location, goal.pages)
+            if original := goal.links.original if isinstance(goal.links, Add) else None:
+                theirs = self.pages_for(msgspec.structs.replace(goal.location, key=original))
+                pages = _with_pages_of_original(pages, theirs, goal.location, original)
             if before.has_faults:  # A mending names each page that it may write.
                 found = [key for key in pages.keys if key not in goal.pages.keys]
                 more = {key: dict.fromkeys(self.stores, PageState()) for key in found}

@@ -19,7 +19,7 @@ from wheelmend.index.want_entry import model_on
 from wheelmend.installers.choice import miss_of
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.site import Site
-from wheelmend.transaction.changes import Change, External, Patched
+from wheelmend.transaction.changes import Change, CopyOf, External, Patched
 from wheelmend.transaction.records import goals_of
 
 _SAMPLE = 1000
@@ -93,7 +93,7 @@ def require_publishable(reader: Reader, changes: Sequence[Change]) -> None:
         _require_known_layout(reader, [c for c in writing if not isinstance(c.links, Restore)])
         _require_known_path(reader, writing)
         for change in writing:
-            _require_writable(reader, change)
+            _require_writable(reader, change, {each.key for each in changes})
     _require_reach(reader, changes)
 
 
@@ -107,7 +107,7 @@ def _require_storable_source(change: Change) -> None:
             )
 
 
-def _require_writable(reader: StoreReader, change: Change) -> None:
+def _require_writable(reader: StoreReader, change: Change, planned: set[str]) -> None:
     pages = change.pages.keys if change.pages else ()
     for store in reader.site.stores:
         for key in (change.key, change.location.sidecar_key, *pages):
@@ -115,13 +115,20 @@ def _require_writable(reader: StoreReader, change: Change) -> None:
         for key in change.keys_to_write:
             if key not in (change.pages or PageSet()).lists:  # Most runs leave those alone.
                 store.require_permission(key)
-    is_overwritten = isinstance(change.content, Patched | External) and change.before.exists
-    for other in reader.second_names_of(change.location) if is_overwritten else ():
-        raise UsageError(
-            f"The {other.channel} channel reaches {change.key} through a symbolic link, as "
-            f"{other.key}, so its pages would keep the old hash.",
-            "Reissue the wheel with --build-tag, or have those pages link to the file itself.",
-        )
+    is_lost = (
+        change.writes_primary and change.before.exists and not isinstance(change.content, CopyOf)
+    )
+    for other in reader.second_names_of(change.location) if is_lost else ():
+        if not (change.removes and other.key in planned):
+            fault = "a dead link" if change.removes else "the old hash"
+            way_out = "Put a copy in place of that link"
+            if isinstance(change.content, Patched | External):
+                way_out = "Reissue the wheel with --build-tag"
+            raise UsageError(
+                f"The {other.channel} channel reaches {change.key} through a symbolic link, as "
+                f"{other.key}, so its pages would keep {fault}.",
+                f"{way_out}, or have those pages link to the file itself.",
+            )
 
 
 def _require_own_links(reader: Reader, changes: Sequence[Change]) -> None:
@@ -199,10 +206,11 @@ def _pages_that_lead_to(reader: Reader, mirror: str, changes: Sequence[Change]) 
 def _require_reach(reader: Reader, changes: Sequence[Change]) -> None:
     """Refuses a change that must reach users and would reach no one, and warns of a lesser miss."""
     meant = [(each, each.pages) for each in changes if each.reach and each.pages]
+    leaving = {each.key for each in changes if each.removes}
     for page in reader.pages({key: None for _, pages in meant for key in pages.own}):
         here = [change for change, pages in meant if page.key in pages.own]
         as_good = {change.location.filename for change, pages in meant if page.key in pages.keys}
-        _require_reach_on(reader.site, page, here, as_good)
+        _require_reach_on(reader.site, page, here, as_good, leaving)
     for change in (each for each, _ in meant if each.reach == "required" and not each.relists):
         if not (reader.site.file.indexer or reader.project(change.location).links_to(change.key)):
             raise UsageError(
@@ -212,10 +220,12 @@ def _require_reach(reader: Reader, changes: Sequence[Change]) -> None:
             )
 
 
-def _require_reach_on(site: Site, page: Page, changes: list[Change], as_good: set[str]) -> None:
+def _require_reach_on(
+    site: Site, page: Page, changes: list[Change], as_good: set[str], leaving: set[str]
+) -> None:
     planned = [_entry_after(page, change) for change in changes]
     for change, entry in zip(changes, planned, strict=True):
-        listed = [link.entry for link in page.links(change.location.file.version)]
+        listed = [k.entry for k in page.links(change.location.file.version) if k.key not in leaving]
         if miss := miss_of(entry, [*planned, *listed], as_good):
             cause = f"On {page.key}, {miss.problem}"
             if miss.is_total and change.reach == "required":

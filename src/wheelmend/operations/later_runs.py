@@ -1,6 +1,6 @@
 """Which later runs built on a run, and so keep its rollback from being true."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -52,9 +52,9 @@ class Chain:
         left = (e for e in self.later if e.past.key not in undone.get(e.past.event.run, ()))
         return Chain(self.run_id, list(left))
 
-    def require_none(self, but: Weight = Weight.ASIDE) -> None:
+    def require_none(self, but: Weight | None) -> None:
         """Raises ConflictError, which names the runs, if any deed weighs more than this."""
-        if all(each.weight <= but for each in self.later):
+        if all(but is not None and each.weight <= but for each in self.later):
             return
         cause = f"Later runs built on run {self.run_id}: {self.in_words()}."
         for each in (each for each in reversed(self.later) if each.weight == Weight.STANDS):
@@ -111,10 +111,22 @@ class _Walk:
             removals = [each for each in rewrites[-1:] if each.deed.after is None]
             yanks = [each for each in same_file if each.deed.sets_yank]
             return [_weighed(each, weight) for each in (*yanks, *removals)]
+        if deed.sets_listing:
+            return [*self._listings(past, same_file, rewrites), *self._made_from(past, weight)]
         if not deed.changes_bytes or (rewrites and rewrites[-1].deed.after == deed.before):
-            return self._made_from(past, rewrites, weight) if deed.action != Action.REMOVED else []
+            return self._made_from(past, weight) if deed.after else []
         found = [*self._rewrites(past, rewrites, weight), *self._releases(same_file)]
-        return found + self._made_from(past, rewrites, weight)
+        return found + self._made_from(past, weight)
+
+    def _listings(self, past: Past, same_file: list[Past], rewrites: list[Past]) -> Iterable[Later]:
+        if rewrites and rewrites[-1].deed.after is None:
+            is_relisting = past.deed.action == Action.UNLISTED
+            yield from [_weighed(rewrites[-1], Weight.STANDS)] * is_relisting
+            return
+        place = past.deed.location.channel, past.deed.location.variant
+        for each in (each for each in same_file if each.deed.sets_listing):
+            if (each.deed.location.channel, each.deed.location.variant) == place:
+                yield Later(each, Weight.STANDS, "that run decides whether the file is listed")
 
     def _rewrites(self, past: Past, rewrites: list[Past], weight: Weight) -> Iterable[Later]:
         ours = {past.deed.before, past.deed.after}
@@ -134,20 +146,38 @@ class _Walk:
             if channel and channel.settings.immutable:
                 yield Later(each, Weight.STANDS, "an immutable channel now has that very file")
 
-    def _made_from(self, past: Past, rewrites: list[Past], weight: Weight) -> list[Later]:
-        deed, found = past.deed, []
-        hashes = {each.deed.after for each in (past, *rewrites)} - {deed.before}
-        for made in self._since(past, self._project.made_from(past.key)):
-            source = made.deed.source
-            is_beside = made.deed.location.channel == deed.location.channel
-            if deed.changes_bytes:
-                is_from_it = made.deed.source_sha256 in hashes
-            else:
-                is_from_it = source is not None and source.channel == deed.location.channel
-            if is_from_it and made.deed.changes_bytes and self._site.primary.head(made.key):
-                its = min(weight, Weight.BLOCKS if is_beside else Weight.ASIDE)
+    def _made_from(self, past: Past, weight: Weight) -> list[Later]:
+        """A step in between may be undone or removed, while what was made from it is still live."""
+        found = []
+        for made in filter(self._is_from(past), self._project.made_from(past.key)):
+            is_beside = made.deed.location.channel == past.deed.location.channel
+            its = min(
+                weight, Weight.BLOCKS if is_beside or past.deed.sets_listing else Weight.ASIDE
+            )
+            if self._since(past, [made]) and any(s.head(made.key) for s in self._site.stores):
                 found += [_weighed(made, its), *self.built_on(made, its)]
+            else:
+                found += self._made_from(made, its)
         return found
+
+    def _is_from(self, past: Past) -> Callable[[Past], bool]:
+        event, deed = past
+        hashes = {deed.after}
+        for _, later in (e for e in self._project.at(past.key) if e.event.moment > event.moment):
+            if later.source_sha256 in hashes and later.action == Action.FIXED:
+                hashes.add(later.after)
+
+        def is_from_it(made: Past) -> bool:
+            source, at = made.deed.source, made.deed.location
+            if made.event.moment <= event.moment or not (source and made.deed.changes_bytes):
+                return False
+            if not deed.sets_listing:
+                return made.deed.source_sha256 in hashes
+            # A reissue is listed wherever its original is, on any channel that shares the folder.
+            is_reissue = (at.folder, at.file) == (source.folder, source.file)
+            return is_reissue or source.channel == deed.location.channel
+
+        return is_from_it
 
 
 def _weighed(past: Past, weight: Weight) -> Later:

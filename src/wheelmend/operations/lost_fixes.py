@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain
 
 from wheelmend.errors import BadWheelError, FixError, RecipeError, StoreError
 from wheelmend.fixes.apply import apply_recipes
@@ -61,27 +62,35 @@ class LostFixes:
         run = self._history.ledger.find(run_id)
         return saved_recipes(self._history.ledger, run) if run else []
 
-    def were_applied(self, at: Location) -> list[Past]:
-        """The fixes in force of this wheel, and of the lower builds that it outranks."""
-        project = self._history.of(at.file.project)
-        lower = {at.filename, str(replace(at.name, build=""))}
-        lower |= {e.deed.source.filename for e in project.at(at.key) if e.deed.source}
-        return [
-            each
-            for filename in sorted(lower)
-            for each in project.at(at.folder + filename)
-            if each.event.recipes and each.event.was_finished and not each.deed.is_undone
-            if each.deed.after not in (None, each.deed.source_sha256)
-        ]
-
-    def of(self, at: Location, sha256: str | None, wheel: Callable[[], Wheel]) -> list[LostFix]:
-        """`sha256` is the store's checksum, if there is one. `wheel` is what users are to get."""
-        fixes = self.were_applied(at)
-        held = _made_of(self._history.of(at.file.project), at, sha256) if fixes else ()
-        newest_first = (each for each in reversed(fixes) if each.deed.after not in held)
-        opened = cache(wheel)
-        lost = [fix for past in newest_first for fix in self._still_needed(at, past, opened)]
-        return list({each.recipe: each for each in reversed(lost)}.values())
+    def of(self, at: Location, wheel: Callable[[], Wheel] | None = None) -> list[LostFix]:
+        """`wheel` is what users are to get, if that is not the published one."""
+        site, project = self._history.site, self._history.of(at.file.project)
+        made = {
+            past: project.lineage(past.deed.location, past.deed.after)
+            for key in _builds_of(project, at)
+            for past in project.at(key)
+            if past.deed.after and past.event.was_finished and not past.deed.is_undone
+        }
+        if not any(map(_is_fix, chain(*made.values()))) or not (live := site.primary.head(at.key)):
+            return []
+        sha256 = live.sha256 or site.primary.rehash(live, site.reporter)
+        held = project.lineage(at, sha256)
+        build, below = (
+            _build_of(held, sha256),
+            {at.key, *(e.deed.source.key for e in held if e.deed.source)},
+        )
+        missing = {
+            fix
+            for past, its in made.items()
+            # A reissue of this very build was left out on purpose.
+            if past.key in below or _build_of(its, None) != build
+            for fix in filter(_is_fix, its)
+            if fix not in held
+        }
+        opened = cache(wheel or (lambda: Wheel(site.primary.open(live), at.name, site.work_dir)))
+        in_order = sorted(missing, key=lambda each: each.event.moment)
+        lost = (fix for past in in_order for fix in self._still_needed(at, past, opened))
+        return list({each.recipe: each for each in lost}.values())
 
     def _still_needed(
         self, at: Location, past: Past, wheel: Callable[[], Wheel]
@@ -100,14 +109,23 @@ class LostFixes:
                 yield LostFix(at, run_id, recipe.info.name, error.cause)
 
 
-def _made_of(project: ProjectHistory, at: Location, sha256: str | None) -> set[str | None]:
-    """The hashes of these bytes, of those that runs made them from, and so on."""
-    hashes, seen, waiting = {sha256}, set[str](), [at]
-    while waiting:
-        if (key := waiting.pop().key) not in seen:
-            seen.add(key)
-            for _, deed in reversed(project.at(key)):
-                if deed.after and deed.after in hashes and not deed.is_undone:
-                    hashes.add(deed.source_sha256)
-                    waiting += filter(None, [deed.source])
-    return hashes - {None}
+def _is_fix(past: Past) -> bool:
+    event, deed = past
+    return bool(event.recipes) and deed.after != deed.source_sha256 and not deed.is_undone
+
+
+def _build_of(lineage: list[Past], sha256: str | None) -> str | None:
+    """The hash of the upload that it all began with."""
+    return lineage[-1].deed.source_sha256 if lineage else sha256
+
+
+def _builds_of(project: ProjectHistory, at: Location) -> set[str]:
+    """The keys of this wheel under any build tag."""
+    untagged = replace(at.name, build="")
+    keys = [at.key, f"{at.folder}{untagged}"]
+    for key in keys:  # It grows.
+        made = (each.deed.location for each in project.made_from(key))
+        keys += {
+            e.key for e in made if e.key == f"{at.folder}{replace(untagged, build=e.name.build)}"
+        } - {*keys}
+    return set(keys)

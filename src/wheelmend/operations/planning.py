@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from wheelmend.errors import UsageError
 from wheelmend.fixes.recipe import Recipe
+from wheelmend.index.find import wins_elsewhere
 from wheelmend.index.goal import Add, Reach
 from wheelmend.index.read import Reader
 from wheelmend.index.read_stores import StoreReader
@@ -22,7 +23,6 @@ from wheelmend.transaction import starter
 from wheelmend.transaction.changes import Change
 from wheelmend.transaction.commit import with_pages_now
 from wheelmend.transaction.history import History
-from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Run, State, goals_of
 from wheelmend.wheel.status import Status
 
@@ -87,7 +87,8 @@ def _plan(reader: Reader, history: History, operation: Operation) -> list[Change
     def with_reach(change: Change) -> Change:
         if not (operation.reach and change.content and change.location.is_wheel) or change.removes:
             return change
-        return replace(change, reach=operation.reach if change.writes_primary else "wanted")
+        is_required = change.writes_primary and not wins_elsewhere(reader, change.location)
+        return replace(change, reach=operation.reach if is_required else "wanted")
 
     changes = list(map(with_reach, operation.plan(reader, history)))
     guards.require_distinct(changes)
@@ -104,8 +105,11 @@ def _with_listings(reader: StoreReader, changes: list[Change]) -> list[Change]:
     def may_lack_a_link(change: Change) -> bool:
         if change.needs_run or not (change.pages and isinstance(change.links, Add)):
             return False
-        linking = {page.key for page, _ in reader.project(change.location).links_to(change.key)}
-        return not linking.issuperset(change.pages.own)
+        project, original = reader.project(change.location), change.links.original or change.key
+        linking, beside = (
+            {page.key for page, _ in project.links_to(k)} for k in (change.key, original)
+        )
+        return not linking.issuperset((*change.pages.own, *beside.intersection(change.pages.keys)))
 
     if not (goals := goals_of((each, None) for each in filter(may_lack_a_link, changes))):
         return changes
@@ -125,14 +129,15 @@ def _with_listings(reader: StoreReader, changes: list[Change]) -> list[Change]:
 
 
 def begin(
-    ledger: Ledger,
+    history: History,
     reader: Reader,
     operation: Operation,
     changes: Sequence[Change],
     earlier: Run | None,
 ) -> Run:
     """Records the plan as a run. `earlier` is the command's open run, which may serve instead."""
-    site = ledger.site
+    site, ledger = history.site, history.ledger
+    projects = {each.location.file.project for each in changes}
     run = replace(
         ledger.draft(operation.fingerprints(site)[0], changes),
         operation=operation.name,
@@ -145,6 +150,7 @@ def begin(
         undoes=operation.undoes,
         unconfirmed=operation.undoes is not None,
         cascade=dict(operation.cascade),
+        planned_after=max((history.of(each).latest_moment for each in projects), default=""),
         is_scheduled=starter.is_scheduled(),
         overwrites_release=operation.overwrites_release,
         listed=None if operation.undoes else second_look.listed(reader, changes),
@@ -164,7 +170,8 @@ def _as_planned_in(new: Run, run: Run) -> Run:
     """The second look is to compare with the newest plan."""
     if run.state != State.PLANNED:
         return run
-    return replace(run, listed=new.listed, overwrites_release=new.overwrites_release)
+    seen = {name: getattr(new, name) for name in ("listed", "planned_after", "overwrites_release")}
+    return replace(run, **seen)
 
 
 def _gist(run: Run) -> object:

@@ -21,10 +21,10 @@ from wheelmend.index.find import (
     wanted_variants,
 )
 from wheelmend.index.goal import FileState
-from wheelmend.index.locate import place, place_renamed
+from wheelmend.index.locate import named_variants, place, place_renamed
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.read_stores import StoreReader
-from wheelmend.index.selection import Selections, projects_in, spelled
+from wheelmend.index.selection import Selection, Selections, projects_in, spelled
 from wheelmend.operations import guards, listing, lost_fixes, release, warnings
 from wheelmend.operations.check.findings import Waivers
 from wheelmend.operations.mirrors import mirror_states
@@ -42,7 +42,7 @@ from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.source import sha256_of
 from wheelmend.wheel.splice import splice
 from wheelmend.wheel.status import Status
-from wheelmend.wheel.variant import TOP_LEVEL, variant_as_typed
+from wheelmend.wheel.variant import TOP_LEVEL
 from wheelmend.wheel.wheel import Wheel
 
 
@@ -155,16 +155,27 @@ class Promote(Operation):
         assert source is not None
         if location.file.kind == "signature":
             return change
-        named = [wanted_variants(reader.site, each) for each in self._selections]
+        asking = (s for s in self._selections if source.file.project in projects_in((s,)))
+        named = [self._variants_of(reader, each, source) for each in asking]
 
         def may_gain(variant: str) -> bool:
             if location.variant == TOP_LEVEL and self._target.settings.top_level_everywhere:
                 return variant in {*variants, *reader.variants(self._target, *location.file[:2])}
-            return any(not each or variant.lower() in map(variant_as_typed, each) for each in named)
+            return any(not each or variant in each for each in named)
 
         pages, links = listing.as_promoted(reader, location, source, may_gain)
         links = replace(links, wave=waves.get(location.file.project, 0))
         return replace(change, pages=pages, links=links)
+
+    def _variants_of(self, reader: Reader, selection: Selection, source: Location) -> list[str]:
+        """As the source channel spells them. Empty means all."""
+        channel, typed = (
+            reader.site.channel(source.channel),
+            wanted_variants(reader.site, selection),
+        )
+        if not (typed and channel.has_variants):
+            return []
+        return named_variants(reader, channel, typed, source.file.project, source.file.version)
 
     def _with_reissues(self, reader: Reader, found: list[FoundFile]) -> list[FoundFile]:
         """A wheel that is named by itself must not go out without the build that mends it."""
@@ -195,8 +206,7 @@ class Promote(Operation):
         change = self._plan_copy(reader, found, mended)
         if self.diffs is not None:
             self.diffs[change.key] = mended.diffs
-        checksum = found.revision.sha256 if found.revision else None
-        lost = self._lost_fixes.of(source, checksum, lambda: mended.wheel)
+        lost = self._lost_fixes.of(source, lambda: mended.wheel)
         return _Planned(change, release.requirements_of(mended.wheel), mended.status, lost)
 
     def _plan_copy(self, reader: Reader, found: FoundFile, mended: Mended | None = None) -> Change:
@@ -224,7 +234,7 @@ class Promote(Operation):
         new_sha256 = cache(lambda: _new_sha256(site, found, mended.wheel if mended else None))
         _check_target_links(reader, change.location, new_sha256)
         change = _against_target(reader, change, new_sha256)
-        if change.writes_primary:
+        if change.writes_primary or not reader.links_to(change.location):
             self._names.note(self._history, change.location, new_sha256)
         return change
 
@@ -314,8 +324,8 @@ def _against_target(reader: Reader, change: Change, new_sha256: Callable[[], str
             raise ConflictError(
                 f"{url} exists already, with other bytes: its SHA-256 is {actual}, and the "
                 f"promoted wheel's would be {sha256}.",
-                "A promotion replaces nothing. Leave the wheel out with --exclude, or withdraw "
-                "the one that is there.",
+                "A promotion replaces nothing. Leave the wheel out with --exclude, or take the "
+                "one that is there away with `wheelmend withdraw --remove`.",
             )
     states = (
         mirror_states(site, key, live.revision if live else None, settle=True) if mirrors else {}

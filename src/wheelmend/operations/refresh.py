@@ -67,7 +67,13 @@ def refresh(
     snapshot = standing.bring_in_line(unpurged.add)
     report, stale = subject.report(snapshot), frozenset(unpurged.keys)
     written = Written(report, standing, snapshot, unpurged, stale)
-    return settle(site, written, checks, verifying=verifying, is_busy=is_busy)
+    report = settle(site, written, checks, verifying=verifying, is_busy=is_busy)
+    if verifying and not (subject.run or report.has_failures):
+        # A selection is also held to the channel's other pages, which a refresh leaves alone.
+        stores_only = replace(site, flags=replace(site.flags, public_url=""))
+        found = verify(stores_only, run_or_selection, Checks()).verification
+        return replace(report, verification=found) if found and found.mismatches else report
+    return report
 
 
 def _as_found(reader: StoreReader, goal: Goal) -> Goal:

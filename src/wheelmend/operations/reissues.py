@@ -49,7 +49,9 @@ class Reissues:
         current = reissue
         while current.name.build and (origin := self._origin(current)):
             run_id, original, made_from_sha256 = origin
-            if (sha256 := self._sha256(original)) not in (None, made_from_sha256):
+            sha256, project = self._sha256(original), self._history.of(original.file.project)
+            fixed_from = (each.deed.source_sha256 for each in project.lineage(original, sha256))
+            if sha256 and made_from_sha256 not in (sha256, *fixed_from):
                 return StaleReissue(reissue, original, run_id)
             if sha256 is None:
                 break

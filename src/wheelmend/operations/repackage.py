@@ -86,8 +86,10 @@ class Repackage(Operation):
             if change.writes_primary and not change.before.exists:
                 new_sha256 = lambda: splice(mended.wheel, (), site.reporter).sha256  # noqa: E731
                 self._names.note(history, change.location, new_sha256)
+            if wheel.is_yanked and change.writes_primary and change.location.name.build:
+                site.reporter.warn(f"{wheel.location.key} is yanked, so {change.key} will be too.")
             if wheel.revision and not wheel.outside and change.writes_primary:
-                lost.extend(fixes.of(wheel.location, wheel.revision.sha256, lambda: mended.wheel))
+                lost.extend(fixes.of(wheel.location, lambda: mended.wheel))
             return change
 
         changes = in_parallel(change_of, found, DIRECTORIES_AT_ONCE)

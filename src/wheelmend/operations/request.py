@@ -55,7 +55,8 @@ class Request:
                 newest[
                     wheel.location.variant, name.project, name.parsed_version, name.tags, name.label
                 ] = wheel
-            current = list(newest.values())
+            still_taken = (w for w in current if w.wins_elsewhere and w not in newest.values())
+            current = [*still_taken, *newest.values()]
         if not any(each.location.name.build and each.revision for each in current):
             return current
         from wheelmend.operations.reissues import Reissues  # A local fix starts without these.

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from wheelmend.errors import StoreError
 from wheelmend.index.compare import compare
-from wheelmend.index.goal import Add, Drop, FileState, Links, PageState, Restore, sets_yanks
+from wheelmend.index.goal import Add, Drop, FileState, Links, PageState, Restore, Yank, sets_yanks
 from wheelmend.index.read import Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.state import Linked, Snapshot, links_on
@@ -182,9 +182,22 @@ class Rollback(Operation):
                 f"What later runs took to other channels stays as it is: {chain.in_words()}. "
                 "--cascade undoes that too."
             )
+        self._warn_of_inherited_yanks(history, chosen)
         runs = [(self._ledger.load(run_id), set(keys)) for run_id, keys in self.cascade.items()]
         self._ledger.require_reach(self._run)
         return runs
+
+    def _warn_of_inherited_yanks(self, history: History, chosen: list[Change]) -> None:
+        run = self._run
+        for at in (each.location for each in chosen if isinstance(each.links, Yank)):
+            project = history.of(at.file.project)
+            for event, deed in project.since(run.moment, run.id, project.made_from(at.key)):
+                if (deed.location.folder, deed.location.file) == (at.folder, at.file):
+                    self._site.reporter.warn(
+                        f"Run {event.run} reissued {at.key} while it was yanked. That reissue "
+                        "stays yanked, so installers take the original. To offer its fix, reissue "
+                        "again with a higher --build-tag."
+                    )
 
     def _with_same_bytes(
         self, reader: StoreReader, change: Change, done: Change, was_undone: bool
@@ -195,6 +208,8 @@ class Rollback(Operation):
         state, saved = reader.look([goal], self._site.stores, pages), done.before
         live, links = state.primary(done.key), links_on(pages, goal.pages.keys, done.key)
         now = FileState(live.file is not None, etag_of(live.file), live.sha256)
+        if isinstance(done.links, Add) and not now.exists:
+            return Change(done.location, Status.ALREADY_FIXED, reason="it has been removed since")
         if not saved.has_faults:
             if sets_yanks(change.links):
                 self._require_no_later_yank(change, done, links)

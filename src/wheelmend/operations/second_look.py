@@ -10,15 +10,15 @@ from wheelmend.errors import ConflictError, UsageError
 from wheelmend.index.goal import Add, Yank
 from wheelmend.index.read import Reader
 from wheelmend.index.read_stores import StoreReader
-from wheelmend.operations import guards
-from wheelmend.operations.later_runs import later_runs
-from wheelmend.operations.used_names import released_under
+from wheelmend.operations import guards, warnings
+from wheelmend.operations.later_runs import Weight, later_runs
+from wheelmend.operations.used_names import released_under, removal_of
 from wheelmend.site.channel import Location
 from wheelmend.site.file_name import file_name, wheel_name
 from wheelmend.store.base import etag_of
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.backup import changed_since_plan
-from wheelmend.transaction.changes import Change
+from wheelmend.transaction.changes import Change, Patched
 from wheelmend.transaction.history import History
 from wheelmend.transaction.records import Receipt, Run, Staged, State
 
@@ -26,16 +26,17 @@ _PLAN_AGAIN = "Nothing went live. Plan the change again, as a new run."
 
 
 def _judged_file(change: Change) -> Location | None:
-    """The file that a promotion was planned from, or a withdrawal for."""
+    """The file that a promotion or a reissue was planned from, or a withdrawal for."""
     if change.before.has_faults:
         return None
     if change.removes or isinstance(change.links, Yank):
         return change.location
-    return change.made_from if change.only_creates else None
+    is_published = change.only_creates or isinstance(change.content, Patched)
+    return change.made_from if is_published else None
 
 
 def listed(reader: Reader, changes: Sequence[Change]) -> dict[str, bool]:
-    """Whether each listed file of the releases that are promoted or withdrawn is yanked, by key."""
+    """By key: whether each listed file is yanked, of the releases of those files."""
     releases = {at.file.release: at for at in map(_judged_file, changes) if at}
     found: dict[str, bool] = {}
     for release, at in releases.items():
@@ -52,7 +53,9 @@ def second_look(history: History, run: Run, staged: list[Staged], reader: StoreR
     try:
         if run.undoes:
             chain = later_runs(history, run.undoes, [each.location for each in run.changes])
-            chain.without(run.cascade).require_none()
+            chain.without(run.cascade).require_none(
+                None if run.command.get("cascade") else Weight.ASIDE
+            )
         elif not any(each.before.has_faults for each in run.changes):
             _require_same_footing(history, run, staged, reader)
     except ConflictError:
@@ -74,6 +77,26 @@ def _require_same_footing(
             f"The site has changed since run {run.id} was planned. {refusal.cause}",
             f"{_PLAN_AGAIN} {refusal.remedy}",
         ) from None
+    if withdrawn := [each for each in run.changes if each.removes or isinstance(each.links, Yank)]:
+        warnings.of_other_channels(reader, withdrawn)
+        _warn_of_newcomers(run, reader, withdrawn)
+
+
+def _warn_of_newcomers(run: Run, reader: Reader, withdrawn: list[Change]) -> None:
+    """The command may have meant the whole release."""
+    for at in {each.location.file.release: each.location for each in withdrawn}.values():
+        now, project = (
+            listed(reader, [c for c in withdrawn if c.location == at]),
+            reader.project(at),
+        )
+        new = (k for k in sorted(now) if run.listed and k not in run.listed and not now[k])
+        ours = [k for k in new if any(p.channel.name == at.channel for p in project.places_of(k))]
+        if ours:
+            more = f" and {len(ours) - 1:,} more" if ours[1:] else ""
+            reader.site.reporter.warn(
+                f"{ours[0]}{more} came after run {run.id} was planned, so installers still get "
+                "that. Run the same command again to withdraw it too."
+            )
 
 
 def _news_of_releases(history: History, run: Run, reader: Reader) -> Iterator[str]:
@@ -86,7 +109,7 @@ def _news_of_releases(history: History, run: Run, reader: Reader) -> Iterator[st
     new = sorted({k for k, yanked in now.items() if k not in then or then[k] > yanked} - planned)
     for change, at in judged:
         yield from _news_of_links(change, at.key, then.get(at.key), now.get(at.key))
-        offered = (key for key in new if change.removes or not now[key])
+        offered = (key for key in new if not (change.only_creates and now[key]))
         for key in (key for key in offered if _is_reissue(history, key, at)):
             yield f"{at.key} was reissued as {key.rpartition('/')[2]}"
 
@@ -117,11 +140,15 @@ def _is_higher_build(key: str, of: Location) -> bool:
 
 
 def _names_taken(history: History, run: Run, staged: list[Staged]) -> Iterator[str]:
-    for change, receipt in () if run.overwrites_release else staged:
-        if receipt and receipt.sha256 and change.writes_primary and not change.before.exists:
-            released = released_under(history, change.location)
-            if released and receipt.sha256 not in released:
-                yield f"other bytes were released as {change.key}"
+    for change, receipt in (e for e in staged if e[0].needs_run and isinstance(e[0].links, Add)):
+        removal = removal_of(history, change.location)
+        if removal and run.planned_after is not None and removal.moment > run.planned_after:
+            yield f"run {removal.run} has removed {change.key}, with the reason: {removal.reason}"
+        released = released_under(history, change.location)
+        sha256 = receipt.sha256 if receipt else change.before.sha256
+        is_added = change.content is None or not change.before.exists
+        if is_added and released and sha256 not in released and not run.overwrites_release:
+            yield f"other bytes were released as {change.key}"
 
 
 def _overtaken(run: Run, reader: StoreReader, change: Change, new: Receipt | None) -> str | None:

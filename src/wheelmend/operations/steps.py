@@ -114,7 +114,7 @@ def carry_out(
                 "were not part of it get a new run."
             )
         _require_purge_secrets(site, operation.undoes is None, changes)
-        run = begin(ledger, reader, operation, changes, earlier)
+        run = begin(history, reader, operation, changes, earlier)
         patch = patcher(ledger, run, checks.smoke)
         staging.stage(ledger, run, run.changes, patch, patch_again=checks.smoke)
         finished = _commit(history, run, reader)
@@ -148,7 +148,7 @@ def _run_for(history: History, operation: Operation) -> Run:
         )
         return earlier
     changes = plan_to_publish(reader := StoreReader(site), history, operation)
-    run = begin(history.ledger, reader, operation, changes, earlier)
+    run = begin(history, reader, operation, changes, earlier)
     history.read_again(run.projects)
     return run
 

@@ -10,7 +10,7 @@ from wheelmend.errors import StoreError
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.site.channel import Location
 from wheelmend.threads import in_parallel
-from wheelmend.transaction.events import Action, Event, Past, ProjectHistory
+from wheelmend.transaction.events import Action, Deed, Event, Past, ProjectHistory
 from wheelmend.transaction.history import History
 
 IN_FORCE = "in force"
@@ -81,26 +81,37 @@ def _now(reader: StoreReader, project: ProjectHistory, past: Past) -> str:
         return "done"
     later = project.since(event.moment, event.run, project.at(past.key))
     for other, its in reversed(later):
-        if its.action == Action.REMOVED or (its.sets_yank and deed.sets_yank):
+        if _takes_the_place_of(deed, its):
             return f"{its.action} by {other.run}"
-        if its.changes_bytes and its.before is None:
-            return f"{its.action} again by {other.run}"
-    return _outside_change(reader, past, later) or IN_FORCE
+    return _outside_change(reader, project, past) or IN_FORCE
 
 
-def _outside_change(reader: StoreReader, past: Past, later: list[Past]) -> str | None:
+def _takes_the_place_of(deed: Deed, later: Deed) -> bool:
+    if later.action == Action.REMOVED or (deed.sets_yank and later.sets_yank):
+        return True
+    if deed.action == Action.RESTORED and later.changes_bytes:
+        return True
+    if deed.sets_listing and later.sets_listing:
+        return deed.location == later.location
+    # A rollback brings a file back with the yank that it had.
+    return later.changes_bytes and later.before is None and later.action != Action.RESTORED
+
+
+def _outside_change(reader: StoreReader, project: ProjectHistory, past: Past) -> str | None:
     """What only the site itself can tell."""
     deed, site = past.deed, reader.site
+    later = [each.deed for each in project.at(past.key) if each.event.moment > past.event.moment]
     if deed.sets_yank and deed.location.channel in site.channels:
         links = reader.project(deed.location).links_to(past.key)
         yanked = {link.entry.yanked is not None for _, link in links}
-        return None if yanked == {deed.action == Action.YANKED} else "changed by someone else"
+        return None if (deed.action == Action.YANKED) in yanked else "changed by someone else"
     if not deed.changes_bytes:
         return None
-    expected = deed.after
-    for its in (each.deed for each in later if each.deed.changes_bytes):
-        expected = its.after if its.before == expected else "other bytes"
+    known = {deed.after}
+    for its in (each for each in later if each.changes_bytes):
+        if its.before in known:
+            known.add(its.after)
     if not (live := site.primary.head(past.key)):
-        return None if expected is None else "deleted by someone else"
+        return None if None in known else "deleted by someone else"
     sha256 = live.sha256 or site.primary.rehash(live, site.reporter)
-    return None if sha256 == expected else "overwritten by someone else"
+    return None if sha256 in known else "overwritten by someone else"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from wheelmend.errors import UsageError
 from wheelmend.site.channel import Location
 from wheelmend.spelling import counted
-from wheelmend.transaction.events import Action, Event, Past
+from wheelmend.transaction.events import Action, Deed, Event, Past
 from wheelmend.transaction.history import History
 
 
@@ -24,7 +24,21 @@ def released_under(history: History, at: Location) -> dict[str, str]:
     """
     channel = history.site.channels.get(at.channel)
     past = _under_its_name(history, at) if channel and channel.settings.immutable else ()
-    return {h: each.event.run for each in past for h in (each.deed.before, each.deed.after) if h}
+    # One that was cut short may never have written it. If it did, its rollback tells.
+    live = (each for each in past if each.event.was_finished or not each.deed.is_undone)
+    return {sha256: each.event.run for each in live for sha256 in _hashes_of(each.deed) if sha256}
+
+
+def _hashes_of(deed: Deed) -> tuple[str | None, ...]:
+    return (deed.source_sha256,) if deed.action == Action.LISTED else (deed.before, deed.after)
+
+
+def removal_of(history: History, at: Location) -> Event | None:
+    """The withdrawal that removed the file, if that is the last thing that happened to it."""
+    past = (*_under_its_name(history, at), *history.of(at.file.project).at(at.key))
+    in_force = (e for e in past if not e.deed.is_undone and e.deed.action != Action.MENDED)
+    last = max(in_force, key=lambda each: each.event.moment, default=None)
+    return last.event if last and last.deed.action == Action.REMOVED and last.event.reason else None
 
 
 class UsedNames:
@@ -36,10 +50,8 @@ class UsedNames:
 
     def note(self, history: History, at: Location, new_sha256: Callable[[], str]) -> None:
         """`new_sha256` may read the whole wheel, so it is called only for a released name."""
-        in_force = [each for each in _under_its_name(history, at) if not each.deed.is_undone]
-        for event, deed in [each for each in in_force if each.deed.action != Action.MENDED][-1:]:
-            if deed.action == Action.REMOVED and event.reason:
-                self._withdrawn.setdefault(event.run, (event, set()))[1].add(at.key)
+        if removal := removal_of(history, at):
+            self._withdrawn.setdefault(removal.run, (removal, set()))[1].add(at.key)
         if (released := released_under(history, at)) and new_sha256() not in released:
             self._released[at.key] = [*released.values()][-1]
 
@@ -59,6 +71,6 @@ class UsedNames:
             raise UsageError(
                 f"{key} was released before with other bytes (see run {run_id}). New ones under "
                 "that name would break every lock file that has its hash.",
-                "Give the new wheel another version or a higher build tag, or pass "
-                "--overwrite-release.",
+                "Give the new wheel another version or a higher build tag, and leave this one out "
+                "with --exclude. Or pass --overwrite-release.",
             )

@@ -31,7 +31,7 @@ def later_change(store: Store, key: str, run_id: str | None) -> ConflictError:
     """The error for a rollback that would overwrite newer work."""
     return ConflictError(
         f"{store.url(key)} was changed after run {run_id}, and a rollback would overwrite that.",
-        "Roll back the later run first, or name the other wheels with --wheel.",
+        "Roll back the later run first, if a run did that. Or name the other wheels with --wheel.",
     )
 
 

@@ -22,6 +22,7 @@ from wheelmend.store.base import Store
 from wheelmend.threads import in_background, in_parallel
 from wheelmend.transaction.building import Patcher
 from wheelmend.transaction.changes import Change, keys_to_write
+from wheelmend.transaction.events import Action
 from wheelmend.transaction.history import History
 from wheelmend.transaction.lease import LeaseLostError, Leases
 from wheelmend.transaction.records import Run, Staged, State, goals_of
@@ -150,6 +151,10 @@ class _GoingLive:
         files = [each for each in self._files if each.change.location.file.project in projects]
         self._salvage = salvage_for(self._site, goals)
         try:
+            if is_first_look and self.run.began_commit and (conflict := self._overtaken()):
+                goals = list(map(passive, goals))
+                self.run = self._ledger.close(self.run, State.CONFLICTED)
+                raise conflict
             _require_ready(self._files if is_first_look else files)
             snapshot = self._go_live(leases, goals, files)
         except LeaseLostError:
@@ -180,7 +185,23 @@ class _GoingLive:
             self.run = replace(run, changes=changes, went_live=history.next_moment(run.projects))
         self._staged = list(zip(self.run.changes, (r for _, r in self._staged), strict=True))
         goals = self._reader.with_all_pages(goals_of(self._staged))
-        self.goals, self._is_up_to_date = Standing(history, goals, self.run).goals, True
+        self.goals, self._is_up_to_date = goals, True
+
+    def _overtaken(self) -> ConflictError | None:
+        """An interrupted run was planned for a site that a later run may have changed since."""
+        run = self.run
+        for at in (c.location for c in run.changes if not c.before.has_faults):
+            project = self._history.of(at.file.project)
+            beside = [p for p in project.made_from(at.key) if p.deed.location.folder == at.folder]
+            later = project.since(run.moment, run.id, [*project.at(at.key), *beside])
+            for event, deed in (each for each in later if each.deed.action != Action.MENDED):
+                return ConflictError(
+                    f"Run {run.id} was interrupted, and run {event.run} has since {deed.action} "
+                    f"{deed.location.key}, so it is not finished.",
+                    "What went live stays live. The same command plans the rest anew, on the site "
+                    "as it is now.",
+                )
+        return None
 
     def _go_live(self, leases: Leases, goals: list[Goal], files: list[Swapper]) -> Snapshot:
         site, reader, pages = self._site, self._reader, None

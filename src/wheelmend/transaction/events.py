@@ -41,6 +41,7 @@ class Deed(Struct, frozen=True, omit_defaults=True):
     after: str | None = None
     source: Location | None = None
     source_sha256: str | None = None
+    """Of the bytes that it started from, or that it only listed."""
     is_undone: bool = False
 
     @property
@@ -50,6 +51,10 @@ class Deed(Struct, frozen=True, omit_defaults=True):
     @property
     def sets_yank(self) -> bool:
         return self.action in (Action.YANKED, Action.UNYANKED)
+
+    @property
+    def sets_listing(self) -> bool:
+        return self.action in (Action.LISTED, Action.UNLISTED)
 
 
 class Event(Struct, frozen=True, omit_defaults=True):
@@ -77,6 +82,9 @@ class Past(NamedTuple):
 
     event: Event
     deed: Deed
+
+    def __hash__(self) -> int:
+        return hash((self.event.run, self.key))  # Not of the event, which has all its deeds.
 
     @property
     def key(self) -> str:
@@ -114,7 +122,8 @@ def events_of(run: Run, staged: Iterable[Staged]) -> dict[str, Event]:
 def _deed(change: Change, receipt: Receipt | None, is_undone: bool) -> Deed:
     at, source = change.location, change.made_from
     if not (receipt and change.writes_primary):
-        return Deed(at, _action(change), source=source, is_undone=is_undone)
+        listed = change.before.sha256 if isinstance(change.links, Add) else None
+        return Deed(at, _action(change), None, None, source, listed, is_undone)
     before, after = receipt.replaced_sha256, receipt.sha256
     action = Action.MENDED if before == after else _action(change)
     return Deed(at, action, before, after, source, receipt.source_sha256, is_undone)
@@ -173,6 +182,18 @@ class ProjectHistory:
     def made_from(self, key: str) -> list[Past]:
         """The reissues and promoted copies of a file."""
         return self._made_from.get(key, [])
+
+    def lineage(self, at: Location, sha256: str | None) -> list[Past]:
+        """The deeds that made these bytes, those that made their source, and so on."""
+        found, key = list[Past](), at.key
+        while made := [e for e in self.at(key) if e.deed.after == sha256 and e.deed.source_sha256]:
+            # A rollback or a mending only puts back what was made before it.
+            makers = [e for e in made if not e.event.undoes and e.deed.changes_bytes]
+            if not makers or makers[-1] in found:
+                break
+            found.append(past := makers[-1])
+            key, sha256 = (past.deed.source or past.deed.location).key, past.deed.source_sha256
+        return found
 
     def since(self, moment: str, run_id: str, among: Iterable[Past]) -> list[Past]:
         """Those deeds that came after a run, and are in force.

@@ -42,7 +42,8 @@ class _Bookmark(msgspec.Struct, frozen=True):
     unread: tuple[str, ...] = ()
     """but for these, whose records could not be read."""
     open: tuple[str, ...] = ()
-    projects: tuple[str, ...] = ()
+    projects: dict[str, int] = {}
+    """How many events each has at least, by which a file that is behind can be told."""
 
 
 class _Stored(NamedTuple, Generic[T]):
@@ -52,7 +53,7 @@ class _Stored(NamedTuple, Generic[T]):
 
 
 class _DamagedError(Exception):
-    """A project's file is lost, although the bookmark counts on it."""
+    """A project's file is lost or behind, although the bookmark counts on it."""
 
 
 def _is_passing(error: StoreError) -> bool:
@@ -78,6 +79,7 @@ class _Look:
                 self._new[project].append(event)
         self._unread = {each for each in unseen if self._records[each] is None}
         self._known: dict[str, ProjectHistory] = {}
+        self._counts = dict(self._mark.projects)
         self._is_all_saved = True
 
     @property
@@ -142,8 +144,8 @@ class _Look:
             return ProjectHistory()
         key = f"{_FOLDER}projects/{name}.json"
         stored = self._read(tuple[Event, ...], key)
-        if stored.value is None and name in self._mark.projects:
-            raise _DamagedError(stored.problem or f"{self._vault.url(key)} is missing.")
+        if len(stored.value or ()) < self._mark.projects.get(name, 0):
+            raise _DamagedError(stored.problem or f"{self._vault.url(key)} is missing or behind.")
         events = {each.run: each for each in stored.value or ()}
         # A run changes while it is open, and then only by a rollback, which names it.
         waiting = [*changed, *(each.run for each in events.values() if each.state.is_open)]
@@ -157,6 +159,7 @@ class _Look:
                 events[run_id] = (now or {}).get(name, events[run_id])
                 waiting += events[run_id].undoes
         self._save(key, tuple(events.values()), stored)
+        self._counts[name] = len(events)
         here = self._ledger.primary_here
         return ProjectHistory(each for each in events.values() if each.primary == here)
 
@@ -170,7 +173,7 @@ class _Look:
             tuple(ids[-_IDS_KEPT:]),
             tuple(sorted(self._unread)),
             tuple(sorted(self.open_ids)),
-            tuple(sorted({*self._mark.projects, *self._new})),
+            dict(sorted(self._counts.items())),
         )
         if self._is_all_saved and (ids or self._stored.revision):
             self._save(_BOOKMARK, mark, self._stored)

@@ -76,6 +76,8 @@ class Run(Struct, frozen=True):
     """When its commit began, spelled as in an id. Formats 1 and 2 did not keep that."""
     cascade: dict[str, tuple[str, ...]] = {}
     """For a rollback: the later runs that it undoes too, each with its keys."""
+    planned_after: str | None = None
+    """The moment of the last event that its plan knew of."""
     is_scheduled: bool = False
     overwrites_release: bool = False
     """Whether it had consent to change what an immutable channel has released."""

@@ -78,8 +78,6 @@ class Standing:
     def _overrides(self, later: Deed, goal: Goal) -> bool:
         if sets_yanks(goal.links) and not goal.before.has_faults:
             return not (later.action == Action.MENDED or (later.before and later.after))
-        if self._run and self._run.state.is_open:  # It has yet to list what it has made live.
-            return False
         return later.action != Action.MENDED or isinstance(goal.links, Restore)
 
     def bring_in_line(self, announce: Announce | None = None) -> Snapshot:

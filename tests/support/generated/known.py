@@ -8,6 +8,7 @@ from tests.support.generated.layout import Layout
 from tests.support.generated.steps import (
     Add,
     Fix,
+    Late,
     Look,
     Promote,
     Reissue,
@@ -20,6 +21,20 @@ from tests.support.generated.steps import (
 from tests.support.generated.stories import Known, Story
 
 MENDED = [
+    Story(
+        Layout(), Fix(), Fix(line="b"), Promote(), Rollback(back=1), Rollback(back=3, cascade=True)
+    ),
+    Story(Layout(shared_folder=True), Promote(), Reissue(), Rollback(back=1, cascade=True)),
+    Story(Layout(shared_folder=True), Promote(), Remove(), Rollback(back=1)),
+    Story(Layout(shared_folder=True, immutable=True), Promote(), Rollback(), Upload(), Promote()),
+    Story(
+        Layout(variants="cross-linked"),
+        Promote(variant="cpu"),
+        Reissue(channel="stable"),
+        Promote(variant="cu130"),
+        Fix(channel="stable"),
+    ),
+    Story(Layout(), Yank(manner="saved"), Reissue(), Late()),
     Story(
         Layout(links="absolute", released="copy", names_public_url=False), Promote(version="1.0")
     ),

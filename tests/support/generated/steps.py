@@ -345,6 +345,8 @@ class Rollback(Value):
         for each in play.runs:
             each.is_undone = states[each.done.run] == "rolled-back"
         self._expect_later_runs_respected(past, later, done)
+        if self.cascade and isinstance(past.step, _Patch):
+            self._expect_the_fix_gone(play, past)
         if isinstance(past.step, Rollback):
             expect("redoes" in done.log, "a run is redone in silence", done.log)
         if self.manner != "killed and aborted":  # That splits it between two runs.
@@ -357,6 +359,13 @@ class Rollback(Value):
         for now, then in zip(play.seen.stored, past.done.before.stored, strict=True):
             differing = [key for key in now.keys() | then.keys() if now.get(key) != then.get(key)]
             expect_none(differing if is_untouched and is_sound else [], "not back byte for byte")
+
+    def _expect_the_fix_gone(self, play, past):
+        others = (each.step for each in play.runs if each is not past)
+        if not any(isinstance(each, _Patch) and each.line == past.step.line for each in others):
+            ours = (f for f in play.seen.files if f.is_wheel and f.project == PROJECT)
+            fixed = [f for f in ours if f"{past.step.line} = 1".encode() in f.member(MODULE)]
+            expect_none(fixed, "a cascade left the fix")
 
     def _expect_later_runs_respected(self, past, later, done):
         def offered(seen):

@@ -26,7 +26,6 @@ from wheelmend.site.channel import Location
 from wheelmend.spelling import counted
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.history import History
-from wheelmend.wheel.wheel import Wheel
 
 _PROJECTS_AT_ONCE = 2
 _WORTH_A_NOTE = 500
@@ -227,18 +226,16 @@ class _Surveyor:
 
     def _overwritten(self, at: Location) -> list[Finding]:
         """What a rebuild has made of the fixes and the reissue of a wheel that installers take."""
-        site, found = self._scope.site, list[Finding]()
+        found = []
         where, about = self._reader.url(self._reader.primary, at.key), (at.key, at.file.project)
         if stale := Reissues(self._history).stale(at):
             message = stale.problem.removesuffix(".")
             found.append(
                 Finding("reissue-stale", Severity.ERROR, where, message, about, False, stale.remedy)
             )
-        if self._lost_fixes.were_applied(at) and (live := site.primary.head(at.key)):
-            opened = lambda: Wheel(site.primary.open(live), at.name, site.work_dir)  # noqa: E731
-            for lost in self._lost_fixes.of(at, live.sha256, opened):
-                message = lost.problem().removesuffix(".")
-                found.append(Finding("fix-lost", Severity.WARNING, where, message, about))
+        for lost in self._lost_fixes.of(at):
+            message = lost.problem().removesuffix(".")
+            found.append(Finding("fix-lost", Severity.WARNING, where, message, about))
         return found
 
     def _unseen(self, tally: Counter[str]) -> Iterator[str]:
