@@ -50,18 +50,18 @@ def test_no_flags_mean_the_whole_channel_and_each_flag_narrows_it(release, mend)
     assert "without --fix" in mend("check", "--overwrite-release", expect=2).stderr
 
 
-def test_a_sound_wheel_costs_three_requests_and_other_channels_are_not_listed(release, mend, wire):
+def test_a_sound_wheel_costs_two_requests_and_other_channels_are_not_listed(release, mend, wire):
     def requests_for(versions):
         release.channel = "whl"
         publish(release, [f"demo-{each}+cpu-py3-none-any.whl" for each in versions])
         release.put(f"whl/nightly/cpu/{NAME}.metadata", b"")
         wire.requests.clear()
-        assert mend("check", "--channel=release").json["findings"] == []
+        assert mend("check", "--channel=release", "--no-cache").json["findings"] == []
         assert not [r for r in wire.requests if "nightly" in r.key + r.query.get("prefix", "")]
         return len(wire.requests)
 
     few = requests_for([1])
-    assert requests_for([2, 3, 4, 5]) - few == 3 * 4
+    assert requests_for([2, 3, 4, 5]) - few == 2 * 4
 
 
 @in_folders
@@ -100,16 +100,17 @@ def test_a_hole_in_the_newest_release_is_a_warning(release, mend):
     ("requires", "expected"),
     [
         (["triton==3.0", "filelock>=3", "sympy"], None),
-        (["triton==3.1"], ("error", "requires triton==3.1, but its index has only 3.0")),
-        (["kernels==1.0"], ("error", "has it only for other Pythons or platforms")),
-        (["gpu-triton==3.0+git1"], ("error", "its index has no gpu-triton")),
-        (["triton", "filelock", "lit"], ("warning", "requires lit, but its index has no lit")),
+        (["triton==3.1"], ("error", "there is no version of triton==3.1")),
+        (["kernels==1.0"], ("error", "kernels==1.0 has no wheels with a matching Python")),
+        (["gpu-triton==3.0+git1"], ("error", "gpu-triton was not found")),
+        (["triton", "filelock", "lit"], ("note", "leaves lit to PyPI")),
         (["triton", "numpy", "pillow"], ("note", "leaves numpy, pillow to PyPI, for demo")),
         (
             ['lit; extra == "x"', 'lit; sys_platform == "win32"', 'lit; python_version < "3.9"'],
             None,
         ),
-        (['triton>3; platform_machine == "x86_64"', "not a requirement"], ("error", "only 3.0")),
+        (['triton>3; platform_machine == "x86_64"'], ("error", "(demo -> triton)")),
+        (["not a requirement"], ("error", "invalid metadata")),
     ],
 )
 def test_a_requirement_is_held_to_its_own_index(release, mend, requires, expected):
@@ -156,6 +157,7 @@ def test_without_credentials_it_checks_the_public_url_and_says_what_it_missed(
     edit_page(release, lambda text: text.replace(sha256(demo()), "0" * 64))
     report = mend("check", expect=4)
     assert found(report) == ["link-dead:error", "link-hash-wrong:error"]
+    assert "is forbidden (HTTP 403), or gone" in report.stdout
     assert all(each["where"].startswith(release.public_url) for each in report.json["findings"])
     assert "no AWS credentials" in mend("check", "--fix", expect=8).stderr
     assert not wire.requests

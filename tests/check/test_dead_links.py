@@ -73,7 +73,7 @@ def test_the_copy_of_another_channel_does_not_keep_a_dead_link(tmp_path):
         assert [name for name in NAMES if name.encode() in site.get(PAGE)] == NAMES[1:]
 
 
-def test_a_public_url_that_fails_is_asked_once(tmp_path):
+def test_a_public_url_that_fails_is_asked_for_one_page_and_one_dead_link(tmp_path):
     names = [*NAMES, "demo_pkg-4-py3-none-any.whl"]
     asked = []
 
@@ -90,7 +90,7 @@ def test_a_public_url_that_fails_is_asked_once(tmp_path):
         list_wheels(site, names, "../../files/")
         result = site.run("check", "--public-url", url, expect=4)
     assert [each["fixable"] for each in result.json["findings"]] == [True, True]
-    assert ("judged by the store alone" in result.stderr, len(set(asked))) == (True, 1)
+    assert ("judged by the store alone" in result.stderr, len(set(asked))) == (True, 2)
 
 
 @pytest.mark.parametrize(("fault", "status"), [("a dead link", 0), ("a wrong hash", 3)])

@@ -12,7 +12,6 @@ from tests.support.checking import KEY, PAGE, demo, edit_page, found, publish
 from tests.support.programs import install
 from tests.support.two_channels import TwoChannels
 from tests.support.web import QuietHandler, serving
-from tests.support.wheels import wheel_bytes
 
 LABELLED = "test/cpu/app-1.0+cpu-py3-none-any.whl"
 APP = "test/cpu/app/index.html"
@@ -192,7 +191,6 @@ def test_the_cache_hides_no_change(release, check, mend, finding):
 
 def test_the_cache_lies_in_the_users_folder_and_may_be_unwritable(site, monkeypatch):
     site.publish(LABELLED)
-    site.put(f"{LABELLED}.x", wheel_bytes("x-1-py3-none-any.whl", {}))
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder := site.root / "xdg"))
     site.check("--no-cache")
     assert not folder.exists()

@@ -67,6 +67,7 @@ def test_the_workflow_reports_and_never_fixes(release, wire, github, site, tmp_p
     publish(release)
     release.delete(KEY, ["r2"])
     act.call("check.yml", inputs | {"channel": "test"}, succeeds=False)
+    assert list((tmp_path / "kept/check").iterdir())
     [issue] = github.issues
     assert issue["title"].startswith("Index findings on the test channel")
     assert "wheel-missing" in issue["body"]

@@ -16,6 +16,8 @@ from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import projects_in, spelled
 from wheelmend.operations import guards, listing, lost_fixes, release, steps, warnings
+from wheelmend.operations.installing import gate
+from wheelmend.operations.installing.offers import Draft
 from wheelmend.operations.local import fix_one, warn_of_warming
 from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.patching import recipe_digests, spelled_out
@@ -78,26 +80,15 @@ class Repackage(Operation):
         history.read_settled(projects_in(self.request.selections))
         matches = match(reader, self.request.selections)
         found = self.request.candidates(site, live_wheels(site, matches), history)
-        fixes, lost = lost_fixes.LostFixes(history), list[lost_fixes.LostFix]()
-        old_fields, new_fields = dict[str, bytes](), dict[str, bytes]()
+        notes = _Notes(history, self._names)
 
         def change_of(wheel: FoundFile) -> Change:
             mended = self.request.mend(site, wheel, wheel.open())
-            change = self._change(reader, wheel, mended)
-            if change.writes_primary and not change.before.exists:
-                new_sha256 = lambda: splice(mended.wheel, (), site.reporter).sha256  # noqa: E731
-                self._names.note(history, change.location, new_sha256)
-            if wheel.revision and not wheel.outside and change.writes_primary:
-                lost.extend(fixes.of(wheel.location, wheel.revision.sha256, lambda: mended.wheel))
-            if change.writes_primary and mended.original:
-                old, new = map(release.essentials_of, (mended.original, mended.wheel))
-                if _requires(old) != _requires(new):
-                    old_fields[change.key], new_fields[change.key] = old, new
+            if (change := self._change(reader, wheel, mended)).writes_primary:
+                notes.take(wheel, mended, change)
             return change
 
         changes = in_parallel(change_of, found, DIRECTORIES_AT_ONCE)
-        self._names.warn(history)
-        lost_fixes.warn(site, lost)
         outcomes = [(w.location, c.status) for w, c in zip(found, changes, strict=True)]
         warn_of_idle_recipes(site.reporter, self.recipes, outcomes)
         # A selection can hold both a wheel and its earlier reissue, which is then planned once.
@@ -118,10 +109,7 @@ class Repackage(Operation):
         changes = [change for _, change in planned]
         warnings.of_other_copies(reader, changes)
         warnings.of_lost_attestations(reader, changes)
-        if new_fields:
-            from wheelmend.operations.installing import gate, offers  # Few fixes need uv.
-
-            gate.report(site, gate.of_fix(reader, offers.Draft(changes, new_fields), old_fields))
+        notes.warn(reader, changes)
         return changes + dead
 
     def _change(self, reader: Reader, found: FoundFile, mended: Mended) -> Change:
@@ -221,6 +209,37 @@ class Repackage(Operation):
             notes=change.notes or ("publish as it is",),
             reason="",
         )
+
+
+class _Notes:
+    """What has to be said of the changed wheels, gathered while each is open."""
+
+    def __init__(self, history: History, names: UsedNames) -> None:
+        self._history, self._site, self._names = history, history.site, names
+        self._fixes, self._lost = lost_fixes.LostFixes(history), list[lost_fixes.LostFix]()
+        self._old_fields, self._new_fields = dict[str, bytes](), dict[str, bytes]()
+
+    def take(self, found: FoundFile, mended: Mended, change: Change) -> None:
+        reporter, wheel = self._site.reporter, mended.wheel
+        if not change.before.exists:
+            self._names.note(
+                self._history, change.location, lambda: splice(wheel, (), reporter).sha256
+            )
+        if found.is_yanked and change.made_from and change.made_from.file == change.location.file:
+            reporter.warn(f"{found.location.key} is yanked, so {change.key} will be too.")
+        if found.revision and not found.outside:
+            self._lost += self._fixes.of(found.location, lambda: wheel)
+        if mended.original:
+            old, new = map(release.essentials_of, (mended.original, wheel))
+            if _requires(old) != _requires(new):
+                self._old_fields[change.key], self._new_fields[change.key] = old, new
+
+    def warn(self, reader: Reader, changes: Sequence[Change]) -> None:
+        self._names.warn(self._history)
+        lost_fixes.warn(self._site, self._lost)
+        if self._new_fields:
+            verdict = gate.of_fix(reader, Draft(changes, self._new_fields), self._old_fields)
+            gate.report(self._site, verdict)
 
 
 def _requires(fields: bytes) -> list[bytes]:

@@ -169,13 +169,7 @@ def _is_whole_archive(path: str) -> bool:
 
 _ABOUT_METADATA = ("sidecar-wrong", "link-metadata-wrong", "link-python-wrong")
 _ABOUT_HASHES = ("link-hash-wrong", "wheel-differs", "checksum-wrong")
-_BEYOND_FIX = (
-    "wheel-unreadable",
-    "link-python-narrower",
-    "link-repeated",
-    "metadata-differs",
-    "file-forbidden",
-)
+_BEYOND_FIX = ("wheel-unreadable", "link-python-narrower", "link-repeated", "metadata-differs")
 _UNCLEAR = "; wheelmend can't tell which hash is right"
 _DECIDE = (
     "Find out which bytes are right, and upload them to the primary with their checksum. If the "
@@ -248,13 +242,7 @@ class Examination:
             found += [d for d in published if d.store in refuted and d.check in _ABOUT_HASHES[1:]]
         kept = map(self._finding, filter(self._counts, found))
         findings = list(dict.fromkeys(kept))
-        is_read = wheel.location.is_wheel and evidence.is_opened and evidence.metadata
-        if is_read and evidence.metadata_is_another_wheels:
-            problem = "has METADATA with another name or version, so pip refuses it"
-            key = wheel.location.key
-            findings.append(
-                self._about("metadata-differs", Severity.ERROR, self.primary, key, problem)
-            )
+        findings += self._of_metadata()
         if obstacle := self._obstacle(is_clear):
             return [
                 replace(
@@ -267,6 +255,14 @@ class Examination:
                 for each in findings
             ]
         return self._without_forbidden_overwrite(findings)
+
+    def _of_metadata(self) -> list[Finding]:
+        evidence, at = self.evidence, self.subject.location
+        is_read = at.is_wheel and evidence.is_opened and evidence.metadata
+        if not (is_read and evidence.metadata_is_another_wheels):
+            return []
+        problem = "has METADATA with another name or version, so pip refuses it"
+        return [self._about("metadata-differs", Severity.ERROR, self.primary, at.key, problem)]
 
     def _counts(self, difference: Difference) -> bool:
         check, store, wheels = difference.check, difference.store, self.evidence.wheels
@@ -290,7 +286,7 @@ class Examination:
         elif check == "link-missing" and difference.key in self.subject.new_pages:
             check, message = self.subject.new_pages[difference.key]
         elif check == "link-dead" and self._is_forbidden:
-            check, message = "file-forbidden", message.replace("is gone", "is forbidden (HTTP 403)")
+            message = message.replace("is gone", "is forbidden (HTTP 403), or gone")
         elif check == "checksum-missing" and store == self.primary:
             severity = Severity.ERROR
         elif check == "wheel-missing":

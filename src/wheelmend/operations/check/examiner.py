@@ -47,15 +47,16 @@ class Examiner:
         """`current` has the keys of the wheels that will be resolved, which are also asked for."""
         asked = [each for each in files if each.location.key in current]
         answers = in_parallel(lambda each: self._served.file(each, project.held), asked)
-        served = {subject.location.key: (subject, found) for subject, found in answers}
-        files = [served.get(each.location.key, (each,))[0] for each in files]
-        examined = self._with_cache(project, files, current)
-        return [
-            each._replace(findings=(*each.findings, *served[each.subject.location.key][1]))
-            if each.subject.location.key in served
-            else each
-            for each in examined
-        ]
+        served = {subject.location.key: found for subject, found in answers}
+        with_goals = {subject.location.key: subject for subject, _ in answers}
+        files = [with_goals.get(each.location.key, each) for each in files]
+
+        def with_served(each: Examined) -> Examined:
+            is_explained = any(f.check in ("link-dead", "wheel-missing") for f in each.findings)
+            found = () if is_explained else served.get(each.subject.location.key, ())
+            return each._replace(findings=(*each.findings, *found))
+
+        return list(map(with_served, self._with_cache(project, files, current)))
 
     def _with_cache(
         self, project: Subjects, files: list[Subject], current: set[str]

@@ -54,7 +54,7 @@ REMEDIES = {
     "page-misplaced": f"{_FIX} writes the page under the normalized name.",
     "page-not-served": "Check who may read the page, and that the public URL is the store's.",
     "page-type-wrong": f"{_FIX} sets the type.",
-    "file-forbidden": "Let the public read the file. Some hosts also answer so for a missing one.",
+    "file-forbidden": "Let the public read the file.",
     "file-not-served": "Check that the public URL is the store's, and purge any cached 404.",
     "link-unescaped": f"{_FIX} escapes it.",
     "link-time-missing": f"{_FIX} adds the time at which the store got the file.",

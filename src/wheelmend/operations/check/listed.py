@@ -10,7 +10,7 @@ from wheelmend.index.state import Copy, Linked
 from wheelmend.operations.check.scope import Scope
 from wheelmend.site.channel import Channel
 from wheelmend.site.file_name import project_of
-from wheelmend.store.base import Document, Listing, Store
+from wheelmend.store.base import Document, Listing, Revision, Store
 from wheelmend.threads import in_parallel
 
 _FOLDERS_AT_ONCE = 4  # A listing of 100,000 keys takes tens of megabytes.
@@ -134,8 +134,10 @@ class ListedReader(StoreReader):
             etags = self._listings[store.name].etags
             if (etag := etags.get(sidecar_key, "")) and not by_etag.get(etag):
                 by_etag[etag] = store.get_as_served(sidecar_key)
-            if copies and not self._is_thorough and self._is_equal(store.name, key):
-                file, self.has_skipped_checksums = copies[self.primary].file, True
+            first = copies[self.primary].file if copies and not self._is_thorough else None
+            if first and first.sha256 and self._is_equal(store.name, key):
+                file: Revision | None = first
+                self.has_skipped_checksums = True
             else:
                 file = store.head_as_served(key) if key in etags else None
             copies[store.name] = Copy(file, by_etag.get(etag))

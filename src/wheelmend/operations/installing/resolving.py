@@ -84,7 +84,10 @@ def _cases(offers: Offers, wheels: Iterable[Location]) -> dict[Case, list[Locati
 def _answer(resolver: Resolver, offers: Offers, case: Case, wheels: list[Location]) -> Resolution:
     index, can_ask = offers.index_of(case.variant), uv.can_stand_in_for(case.machine)
     try:
-        with suppress(GapError):  # Then uv meets the same gap, or the lack of a link.
+        listed = {each.key for each in index.files(case.project)}
+        if not (wheels := [each for each in wheels if each.key in listed]):
+            return Resolution(unseen=("its variant's own page does not list it",))
+        with suppress(GapError):  # Then uv meets the same gap.
             if not any(_may_fail(index, each, case.machine, can_ask) for each in wheels):
                 return Resolution()
     except WheelmendError as error:
@@ -93,8 +96,6 @@ def _answer(resolver: Resolver, offers: Offers, case: Case, wheels: list[Locatio
         return Resolution(unseen=("uv passes over wheels with a variant label",))
     if not can_ask:
         return Resolution(unseen=(f"uv can't stand in for {machines.in_words([case.machine])}",))
-    if not index.files(case.project):
-        return Resolution(unseen=(f"no page of {case.project} could be found",))
     alone = offers.channel.settings.self_contained.has(case.project)
     return resolver.ask(Question(index, *case[1:], alone=alone))
 
