@@ -52,7 +52,7 @@ class Site(ExitStack):
         variables = {"CLOUDFLARE_API_TOKEN": "dummy-token"}
         if layout.bucket:
             buckets = self.enter_context(Release(server))
-            stores = [BucketStore(server.client, name) for name in buckets.buckets.values()]
+            stores = [BucketStore(server, name) for name in buckets.buckets.values()]
             variables |= buckets.environment()
         else:
             (self.folder / "www").mkdir()
@@ -96,6 +96,11 @@ class Site(ExitStack):
 
     def crawl(self):
         """In each store, and then through the cache."""
+        with ExitStack() as stack:
+            stored = tuple(stack.enter_context(store.at_rest()) for store in self.stores)
+            return Seen(*self._files_and_faults(), stored)
+
+    def _files_and_faults(self):
         layout = self.layout
         indexes = [index for channel in CHANNELS for index in layout.all_indexes(channel)]
         what = (indexes, (PROJECT, NEIGHBOUR, NEWCOMER), list(layout.page_names))
@@ -109,4 +114,4 @@ class Site(ExitStack):
             faults |= {
                 (kind, f"{fault}: {where}") for fault, where in other.faults - primary.faults
             }
-        return Seen(primary.files, frozenset(faults), self.stored())
+        return primary.files, frozenset(faults)

@@ -2,9 +2,12 @@
 
 import hashlib
 import os
+from contextlib import contextmanager
 from pathlib import Path
 
 from botocore.exceptions import ClientError
+
+from tests.support.direct import ask
 
 
 class FolderStore:
@@ -37,16 +40,33 @@ class FolderStore:
         keys = (str(path.relative_to(self.root)) for path in paths)
         return {key: self.get(key) for key in keys}
 
+    @contextmanager
+    def at_rest(self):
+        yield self.files()
+
 
 class BucketStore:
-    def __init__(self, client, name):
-        self._client, self._name, self.url, self._by_etag = client, name, f"s3://{name}", {}
+    def __init__(self, server, name):
+        self._client, self._endpoint, self._name = server.client, server.url, name
+        self.url, self._by_etag, self._resting = f"s3://{name}", {}, None
 
     def get(self, key):
+        if self._resting is not None:
+            return self._resting.get(key)
         try:
-            return self._client.get_object(Bucket=self._name, Key=key)["Body"].read()
+            with ask(self._endpoint, "GET", self._name, key) as response:
+                return response.read()
         except ClientError:
             return None
+
+    @contextmanager
+    def at_rest(self):
+        """Yields the files. While no one writes, one listing answers every `get`."""
+        self._resting = self.files()
+        try:
+            yield self._resting
+        finally:
+            self._resting = None
 
     def put(self, key, data, content_type=None):
         checksum = {"Metadata": {"checksum-sha256": hashlib.sha256(data).hexdigest()}}
