@@ -1,5 +1,6 @@
 """The shapes of concurrency that wheelmend uses."""
 
+import sysconfig
 import threading
 import time
 from collections import deque
@@ -16,6 +17,9 @@ REQUESTS_AT_ONCE = 32
 DIRECTORIES_AT_ONCE = 4  # Each takes tens of megabytes.
 
 _THREAD_NAME = "wheelmend-worker"
+
+# Python 3.11 shows other threads this table while it is half filled, and they look for programs.
+sysconfig.get_config_vars()
 
 
 class Pool(ThreadPoolExecutor):
