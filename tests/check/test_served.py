@@ -159,8 +159,7 @@ def check(release, mend, wire, tmp_path):
 
 def test_a_second_check_reads_only_what_has_changed(release, check, tmp_path):
     (_, first), (findings, second) = check(), check()
-    assert (findings, first) == ([], 4)
-    assert second < first
+    assert (findings, first, second) == ([], 4, 0)
     assert check("--rehash")[1] > first
     assert check("--fix")[1] > first
 
@@ -187,6 +186,13 @@ def test_the_cache_hides_no_change(release, check, mend, finding):
     CHANGES[finding](release)
     assert check(expect=4)[0] == found(mend("check", "--no-cache", expect=4))
     assert finding in str(check(expect=4)[0])
+
+
+def test_the_cache_hides_no_list_that_a_mirror_has_lost(release, check):
+    release.put("whl/test/cpu/index.html", b'<a href="demo/">demo</a>', ContentType="text/html")
+    assert (check()[0], check()) == ([], ([], 0))
+    release.delete("whl/test/cpu/index.html", ["r2"])
+    assert check()[0] == ["list-wrong:warning"]
 
 
 def test_the_cache_lies_in_the_users_folder_and_may_be_unwritable(site, monkeypatch):

@@ -71,8 +71,7 @@ class Examiner:
         prints = {each.location.key: _fingerprint(reader, project, each) for each in files}
         for subject in () if self._options.rehash else files:
             key = subject.location.key
-            # The first file of a page also stands for the page on the lists above it.
-            facts = None if subject.goal.pages.above else cache.get(key, prints[key])
+            facts = cache.get(key, prints[key])
             if facts and (facts.metadata or key not in current):
                 known[key] = Examined(subject, facts)
         for each in in_parallel(examine, (f for f in files if f.location.key not in known)):
@@ -115,4 +114,5 @@ def _fingerprint(reader: ListedReader, project: Subjects, subject: Subject) -> b
         for page in copies
     ]
     identity = reader.identity(subject.location.key)
-    return ProjectCache.fingerprint([identity, goal.pages, goal.links, links, around])
+    lists = reader.etags(goal.pages.lists)
+    return ProjectCache.fingerprint([identity, goal.pages, goal.links, links, around, lists])

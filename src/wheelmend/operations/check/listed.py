@@ -152,6 +152,12 @@ class ListedReader(StoreReader):
         """The file's size and time on the primary, if it was listed."""
         return self._listings[self.primary].stamps.get(key)
 
+    def etags(self, keys: tuple[str, ...]) -> list[str | None]:
+        """Of each key in each store. None where it is absent."""
+        for listings in self._listings.values():
+            listings.cover(keys)
+        return [each.etags.get(key) for each in self._listings.values() for key in keys]
+
     def identity(self, key: str) -> list[object] | None:
         """What changes whenever the file or its sidecar does, in any store. None if it is gone."""
         if key not in self._listings[self.primary].etags:
