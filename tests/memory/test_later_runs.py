@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.programs import wheelmend
 from tests.support.week import KEY, NAME, RELEASED, module
 
 
@@ -167,6 +168,14 @@ def test_a_cascade_reaches_a_promotion_through_a_step_that_was_undone(week, betw
     week("rollback", step)
     week("rollback", fix, "--cascade")
     assert (week.gets(), week.gets("stable")) == (module(), None)
+
+
+def test_a_cascade_shows_each_channel_by_itself(week):
+    fix = week.fix()
+    week.promote()
+    shown = wheelmend("rollback", fix, "--cascade", "--config", week.root / "site.toml").stdout
+    assert f"{KEY}\nstatus: rolled back" in shown
+    assert f"{RELEASED}\nstatus: rolled back" in shown
 
 
 def test_a_rollback_is_refused_where_a_symbolic_link_has_come_to_lead_to_the_file(week):

@@ -35,13 +35,14 @@ def tally(wheels: Sequence[WheelResult], operation: str) -> str:
 
 
 def wheel_blocks(wheels: Sequence[WheelResult], operation: str) -> Iterator[Block]:
-    """Shows what became of the wheels, one release after another."""
-    releases: dict[tuple[str, str], list[WheelResult]] = {}
+    """Shows what became of the wheels, one release and channel after another."""
+    releases: dict[tuple[str, str, str], list[WheelResult]] = {}
     for wheel in wheels:
         if wheel.location.is_wheel:
             name = wheel.location.file
-            releases.setdefault((name.project, name.version.public), []).append(wheel)
-    for (project, version), members in releases.items():
+            release = name.project, name.version.public, wheel.location.channel
+            releases.setdefault(release, []).append(wheel)
+    for (project, version, _), members in releases.items():
         if len(members) == 1:
             yield _one_wheel(members[0], operation)
         else:
