@@ -116,9 +116,10 @@ json_values = st.recursive(
 )
 
 
+ID = "20260101T000000.000Z-0"
 SOUND_RUNS = [
-    json.loads(codec.encode(Run("id", "2026-01-01T00:00Z", {"s3": "s3://a"}, ()))),
-    {"format": 1, "id": "id", "created": "2026-01-01T00:00Z", "buckets": {"s3": "a"}, "items": []},
+    json.loads(codec.encode(Run(ID, "2026-01-01T00:00Z", {"s3": "s3://a"}, ()))),
+    {"format": 1, "id": ID, "created": "2026-01-01T00:00Z", "buckets": {"s3": "a"}, "items": []},
 ]
 RUN_KEYS = ["format", "id", "buckets", "stores", "items", "changes", "state", "recipes"]
 

@@ -66,7 +66,8 @@ def test_the_json_of_a_failed_commit_names_the_run(release, mend, wire):
 
 
 @pytest.mark.minio
-def test_a_rollback_overtakes_a_commit_whose_page_writes_are_slow(release, mend, wire):
+def test_a_rollback_overtakes_a_commit_whose_page_writes_are_slow(release, mend, wire, monkeypatch):
+    monkeypatch.setattr("wheelmend.transaction.lease.SECONDS_TO_EXPIRE", 3)
     release.publish_broken()
     before, run = release.snapshot(), mend("stage").json["run"]
     status, stderr = meanwhile(

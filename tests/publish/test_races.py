@@ -70,25 +70,26 @@ def test_a_mirror_replaced_during_its_backup(release, mend, wire):
 
 @pytest.mark.minio
 @pytest.mark.parametrize("second", ["same command", "same fix", "other fix"])
-def test_two_runs_at_once(release, mend, wire, tmp_path, second):
+def test_two_runs_at_once(release, mend, wire, tmp_path, monkeypatch, second):
     release.publish_broken()
     recipe = tmp_path / "other.toml"
     recipe.write_text('name = "x"\n[[fix]]\nkind = "add-requirement"\nrequirement = "numpy"\n')
     flags = {"same fix": ["--rocm", "7.2"], "other fix": ["--recipe", recipe]}.get(second, [])
-    both_ready, turn = threading.Barrier(2), threading.Lock()
+    both_ready, askers = threading.Event(), set()
 
-    def hold_until_both_swap(request, send):
-        if is_swap(request) and not both_ready.broken:
-            both_ready.wait(60)
-            with turn:
-                return send()
-        return None
+    def hold_until_both_want_the_lease(request, _):
+        if "/leases/" in request.key and not both_ready.is_set():
+            askers.add(request.headers["authorization"].split("/")[2])
+            if len(askers) == 2:
+                both_ready.set()
+            assert both_ready.wait(120)
 
-    wire.intercept = hold_until_both_swap
+    wire.intercept = hold_until_both_want_the_lease
     first = fork_wheelmend("repackage", *release.flags)
     while not wire.writes():
         assert first.poll() is None
         time.sleep(0.01)
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "other")  # It shows in each request's signature.
     other = fork_wheelmend("repackage", *release.flags, *flags)
     logs = [process.communicate()[1] for process in (first, other)]
 

@@ -30,7 +30,7 @@ class Machine(NamedTuple):
 
 def family_of(platform_tag: str) -> str:
     """The tag without the system's version, which may rise from one release to the next."""
-    return re.sub(r"(?<=[a-z])(\d+(?=_)|_\d+_\d+)", "", platform_tag, count=1)
+    return re.sub(r"^([a-z]+)(\d+|(_\d+)+)(?=_)", r"\1", platform_tag)
 
 
 def platforms_of(name: WheelName) -> set[str]:

@@ -94,7 +94,7 @@ def verify(site: Site, run_or_selection: str | Selections, checks: Checks) -> Re
     goals = subject.goals if subject.run else [_as_found(reader, each) for each in subject.goals]
     snapshot = reader.look(goals, site.stores, reader.pages_of(goals, reader.stores, anew=False))
     found = verifying.verify(site, goals, snapshot, rehash=checks.rehash, cdn_wait=checks.cdn_wait)
-    if found.purge and disturbed(site, goals, snapshot):  # Then no cache is to blame.
+    if found.mismatches and disturbed(site, goals, snapshot):  # Then no cache is to blame.
         snapshot = reader.look(goals, site.stores)
         found = verifying.verify(site, goals, snapshot, rehash=checks.rehash, cdn_wait=0)
     if subject.run and found.mismatches:
