@@ -23,6 +23,7 @@ class Site(TwoChannels):
     def __init__(self, root):
         super().__init__(root)
         self.statuses, self.page_type, site = {}, "text/html", self
+        self.forbids_head = False
 
         class Handler(QuietHandler):
             def do_GET(self):
@@ -35,7 +36,8 @@ class Site(TwoChannels):
                 kind = site.page_type if path.suffix == ".html" else "binary/octet-stream"
                 return self.answer(200, path.read_bytes(), {"Content-Type": kind})
 
-            do_HEAD = do_GET
+            def do_HEAD(self):
+                return self.answer(403) if site.forbids_head else self.do_GET()
 
         self.url = self.enter_context(serving(Handler))
         self.configure()
@@ -73,6 +75,36 @@ def test_a_raw_plus_is_escaped_where_the_host_needs_that(site):
     assert site.check(expect=4) == ["link-unescaped:error"]
     assert not site.check("--public-url", "none")
     site.assert_mended("app")
+
+
+def test_a_raw_plus_of_an_older_release_is_escaped_too(site):
+    site.publish(LABELLED)
+    site.publish("test/cpu/app-2.0-py3-none-any.whl")
+    site.put(APP, site.get(APP).replace(b"%2B", b"+"))
+    site.assert_mended("app==1.0")
+
+
+def test_a_dependency_that_is_not_the_newest_must_be_served_too(site):
+    site.publish(old := "test/cpu/lib-1.0-py3-none-any.whl")
+    site.publish("test/cpu/lib-2.0-py3-none-any.whl")
+    site.publish(LABELLED, metadata="Requires-Dist: lib==1.0\n")
+    assert not site.check()
+    site.statuses[old] = 403
+    assert site.check(expect=4) == ["requirement-unsatisfied:error"]
+
+
+def test_a_host_may_forbid_only_the_head(site):
+    site.publish(LABELLED)
+    site.forbids_head = True
+    assert site.uv_installs("app")
+    assert not site.check()
+
+
+def test_an_html_page_that_is_served_as_json(site):
+    site.publish(LABELLED)
+    site.page_type = "application/vnd.pypi.simple.v1+json"
+    assert not site.uv_installs("app")
+    assert site.check(expect=4) == ["page-type-wrong:error"]
 
 
 def test_a_page_under_another_spelling_is_written_under_the_normalized_one(site):

@@ -191,7 +191,7 @@ def test_holes_and_unmet_pins_are_reported(site):
         site.publish(f"test/{variant}/{name}", metadata=needs)
     warnings = site(*PROMOTE, "--package", "audio==1.0", "--dry-run").stderr
     assert "the variant cu130 has no win_amd64 wheel for Python 3.13" in warnings
-    assert "on cpu needs core, which its index lacks, although the test channel has" in warnings
+    assert "needs core, which its index lacks, although the test channel has" in warnings
     assert "leaves numpy to PyPI" in warnings
     assert "triton" not in warnings
 

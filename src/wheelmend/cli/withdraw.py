@@ -62,7 +62,7 @@ def _blocks(consequences: Consequences, is_removal: bool) -> list[Block]:
             [each.filename, variant_in_words(each.variant), each.requirement]
             for each in consequences.dependents
         ]
-        outcome = "no longer install" if is_removal else "still get it only by an exact pin"
+        outcome = "no longer install" if is_removal else "install only with pip, by an exact pin"
         blocks += [
             f"These wheels require a withdrawn one, and {outcome}:",
             Table(["wheel", "variant", "requires"], rows),

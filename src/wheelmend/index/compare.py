@@ -9,7 +9,7 @@ from typing import Literal
 
 from wheelmend.index.entry import Entry, is_narrower, requires_python_of
 from wheelmend.index.goal import AsFound, Goal
-from wheelmend.index.page import Edit, Link, Page, is_page_type
+from wheelmend.index.page import Edit, Link, Page
 from wheelmend.index.state import Snapshot, links_on
 from wheelmend.index.want import Wanted, WantedLinks, is_announced, want, want_names
 from wheelmend.installers.choice import miss_of
@@ -203,7 +203,7 @@ def _wrong_type(state: Snapshot, goal: Goal, page: Page) -> str | None:
         return None
     traits = state.pages[page.key][page.store].revision.traits
     stored: str = traits.get("ContentType", "no type")
-    return None if is_page_type(stored) or "Metadata" not in traits else stored
+    return None if page.may_have_type(stored) or "Metadata" not in traits else stored
 
 
 def _still_listed(goal: Goal) -> str:

@@ -125,6 +125,8 @@ class AsFound(_Links, frozen=True):
     """The upload time for a link that has none, among links that have one."""
     retyped: tuple[str, ...] = ()
     """The pages that are stored, and so served, with the wrong content type."""
+    yanked: str | None = None
+    """The reason of a withdrawal that is in force, for a new link."""
 
 
 class Add(_Links, frozen=True):

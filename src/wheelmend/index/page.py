@@ -92,10 +92,15 @@ def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-def is_page_type(content_type: str) -> bool:
-    """Whether installers accept a page that is served with this Content-Type."""
-    accepted = ("text/html", *(f"application/vnd.pypi.simple.v1+{e}" for e in ("html", "json")))
+def _is_type_for(content_type: str, *, is_json: bool) -> bool:
+    simple = "application/vnd.pypi.simple.v1+"
+    accepted = [f"{simple}json"] if is_json else ["text/html", f"{simple}html"]
     return content_type.partition(";")[0].strip().lower() in accepted
+
+
+def is_served_right(content_type: str, start: bytes) -> bool:
+    """Whether installers can read a page that starts so, and is served with this Content-Type."""
+    return _is_type_for(content_type, is_json=start.lstrip().startswith(b"{"))
 
 
 def filename_in(url: str) -> str:
@@ -128,6 +133,10 @@ class Page(ABC):
         self._entries: dict[int, Entry | None] = {}
         self._links: dict[int, Link | None] = {}
         self._by_version: dict[re.Pattern[bytes] | None, _Group] = {}
+
+    def may_have_type(self, content_type: str) -> bool:
+        """Whether installers can read it if it is served with this Content-Type."""
+        return _is_type_for(content_type, is_json=self.content_type.endswith("json"))
 
     @abstractmethod
     def positions(self, holding: re.Pattern[bytes] | None = None) -> Iterable[int]:

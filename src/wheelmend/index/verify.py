@@ -11,7 +11,7 @@ from wheelmend.index.compare import differences, faults_of
 from wheelmend.index.encodings import read_page
 from wheelmend.index.goal import Goal
 from wheelmend.index.links import installers_url, page_url
-from wheelmend.index.page import Page, is_page_type
+from wheelmend.index.page import Page, is_served_right
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.state import Copy, Snapshot
 from wheelmend.index.want import faults_to_restore
@@ -96,7 +96,7 @@ class PublicCheck:
                 return
         # Other encodings are asked for by their own names here, which no installer does.
         is_theirs = is_stored and served.data and url == installers_url(self._site.public_url, key)
-        if is_theirs and not is_page_type(served.content_type):
+        if is_theirs and not is_served_right(served.content_type, served.data):
             shown = served.content_type or "no type"
             yield Mismatch(url, f"is served as {shown}, which installers refuse")
         page = read_page(key, served.data, state.stores[0], state.hosts)

@@ -171,8 +171,10 @@ def _first_entry(state: Snapshot, goal: Goal, model: Link | None, copy: Copy) ->
     if not python and (python, like.requires_python) != (None, None):
         python = requires_python_of(copy.metadata or b"")
     is_announced = like.metadata_hashes and goal.location.is_wheel
+    withdrawn = goal.links.yanked if isinstance(goal.links, AsFound) else None
     return replace(
         told,
+        yanked=withdrawn if told.yanked is None else told.yanked,
         hashes={"sha256": copy.sha256} if has_hash else {},
         metadata_hashes=("sha256=",) if is_announced else (),
         requires_python=python,

@@ -66,7 +66,13 @@ def _pythons(name: WheelName, release: Sequence[WheelName], on: str) -> Iterable
     for pythons in (beside, set(map(own_python, release)), [THIS_PYTHON]):
         if fitting := [p for p in pythons if p and p[0].isdigit() and runs_on(name, p)]:
             return fitting
-    return [each for each in _PYTHONS if runs_on(name, each)][:1] or [name.interpreter]
+    return pythons_for(name)[:1] or [name.interpreter]
+
+
+def pythons_for(name: WheelName) -> list[str]:
+    """Those that its tags admit, the nearest to this one first."""
+    fitting = (each for each in _PYTHONS if runs_on(name, each))
+    return sorted(fitting, key=lambda each: abs(int(each[2:]) - sys.version_info.minor))
 
 
 def in_order(pythons: Iterable[str]) -> list[str]:

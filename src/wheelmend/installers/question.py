@@ -67,6 +67,8 @@ class Candidate:
     """None if it lies off the site."""
     url: str = ""
     has_sidecar: bool = False
+    page: str = ""
+    """The key of the page that lists it."""
 
 
 class Index(Protocol):
@@ -76,6 +78,9 @@ class Index(Protocol):
 
     def metadata(self, file: Candidate) -> bytes:
         """A wheel's, as `essentials` gives it. Raises GapError."""
+
+    def require_served(self, file: Candidate) -> None:
+        """Raises GapError."""
 
 
 @lru_cache(maxsize=64)
@@ -154,7 +159,7 @@ class Question:
             if not wheel:  # As the worst of wheels, which is taken only where no other fits.
                 yield f"{project.replace('-', '_')}-{name.version}-py30-none-any.whl", file
             elif not wheel.label:
-                yield file.filename, file
+                yield uv.within_its_platforms(file.filename), file
 
     def page(self, project: str) -> bytes | None:
         """In JSON (PEP 691). None if the project has no file."""
@@ -183,6 +188,7 @@ class Question:
                 fields = MetadataFields.parse(self.index.metadata(file))
                 lines[1:] = self._fields_for_uv(project, fields)
                 pythons += fields.values("Requires-Python")
+                self.index.require_served(file)
             elif file.filename:
                 raise GapError(Kind.UNSEEN, f"{file.filename} would have to be built")
         except GapError as error:

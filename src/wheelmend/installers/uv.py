@@ -43,6 +43,12 @@ def can_stand_in_for(machine: Machine) -> bool:
     return machine.platform in _PLATFORMS and bool(re.fullmatch(r"3\.([7-9]|\d\d)", machine.python))
 
 
+def within_its_platforms(filename: str) -> str:
+    """A wheel's name, with any C library that is newer than uv can stand in for as its newest."""
+    filename = re.sub(r"manylinux_2_(4[1-9]|[5-9]\d)_", "manylinux_2_40_", filename)
+    return re.sub(r"musllinux_1_[3-9]_", "musllinux_1_2_", filename)
+
+
 def full_version(machine: Machine) -> str:
     """This Python's own, or else a patch release later than any that a project excludes."""
     return platform.python_version() if machine.python == THIS_PYTHON else f"{machine.python}.99"

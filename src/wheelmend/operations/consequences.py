@@ -8,19 +8,24 @@ from itertools import zip_longest
 
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from wheelmend.errors import BadWheelError
 from wheelmend.index.entry import Entry
 from wheelmend.index.find import sdists_left
+from wheelmend.index.goal import Yank
 from wheelmend.index.page import Link
 from wheelmend.index.read import Reader
 from wheelmend.installers.choice import runs_beside, satisfies
+from wheelmend.installers.question import parsed
+from wheelmend.operations.check.releases import newest_of, public_of
 from wheelmend.operations.installing import gate
 from wheelmend.operations.release import links_for, requirements_in
 from wheelmend.site.channel import Channel, Location
-from wheelmend.site.file_name import file_name
+from wheelmend.site.file_name import file_name, wheel_name
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
 from wheelmend.transaction.changes import Change
+from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.variant import TOP_LEVEL
 from wheelmend.wheel.wheel import Wheel
@@ -99,13 +104,28 @@ def consequences_of(
         version = WheelName.parse(best.filename).version if best else None
         return Fallback(wheel.filename, wheel.variant, version)
 
+    yanked = {each.key for each in changes if isinstance(each.links, Yank)}
+    for at in (each for each in withdrawn if each.key in yanked and each.name.build):
+        staying = (
+            wheel_name(e.filename) for e in left(at.variant, at.name.project) if e.yanked is None
+        )
+        if any(name and _is_lower_build(name, at.name) for name in staying):
+            reader.site.reporter.warn(
+                f"Where {at.name.project}=={at.name.version} is asked for, uv still takes "
+                f"{at.filename}, since its build tag is the highest. To stop that, withdraw it "
+                "with --remove, or roll back its run."
+            )
+            break
+
     projects, requires = {each.name.project for each in withdrawn}, dict[Location, set[str]]()
 
     def dependents(wheel: Location) -> list[Dependent]:
         found = []
-        requirements = requirements_in(_metadata(reader, wheel), wheel.name)
-        requires[wheel] = {canonicalize_name(each.name) for each in requirements}
-        for each in requirements:
+        metadata = _metadata(reader, wheel)
+        # Also those of extras, which another project may ask for.
+        named = filter(None, map(parsed, MetadataFields.parse(metadata).values("Requires-Dist")))
+        requires[wheel] = {canonicalize_name(each.name) for each in named}
+        for each in requirements_in(metadata, wheel.name):
             if (project := canonicalize_name(each.name)) in projects:
                 gone = (k.entry for k in links(wheel.variant, project) if k.key in keys)
                 is_met = satisfies(left(wheel.variant, project), each, wheel.name)
@@ -127,9 +147,16 @@ def _newest_users(requires: dict[Location, set[str]], projects: set[str]) -> lis
     while more := {at.file.project for at, its in requires.items() if its & needed} - needed:
         needed |= more
     users = [at for at in requires if at.file.project in needed - projects]
-    ascending = sorted(users, key=lambda at: at.file.version)
-    newest = {(at.variant, at.file.project): at.file.version for at in ascending}
-    return [at for at in users if at.file.version == newest[at.variant, at.file.project]]
+    versions: dict[tuple[str, str], set[Version]] = {}
+    for at in users:
+        versions.setdefault((at.variant, at.file.project), set()).add(public_of(at.file.version))
+    newest = {place: newest_of(its) for place, its in versions.items()}
+    return [at for at in users if public_of(at.file.version) in newest[at.variant, at.file.project]]
+
+
+def _is_lower_build(name: WheelName, than: WheelName) -> bool:
+    is_alike = (name.parsed_version, name.tags) == (than.parsed_version, than.tags)
+    return is_alike and name.build_order < than.build_order
 
 
 def _preference(entry: Entry) -> tuple[object, ...]:
@@ -144,6 +171,11 @@ def _other_wheels(
     variants, keys = {each.variant for each in withdrawn}, {each.key for each in withdrawn}
     if TOP_LEVEL in variants and channel.settings.top_level_everywhere:
         variants.update(reader.variants(channel, withdrawn[0].name.project))
+    for at in withdrawn:  # Another variant's page may link to the file.
+        places = reader.project(at).places_of(at.key)
+        variants.update(
+            p.variant for p in places if p.channel is channel and p.variant != TOP_LEVEL
+        )
     projects = {each.name.project for each in withdrawn}
 
     def newest_first(variant: str, project: str) -> list[Location]:

@@ -41,6 +41,15 @@ def removal_of(history: History, at: Location) -> Event | None:
     return last.event if last and last.deed.action == Action.REMOVED and last.event.reason else None
 
 
+def yank_of(history: History, at: Location) -> str | None:
+    """The reason of the withdrawal that yanked the file, unless that has been undone."""
+    past = history.of(at.file.project).at(at.key)
+    in_force = (e for e in past if e.deed.sets_yank and e.event.was_finished)
+    last = max(in_force, key=lambda each: each.event.moment, default=None)
+    is_yanked = last and last.deed.action == Action.YANKED and not last.deed.is_undone
+    return last.event.reason if last and is_yanked else None
+
+
 class UsedNames:
     """Collects what the history says of the names that a plan would add."""
 

@@ -182,13 +182,25 @@ def _odd_answer(url: str, asked: str, response: requests.Response) -> StoreError
     )
 
 
-def headers_of(url: str, method: str = "HEAD") -> Mapping[str, str]:
-    """Asks as an installer does. A HEAD puts the file in no cache.
-
-    Raises NoMatchError if the file is absent.
-    """
-    with _get(url, method=method, accept=_AS_INSTALLERS_ASK if method == "GET" else "") as response:
+def headers_of(url: str) -> Mapping[str, str]:
+    """A HEAD puts the file in no cache. Raises NoMatchError if the file is absent."""
+    with _get(url, method="HEAD") as response:
         return response.headers
+
+
+def require_served(url: str, *, is_foreign: bool = False) -> None:
+    """Raises NoMatchError if an installer would not get the file."""
+    try:
+        _get(url, method="HEAD", is_foreign=is_foreign).close()
+    except ForbiddenError:  # Some hosts forbid only the HEAD, and installers do without it.
+        _get(url, "0-0", is_foreign=is_foreign).close()
+
+
+def start_of_page(url: str) -> Served:
+    """Asks as an installer does. Raises NoMatchError if the page is absent."""
+    with _get(url, accept=_AS_INSTALLERS_ASK) as response:
+        start = next(_whole_body(response, MAX_DOCUMENT), b"")
+        return Served(start, 0, response.headers.get("Content-Type", ""))
 
 
 class _HttpFile(RangedSource):

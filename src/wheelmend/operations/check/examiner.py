@@ -11,6 +11,7 @@ from wheelmend.operations.check.examine import Examination, Options
 from wheelmend.operations.check.findings import Finding
 from wheelmend.operations.check.listed import ListedReader
 from wheelmend.operations.check.mending import Mend, mend_for
+from wheelmend.operations.check.pins import has_lasting_pins
 from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.check.served import Served
 from wheelmend.operations.check.subjects import Subject, Subjects
@@ -45,11 +46,10 @@ class Examiner:
 
     def examine(self, project: Subjects, files: list[Subject], current: set[str]) -> list[Examined]:
         """`current` has the keys of the wheels that will be resolved, which are also asked for."""
-        asked = [each for each in files if each.location.key in current]
-        answers = in_parallel(lambda each: self._served.file(each, project.held), asked)
-        served = {subject.location.key: found for subject, found in answers}
-        with_goals = {subject.location.key: subject for subject, _ in answers}
-        files = [with_goals.get(each.location.key, each) for each in files]
+        files, served = self._served.files(files, current, project.held)
+        if self._scope.channel.settings.self_contained.has(project.name):  # Its pins count too.
+            offered = (each.location for each in files if each.is_offered)
+            current = current | {at.key for at in offered if has_lasting_pins(at)}
 
         def with_served(each: Examined) -> Examined:
             is_explained = any(f.check in ("link-dead", "wheel-missing") for f in each.findings)

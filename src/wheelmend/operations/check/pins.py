@@ -26,6 +26,11 @@ def _pins_in(metadata: bytes) -> tuple[Requirement, ...]:
     return tuple(each for each in map(parsed, lines) if each and is_pin(each))
 
 
+def has_lasting_pins(at: Location) -> bool:
+    """Indexers prune what old nightlies need."""
+    return at.is_wheel and not at.file.version.is_devrelease
+
+
 class Pins:
     """Collects both sides while the projects are checked. Any thread may note them."""
 
@@ -34,7 +39,7 @@ class Pins:
         self._unlisted = defaultdict[str, list[Location]](list)
 
     def note_user(self, at: Location, variant: str, metadata: bytes) -> None:
-        if not at.file.version.is_devrelease:  # Indexers prune what old nightlies need.
+        if has_lasting_pins(at):
             self._users[variant, metadata, at.name.platform] = at
 
     def note_unlisted(self, wheels: Iterable[Location]) -> None:

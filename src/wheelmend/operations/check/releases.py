@@ -20,22 +20,27 @@ from wheelmend.spelling import counted
 
 def release_of(subject: Subject) -> Version:
     """The wheel's version without its local label, which all variants share."""
-    return _public(subject.location.file.version)
+    return public_of(subject.location.file.version)
 
 
 @lru_cache(maxsize=4096)
-def _public(version: Version) -> Version:
+def public_of(version: Version) -> Version:
+    """Without its local label."""
     return Version(version.public)
 
 
 def newest_by_variant(subjects: Sequence[Subject]) -> dict[str, set[Version]]:
-    """The newest release that is not yanked. If that is a candidate, also the newest final one."""
+    """Of the releases that are not yanked."""
     offered: dict[str, set[Version]] = defaultdict(set)
     for subject in (each for each in subjects if each.is_offered):
         for variant in subject.variants:
             offered[variant].add(release_of(subject))
-    finals = {v: [each for each in its if not each.is_prerelease] for v, its in offered.items()}
-    return {v: {max(its), max(finals[v] or its)} for v, its in offered.items()}
+    return {variant: newest_of(its) for variant, its in offered.items()}
+
+
+def newest_of(versions: set[Version]) -> set[Version]:
+    """If that is a candidate, also the newest final one."""
+    return {max(versions), max([each for each in versions if not each.is_prerelease] or versions)}
 
 
 def page_of(scope: Scope, reader: Reader, variant: str, subject: Subject) -> str:

@@ -18,9 +18,11 @@ from wheelmend.operations.check.findings import Finding
 from wheelmend.operations.check.listed import ListedReader
 from wheelmend.operations.check.pins import Needed
 from wheelmend.operations.check.scope import Scope
+from wheelmend.operations.used_names import yank_of
 from wheelmend.site.channel import Location
 from wheelmend.site.file_name import file_name, wheel_name
 from wheelmend.site.patterns import is_plain_key
+from wheelmend.transaction.history import History
 from wheelmend.wheel.variant import TOP_LEVEL
 
 _LOOKS_LIKE_A_FILE = re.compile(r"\.(?!html?$)\w+$")
@@ -67,9 +69,14 @@ class Subjects:
     """Reads one project. Few are held at once."""
 
     def __init__(
-        self, scope: Scope, reader: Reader, name: str, needed: Needed | None = None
+        self,
+        scope: Scope,
+        reader: Reader,
+        history: History,
+        name: str,
+        needed: Needed | None = None,
     ) -> None:
-        self._needed = needed or {}
+        self._history, self._needed = history, needed or {}
         self._scope, self._channel, self._reader, self.name = scope, scope.channel, reader, name
         self.misplaced: dict[str, str] = {}
         """By the key of a page under another spelling: where installers look for it in vain."""
@@ -162,7 +169,8 @@ class Subjects:
             Form.of(channel),
             tuple(filter(channel.is_flat, keys)),
         )
-        found = AsFound(lacking, uploaded=self._upload_time(key, links))
+        yanked = yank_of(self._history, at) if new_pages else None
+        found = AsFound(lacking, uploaded=self._upload_time(key, links), yanked=yanked)
         return Subject(at, tuple(variants), links, Goal(at, pages, found), new_pages)
 
     def _new_pages(self, at: Location, links: Linked) -> dict[str, tuple[str, str]]:

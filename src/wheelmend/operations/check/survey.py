@@ -84,7 +84,9 @@ class _Surveyor:
         self._metadata, self._to_resolve = dict[str, bytes](), list[Location]()
         # A listed reader knows only the selected projects' files.
         whole = StoreReader(scope.site) if isinstance(reader, StoreReader) else reader
-        self._offers = Offers(whole, scope.channel, Draft((), self._metadata), keep=False)
+        self._asked_for = set[str]()
+        known = Draft((), self._metadata, self._asked_for)
+        self._offers = Offers(whole, scope.channel, known, keep=False)
         self._served, self._pins, self._has_compared = Served(reader), Pins(), False
         self._examiner = Examiner(scope, reader, self._served, options, purpose)
         self._matched: set[Selection] = set()
@@ -121,7 +123,7 @@ class _Surveyor:
         return result
 
     def _all_projects(self) -> set[str]:
-        flat = Subjects(self._scope, self._reader, "")
+        flat = Subjects(self._scope, self._reader, self._history, "")
         self._findings += flat.unreadable()
         listed = {name for page in flat.project.each_page() for name in page.by_project}
         own = self._reader.all_projects(self._scope.channel, self._scope.named_variants)
@@ -159,7 +161,7 @@ class _Surveyor:
 
     def _project(self, name: str) -> Counter[str]:
         scope, reader = self._scope, self._reader
-        project = Subjects(scope, reader, name)
+        project = Subjects(scope, reader, self._history, name)
         for key in [key for key, to in project.misplaced.items() if self._served.has_page(to)]:
             del project.misplaced[key]
         files = project.selected()
@@ -171,6 +173,7 @@ class _Surveyor:
             self._matched.update(scope.selecting(subject.location, variant))
             self._variants.add(variant.lower())
         current = self._current(wheels)
+        self._asked_for.update(each.key for each in current)
         findings = [*project.unreadable(), *self._served.pages(project, files)]
         examined = self._examiner.examine(project, files, {each.key for each in current})
         findings += chain.from_iterable(each.findings for each in examined)
@@ -251,7 +254,7 @@ class _Surveyor:
     def _relist_pinned(self) -> None:
         """Only now is it known which of the unlisted wheels a listed release needs."""
         for name, needed in self._pins.needed(self._offers).items():
-            project = Subjects(self._scope, self._reader, name, needed)
+            project = Subjects(self._scope, self._reader, self._history, name, needed)
             files = [each for each in project.selected() if each.location.key in needed]
             for each in self._examiner.examine(project, files, set()):
                 self._findings += each.findings

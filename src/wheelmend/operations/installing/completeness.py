@@ -80,9 +80,9 @@ class Comparison:
             for platform, wheels in platforms.items():
                 if not (there := [*left.get(platform, ()), *left.get(ANY, ())]):
                     # A pure release that gains compiled wheels has given up no platform by name.
-                    which = "every platform" if platform == ANY else platform
+                    which = "pure wheel" if platform == ANY else f"wheel for {platform}"
                     check = "python-lost" if platform == ANY else "platform-lost"
-                    yield check, platform, f"has no wheel for {which}", variant
+                    yield check, platform, f"has no {which}", variant
                 for python in _pythons_lost(wheels, there) if there else ():
                     lost[python].append(platform)
             for python in in_order(lost):

@@ -1,7 +1,7 @@
 """A channel as installers see it: as it is, or as a plan would leave it."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -10,12 +10,12 @@ from urllib.parse import urljoin, urlsplit
 from wheelmend.errors import BadWheelError, NoMatchError, WheelmendError
 from wheelmend.index.entry import requires_python_of
 from wheelmend.index.goal import Add, Yank
-from wheelmend.index.links import page_url
+from wheelmend.index.links import installers_url, page_url
 from wheelmend.index.name_list import NameList, mentions_of
 from wheelmend.index.page import Link, Page, PageError
 from wheelmend.index.read import Reader
 from wheelmend.index.read_stores import StoreReader
-from wheelmend.installers.question import Candidate, GapError, Kind, essentials
+from wheelmend.installers.question import Candidate, Gap, GapError, Kind, essentials
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.file_name import file_name
 from wheelmend.store import http
@@ -37,6 +37,8 @@ class Draft:
     changes: Sequence[Change] = ()
     metadata: Mapping[str, bytes] = field(default_factory=dict)
     """By key: each wheel's essential fields, as they will be."""
+    asked_for: Container[str] = ()
+    """The keys of the files whose URLs are judged elsewhere."""
 
 
 class Offers:
@@ -78,12 +80,15 @@ class Offers:
             if held := read(key, reader.primary):
                 links = held.page.by_project.get(project, ())
                 found |= {each.filename: each for each in self._as_drafted(held.page, links)}
-        for change in (each for each in self._draft.changes if isinstance(each.links, Add)):
-            assert isinstance(change.links, Add)
-            joins = (*(change.pages.own if change.pages else ()), *change.links.join)
-            if change.location.file.project == project and not set(keys).isdisjoint(joins):
-                found.setdefault(change.location.filename, self._new(change))
+        for change in self._joining(keys, project):
+            found.setdefault(change.location.filename, self._new(change))
         return [each for each in found.values() if _is_installable(each.filename)]
+
+    def _joining(self, page_keys: list[str], project: str) -> Iterator[Change]:
+        for change in self._draft.changes:
+            if isinstance(change.links, Add) and change.location.file.project == project:
+                joins = (*(change.pages.own if change.pages else ()), *change.links.join)
+                yield from [change] * (not set(page_keys).isdisjoint(joins))
 
     def _as_drafted(self, page: Page, links: Sequence[Link]) -> Iterator[Candidate]:
         base = urljoin(page_url(self.reader.site.public_url, page.key), page.base)
@@ -92,6 +97,8 @@ class Offers:
             yanked, python = entry.yanked, entry.requires_python
             if change and isinstance(change.links, Yank):
                 yanked = change.links.reason
+            if self.channel.is_flat(page.key):  # With --find-links, uv knows no yanks.
+                yanked = None
             if change and change.writes_primary and change.key in self._draft.metadata:
                 python = python and requires_python_of(self._draft.metadata[change.key])
             if not (change and change.removes):
@@ -99,11 +106,15 @@ class Offers:
                 with suppress(ValueError):
                     url = urljoin(base, url)
                 has_sidecar = bool(entry.metadata_hashes)
-                yield Candidate(entry.filename, python, yanked, link.key, url, has_sidecar)
+                yield Candidate(
+                    entry.filename, python, yanked, link.key, url, has_sidecar, page.key
+                )
 
     def _new(self, change: Change) -> Candidate:
         assert isinstance(change.links, Add)
         python = change.links.source.requires_python if change.links.source else None
+        if python and change.key in self._draft.metadata:  # A recipe may change it.
+            python = requires_python_of(self._draft.metadata[change.key])
         return Candidate(change.location.filename, python, key=change.key)
 
     def metadata(self, file: Candidate) -> bytes:
@@ -123,6 +134,38 @@ class Offers:
             raise GapError(*found.gap)
         return found
 
+    def require_served(self, file: Candidate) -> None:
+        """Raises GapError if its link, or the sidecar that this announces, gives a refusal."""
+        is_judged = file.key in self._changes or file.key in self._draft.asked_for
+        if not is_judged and (gap := self._once(("served", file.url), lambda: self._refusal(file))):
+            raise GapError(*gap)
+
+    def _refusal(self, file: Candidate) -> Gap | None:
+        reader, public_url = self.reader, self.reader.site.public_url
+        if file.key and not public_url:
+            is_lost = file.has_sidecar and not reader.get(f"{file.key}.metadata", reader.primary)
+            return Gap(Kind.BROKEN, _clause(file, "has lost its sidecar")) if is_lost else None
+        if (host := _host_of(file.url)) in self._silent_hosts:
+            return None
+        try:
+            for url in (file.url, *[_sidecar_url(file)] * file.has_sidecar):
+                http.require_served(url, is_foreign=file.key is None)
+        except NoMatchError as error:
+            # Users may have credentials for another host, or for a site that shows us no page.
+            if isinstance(error, http.ForbiddenError) and not self._is_public(file):
+                return Gap(Kind.UNSEEN, f"{host} forbids {file.filename}")
+            return Gap(Kind.BROKEN, _clause(file, f"can't be had: {error.cause}"))
+        except WheelmendError:
+            self._silent_hosts.add(host)
+        return None
+
+    def _is_public(self, file: Candidate) -> bool:
+        """Whether it is a file of this site, on a page that anyone may read."""
+        with suppress(WheelmendError):
+            url = installers_url(self.reader.site.public_url, file.page)
+            return bool(file.key and http.start_of_page(url))
+        return False
+
     def _read_metadata(self, file: Candidate) -> bytes:
         if file.key is None:
             return self._from_elsewhere(file)
@@ -135,12 +178,7 @@ class Offers:
         return sidecar.data if sidecar else _metadata_in(primary.open(live), file)
 
     def _from_elsewhere(self, file: Candidate) -> bytes:
-        try:
-            scheme, host, *_ = urlsplit(file.url)
-        except ValueError:
-            scheme = host = ""
-        host = host.rpartition("@")[2]
-        if scheme not in ("http", "https"):
+        if not (host := _host_of(file.url)):
             raise GapError(Kind.UNSEEN, f"the link to {file.filename} is not HTTP or HTTPS")
         if host not in self._silent_hosts:
             try:
@@ -155,15 +193,15 @@ class Offers:
 
     def _over_http(self, file: Candidate, *, is_foreign: bool) -> bytes:
         if file.has_sidecar:
-            path, mark, query = file.url.partition("?")
-            return http.document(f"{path}.metadata{mark}{query}", is_foreign=is_foreign).data
+            return http.document(_sidecar_url(file), is_foreign=is_foreign).data
         source = http.open_url(file.url, self.reader.site.work_dir, is_foreign=is_foreign)
         return _metadata_in(source, file)
 
     def stores_lacking(self, variant: str, project: str) -> list[str]:
         """The stores that lack the project's page, while another has it."""
         reader = self.reader
-        if not isinstance(reader, StoreReader):
+        is_written = any(self._joining(self.page_keys(variant, project), project))
+        if is_written or not isinstance(reader, StoreReader):
             return []
 
         def look() -> list[str]:
@@ -201,11 +239,27 @@ class VariantIndex:
     def metadata(self, file: Candidate) -> bytes:
         return self.offers.metadata(file)
 
+    def require_served(self, file: Candidate) -> None:
+        self.offers.require_served(file)
+
     def metadata_at(self, at: Location) -> bytes:
         """Raises GapError, also if the wheel is not listed."""
         for file in (each for each in self.files(at.file.project) if each.key == at.key):
             return self.metadata(file)
         raise GapError(Kind.UNSEEN, f"no page of its variant lists {at.filename}")
+
+
+def _host_of(url: str) -> str:
+    """Empty unless the URL is HTTP or HTTPS."""
+    with suppress(ValueError):
+        scheme, host, *_ = urlsplit(url)
+        return host.rpartition("@")[2] if scheme in ("http", "https") else ""
+    return ""
+
+
+def _sidecar_url(file: Candidate) -> str:
+    path, mark, query = file.url.partition("?")
+    return f"{path}.metadata{mark}{query}"
 
 
 def _is_installable(filename: str) -> bool:

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -12,12 +12,13 @@ from packaging.version import Version
 from wheelmend.audit.findings import Severity, some
 from wheelmend.errors import WheelmendError
 from wheelmend.installers import machines, uv
-from wheelmend.installers.machines import Machine, machines_for, own_python
+from wheelmend.installers.machines import Machine, machines_for, own_python, pythons_for
 from wheelmend.installers.question import GapError, Question, excludes
 from wheelmend.installers.resolver import Resolution, Resolver
 from wheelmend.operations.check.findings import Finding
 from wheelmend.operations.installing.offers import Offers, VariantIndex
 from wheelmend.site.channel import Location
+from wheelmend.site.file_name import wheel_name
 from wheelmend.threads import in_parallel
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.variant import TOP_LEVEL
@@ -70,15 +71,38 @@ def _cases(offers: Offers, wheels: Iterable[Location]) -> dict[Case, list[Locati
     releases = defaultdict[tuple[str, str], list[Location]](list)
     for at in wheels:
         releases[at.file.release].append(at)
-    cases = defaultdict[Case, list[Location]](list)
+    tried: list[tuple[Location, list[Machine]]] = []
     for release in releases.values():
         names = list({each.name.tags: each.name for each in release}.values())
         on = {name.tags: sorted(machines_for(name, names)) for name in names}
-        for at in sorted(release, key=lambda each: each.key):
+        tried += ((at, on[at.name.tags]) for at in sorted(release, key=lambda each: each.key))
+    cases = defaultdict[Case, list[Location]](list)
+    for at, its in in_parallel(lambda each: (each[0], _admitted(offers, *each)), tried):
+        for machine in its:
             variant = offers.index_of(at.variant).variant
-            for machine in on[at.name.tags]:
-                cases[Case(variant, at.file.project, at.file.version, machine)].append(at)
+            cases[Case(variant, at.file.project, at.file.version, machine)].append(at)
     return cases
+
+
+def _admitted(offers: Offers, at: Location, tried: list[Machine]) -> list[Machine]:
+    """A wheel for many Pythons that refuses all of these is tried on one that it admits."""
+    bounds: list[str | None] = []
+    with suppress(GapError, WheelmendError):
+        bounds = [] if own_python(at.name) else _bounds(offers.index_of(at.variant), at)
+
+    def admits(machine: Machine) -> bool:
+        return not (uv.can_stand_in_for(machine) and any(excludes(b, machine) for b in bounds))
+
+    if any(map(admits, tried)):
+        return tried
+    moved = (sorted({m._replace(python=python) for m in tried}) for python in pythons_for(at.name))
+    return next((each for each in moved if any(map(admits, each))), tried)
+
+
+def _bounds(index: VariantIndex, at: Location) -> list[str | None]:
+    """Requires-Python, as its link and the wheel itself state it."""
+    stated = (each.requires_python for each in index.files(at.file.project) if each.key == at.key)
+    return [*stated, *MetadataFields.parse(index.metadata_at(at)).values("Requires-Python")]
 
 
 def _answer(resolver: Resolver, offers: Offers, case: Case, wheels: list[Location]) -> Resolution:
@@ -103,12 +127,17 @@ def _answer(resolver: Resolver, offers: Offers, case: Case, wheels: list[Locatio
 def _may_fail(index: VariantIndex, at: Location, machine: Machine, can_ask: bool) -> bool:
     """A wheel that requires nothing needs no resolver. Nor does one on a Python it isn't for."""
     fields = MetadataFields.parse(index.metadata_at(at))
-    stated = (each.requires_python for each in index.files(at.file.project) if each.key == at.key)
-    if can_ask and any(excludes(e, machine) for e in (*stated, *fields.values("Requires-Python"))):
+    if can_ask and any(excludes(each, machine) for each in _bounds(index, at)):
         # An index may be stricter on purpose, but no wheel means to refuse its one Python.
         is_by_itself = any(excludes(each, machine) for each in fields.values("Requires-Python"))
         return is_by_itself and own_python(at.name) is not None
-    return bool(fields.values("Requires-Dist"))
+    tagged = (e.filename for e in index.files(at.file.project) if e.filename.count("-") > 4)
+    names = filter(None, map(wheel_name, tagged))
+    rivals = (each for each in names if each.parsed_version == at.file.version)
+    is_outranked = any(
+        e.tags == at.name.tags and e.build_order > at.name.build_order for e in rivals
+    )
+    return is_outranked or bool(fields.values("Requires-Dist"))
 
 
 class _Summary:
@@ -124,6 +153,8 @@ class _Summary:
 
     def verdict(self) -> Verdict:
         findings, unseen = list(self._failures()), list(self._unseen())
+        if self._answers and any(each.has("version") for each in self._offers.channel.pages):
+            unseen.append("The pages of all versions were resolved as one index, not each alone.")
         try:
             findings += [*self._absent(), *self._missing_pages()]
         except WheelmendError as error:
@@ -174,7 +205,9 @@ class _Summary:
                 to_pypi |= {name: to_pypi.get(name, []) + its for name, its in by_name.items()}
                 continue
             message = f"{_release(cases)} needs {some(by_name, 20)}, which its index lacks, {why}"
-            yield self._finding(severity, cases, message, by_name)
+            found = self._finding(severity, cases, message, by_name)
+            is_promotable = self._others and why.endswith("channel has that")
+            yield replace(found, own_remedy="Promote that too.") if is_promotable else found
         if to_pypi:
             projects = sorted({case.project for cases in to_pypi.values() for case in cases})
             root = min(page.root for page in self._offers.channel.pages)
