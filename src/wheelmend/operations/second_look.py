@@ -15,12 +15,14 @@ from wheelmend.operations.later_runs import Weight, later_runs
 from wheelmend.operations.used_names import released_under, removal_of
 from wheelmend.site.channel import Location
 from wheelmend.site.file_name import file_name, wheel_name
+from wheelmend.site.site import Site
 from wheelmend.store.base import etag_of
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.backup import changed_since_plan
 from wheelmend.transaction.changes import Change, Patched
 from wheelmend.transaction.history import History
 from wheelmend.transaction.records import Receipt, Run, Staged, State
+from wheelmend.wheel.status import Status
 
 _PLAN_AGAIN = "Nothing went live. Plan the change again, as a new run."
 
@@ -154,9 +156,9 @@ def _names_taken(history: History, run: Run, staged: list[Staged]) -> Iterator[s
 def _overtaken(run: Run, reader: StoreReader, change: Change, new: Receipt | None) -> str | None:
     """A key whose change since the plan would have stopped it, and that no swap would notice."""
     at, site = change.location, reader.site
-    if not change.needs_run:  # A release is not whole without what was promoted already.
-        is_gone = isinstance(change.links, Add) and not site.primary.head(at.key)
-        return at.key if is_gone else None
+    if not change.needs_run:  # The report will still vouch for what was done already.
+        is_done = change.status == Status.ALREADY_FIXED and change.before.exists
+        return at.key if is_done and not _is_as_found(site, change) else None
     if page := _page_with_a_stand_in(reader, change, new):
         return page
     if change.content is None and isinstance(change.links, Add):
@@ -166,6 +168,13 @@ def _overtaken(run: Run, reader: StoreReader, change: Change, new: Receipt | Non
     second_names = {other.key for other in reader.second_names_of(at)}
     unplanned = second_names - {each.key for each in run.changes} if second_names else ()
     return min(unplanned, default=None) or _newly_released_on(reader, change)
+
+
+def _is_as_found(site: Site, change: Change) -> bool:
+    live, found = site.primary.head(change.key), change.before
+    if live is None or live.etag == found.etag:
+        return live is not None
+    return (live.sha256 or site.primary.rehash(live, site.reporter)) == found.sha256
 
 
 def _page_with_a_stand_in(reader: StoreReader, change: Change, new: Receipt | None) -> str | None:

@@ -22,6 +22,13 @@ from tests.support.generated.stories import Known, Story
 
 MENDED = [
     Story(
+        Layout(),
+        Fix(version="1.0"),
+        Reissue(version="1.0", manner="saved"),
+        Upload(version="1.0"),
+        Late(),
+    ),
+    Story(
         Layout(), Fix(), Fix(line="b"), Promote(), Rollback(back=1), Rollback(back=3, cascade=True)
     ),
     Story(Layout(shared_folder=True), Promote(), Reissue(), Rollback(back=1, cascade=True)),

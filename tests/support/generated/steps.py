@@ -250,6 +250,9 @@ class Promote(_OfAnyFile):
         def counterpart(file):
             return file.index.replace("test", "stable"), file.name
 
+        is_listed = any(counterpart(file) in there for file in wheels)
+        if is_listed and layout.released == "link" and not layout.is_described:
+            return  # Those links seem to lead to another host, so the wheel rightly gets its own.
         is_free = all(there.get(counterpart(f), f).data == f.data for f in wheels)
         has_place = layout.names_wheels or {f.index for f in play.seen.files} >= set(targets)
         is_sound = is_free and has_place

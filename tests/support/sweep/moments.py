@@ -4,7 +4,8 @@ import re
 import threading
 from collections import Counter
 
-RUN_ID = r"\d{8}T[\d.]+Z-\w+"
+MOMENT = r"\d{8}T[\d.]+Z"
+RUN_ID = rf"{MOMENT}-\w+"
 # Also the random names of notes and pending files, and the ETag in a backup's name.
 _VARIES = re.compile(rf"{RUN_ID}|[0-9a-f]{{16,}}|\w+(?=\.bak)")
 

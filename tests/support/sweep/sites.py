@@ -15,7 +15,7 @@ from botocore.exceptions import ClientError
 
 from tests.support.proxy import HANG_UP, Wire, error
 from tests.support.release import NO_CACHE, STORES, Release
-from tests.support.sweep.moments import RUN_ID, Moments, steady
+from tests.support.sweep.moments import MOMENT, RUN_ID, Moments, steady
 from tests.support.sweep.warm import Warm
 from tests.support.wheels import sha256
 
@@ -27,7 +27,7 @@ ANSWERS = {
     "200 with an error": error(200, "InternalError"),
 }
 PYTORCH = (files("wheelmend.site") / "pytorch.toml").read_text()
-_VARIES_IN_A_RECORD = re.compile(rf'{RUN_ID}|"(id|created)": ?"[^"]*"'.encode())
+_VARIES_IN_A_RECORD = re.compile(rf'{RUN_ID}|{MOMENT}|"(id|created)": ?"[^"]*"'.encode())
 
 
 def _without_indexer(site_file):
