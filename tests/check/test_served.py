@@ -113,6 +113,14 @@ def test_a_page_under_another_spelling_is_written_under_the_normalized_one(site)
     site.assert_mended("dogpile.cache")
 
 
+def test_a_later_upload_to_that_page_is_listed_on_the_normalized_one_too(site):
+    site.publish("test/cpu/dogpile.cache-1.0-py3-none-any.whl")
+    site("check", "--channel", "test", "--fix")
+    site.publish("test/cpu/dogpile.cache-2.0-py3-none-any.whl")
+    assert site.check(expect=4) == ["page-misplaced:error"]
+    site.assert_mended("dogpile.cache==2.0")
+
+
 def test_a_link_with_no_upload_time_gets_the_stores(site):
     site.publish(
         LABELLED.replace("1.0", "0.9"), attributes=' data-upload-time="2020-01-01T00:00:00Z"'

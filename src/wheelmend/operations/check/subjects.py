@@ -79,13 +79,13 @@ class Subjects:
         self._history, self._needed = history, needed or {}
         self._scope, self._channel, self._reader, self.name = scope, scope.channel, reader, name
         self.misplaced: dict[str, str] = {}
-        """By the key of a page under another spelling: where installers look for it in vain."""
+        """By the key of a page under another spelling: where installers look for it."""
         self._mentioned: set[str] = set()
         self._read(())
         if any(pattern.has("folder") for pattern in self._channel.pages):
             self._read({key.rpartition("/")[0] for key in self._keys()})
         for key in self.project.pages if name else ():
-            if (proper := self._normalized(key)) not in self.project.pages:
+            if (proper := self._normalized(key)) != key:
                 self.misplaced[key] = proper
 
     def _normalized(self, key: str) -> str:
@@ -175,9 +175,12 @@ class Subjects:
 
     def _new_pages(self, at: Location, links: Linked) -> dict[str, tuple[str, str]]:
         found = {}
-        for old in (page.key for page, _ in links if page.key in self.misplaced):
-            why = f"is missing. Installers look for {self.name} there, and not at {old}"
-            found[self.misplaced[old]] = "page-misplaced", why
+        listing = {page.key for page, _ in links}
+        for old in sorted(listing & self.misplaced.keys()):
+            if (proper := self.misplaced[old]) not in listing:
+                why = f"lacks {at.filename}" if proper in self.project.pages else "is missing"
+                why += f". Installers look for {self.name} there, and not at {old}"
+                found[proper] = "page-misplaced", why
         for variant, user in self._needed.get(at.key, {}).items():
             why = f"does not list {at.filename}, which is in the store, and which {user} pins"
             keys = self._channel.own_pages(variant, **at.placeholders)

@@ -162,8 +162,9 @@ class _Surveyor:
     def _project(self, name: str) -> Counter[str]:
         scope, reader = self._scope, self._reader
         project = Subjects(scope, reader, self._history, name)
-        for key in [key for key, to in project.misplaced.items() if self._served.has_page(to)]:
-            del project.misplaced[key]
+        for key, proper in list(project.misplaced.items()):
+            if proper not in project.project.pages and self._served.has_page(proper):
+                del project.misplaced[key]
         files = project.selected()
         wheels = [each for each in files if each.location.is_wheel]
         self._unnamed |= project.unnamed
