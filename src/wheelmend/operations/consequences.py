@@ -1,6 +1,6 @@
 """What a withdrawal means for users: what they get in its place, and what no longer installs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -22,7 +22,7 @@ from wheelmend.operations.check.releases import newest_of, public_of
 from wheelmend.operations.installing import gate
 from wheelmend.operations.release import links_for, requirements_in
 from wheelmend.site.channel import Channel, Location
-from wheelmend.site.file_name import file_name, wheel_name
+from wheelmend.site.file_name import file_name
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
 from wheelmend.transaction.changes import Change
 from wheelmend.wheel.metadata import MetadataFields
@@ -105,17 +105,12 @@ def consequences_of(
         return Fallback(wheel.filename, wheel.variant, version)
 
     yanked = {each.key for each in changes if isinstance(each.links, Yank)}
-    for at in (each for each in withdrawn if each.key in yanked and each.name.build):
-        staying = (
-            wheel_name(e.filename) for e in left(at.variant, at.name.project) if e.yanked is None
+    if at := next((e for e in withdrawn if e.key in yanked and _outranks(e, left)), None):
+        reader.site.reporter.warn(
+            f"Where {at.name.project}=={at.name.version} is asked for, uv still takes "
+            f"{at.filename}, since its build tag is the highest. To stop that, withdraw it with "
+            "--remove, or roll back its run."
         )
-        if any(name and _is_lower_build(name, at.name) for name in staying):
-            reader.site.reporter.warn(
-                f"Where {at.name.project}=={at.name.version} is asked for, uv still takes "
-                f"{at.filename}, since its build tag is the highest. To stop that, withdraw it "
-                "with --remove, or roll back its run."
-            )
-            break
 
     projects, requires = {each.name.project for each in withdrawn}, dict[Location, set[str]]()
 
@@ -154,9 +149,12 @@ def _newest_users(requires: dict[Location, set[str]], projects: set[str]) -> lis
     return [at for at in users if public_of(at.file.version) in newest[at.variant, at.file.project]]
 
 
-def _is_lower_build(name: WheelName, than: WheelName) -> bool:
-    is_alike = (name.parsed_version, name.tags) == (than.parsed_version, than.tags)
-    return is_alike and name.build_order < than.build_order
+def _outranks(at: Location, left: Callable[[str, str], list[Entry]]) -> bool:
+    """Whether a lower build of the wheel stays on offer."""
+    offered = (each for each in left(at.variant, at.name.project) if each.yanked is None)
+    names = (WheelName.parse(each.filename) for each in offered if at.name.build)
+    alike = (n for n in names if (n.parsed_version, n.tags) == (at.file.version, at.name.tags))
+    return any(each.build_order < at.name.build_order for each in alike)
 
 
 def _preference(entry: Entry) -> tuple[object, ...]:
