@@ -71,6 +71,7 @@ REPORTED = {
     ("fixed", "yank", "rollback last"): ".html",
     ("fixed", "check stable", "promote"): ".html",
     ("fixed", "rollback", "check"): MIRRORS_WHEEL,
+    ("fixed", "check", "rollback"): "run.json",
     ("fixed", "fix", "promote"): MIRRORS_WHEEL,
     ("yanked", "yank", "reissue"): "run.json",
 }
@@ -105,7 +106,7 @@ class Scene:
 class Pair:
     def __init__(self, folder, server, scene, first, second):
         self._where, self._scene, self._names = (folder, server), scene, (first, second)
-        self.writes = []
+        self.writes = None
         self._outcomes = [*self._in_order(first, second), *self._in_order(second, first)]
         if first == "rollback last":  # It may have settled on its run before the other began.
             for done, site in self._in_order(second, "rollback"):
@@ -128,7 +129,7 @@ class Pair:
                 command = Held(*scene.words(name))
                 result = command.result()
                 assert result.status in (0, *REFUSALS), result.stderr
-                self.writes = self.writes or command.writes
+                self.writes = command.writes if self.writes is None else self.writes
                 done |= set() if result.status else {name}
                 yield set(done), scene.site.stored()
 

@@ -245,7 +245,7 @@ class Promote(Operation):
         _check_target_links(reader, change.location, new_sha256)
         change = _against_target(reader, change, new_sha256)
         if change.writes_primary or not reader.links_to(change.location):
-            self._names.note(self._history, change.location, new_sha256)
+            self._names.note(self._history, change, new_sha256)
         return change
 
 

@@ -222,9 +222,7 @@ class _Notes:
     def take(self, found: FoundFile, mended: Mended, change: Change) -> None:
         reporter, wheel = self._site.reporter, mended.wheel
         if not change.before.exists:
-            self._names.note(
-                self._history, change.location, lambda: splice(wheel, (), reporter).sha256
-            )
+            self._names.note(self._history, change, lambda: splice(wheel, (), reporter).sha256)
         if found.is_yanked and change.made_from and change.made_from.file == change.location.file:
             reporter.warn(f"{found.location.key} is yanked, so {change.key} will be too.")
         if found.revision and not found.outside:

@@ -146,7 +146,7 @@ def _names_taken(history: History, run: Run, staged: list[Staged]) -> Iterator[s
         removal = removal_of(history, change.location)
         if removal and run.planned_after is not None and removal.moment > run.planned_after:
             yield f"run {removal.run} has removed {change.key}, with the reason: {removal.reason}"
-        released = released_under(history, change.location)
+        released = released_under(history, change)
         sha256 = receipt.sha256 if receipt else change.before.sha256
         is_added = change.content is None or not change.before.exists
         if is_added and released and sha256 not in released and not run.overwrites_release:

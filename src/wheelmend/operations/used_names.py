@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 from wheelmend.errors import UsageError
 from wheelmend.site.channel import Location
+from wheelmend.site.site import Site
 from wheelmend.spelling import counted
+from wheelmend.transaction.changes import Change
 from wheelmend.transaction.events import Action, Deed, Event, Past
 from wheelmend.transaction.history import History
 
@@ -17,13 +19,22 @@ def _under_its_name(history: History, at: Location) -> list[Past]:
     ]
 
 
-def released_under(history: History, at: Location) -> dict[str, str]:
+def _is_released(site: Site, change: Change) -> bool:
+    """A reissue also joins the pages of any other channel that lists its original."""
+    foreign = change.pages.foreign if change.pages else ()
+    return any(
+        each.name == change.location.channel or any(map(each.page_at, foreign))
+        for each in site.channels.values()
+        if each.settings.immutable
+    )
+
+
+def released_under(history: History, change: Change) -> dict[str, str]:
     """Each SHA-256 that an immutable channel has had under this name, with a run that tells.
 
     Those that were rolled back count too, since a lock file may have them.
     """
-    channel = history.site.channels.get(at.channel)
-    past = _under_its_name(history, at) if channel and channel.settings.immutable else ()
+    past = _under_its_name(history, change.location) if _is_released(history.site, change) else ()
     # One that was cut short may never have written it. If it did, its rollback tells.
     live = (each for each in past if each.event.was_finished or not each.deed.is_undone)
     return {sha256: each.event.run for each in live for sha256 in _hashes_of(each.deed) if sha256}
@@ -57,11 +68,12 @@ class UsedNames:
         self._withdrawn: dict[str, tuple[Event, set[str]]] = {}
         self._released: dict[str, str] = {}
 
-    def note(self, history: History, at: Location, new_sha256: Callable[[], str]) -> None:
+    def note(self, history: History, change: Change, new_sha256: Callable[[], str]) -> None:
         """`new_sha256` may read the whole wheel, so it is called only for a released name."""
+        at = change.location
         if removal := removal_of(history, at):
             self._withdrawn.setdefault(removal.run, (removal, set()))[1].add(at.key)
-        if (released := released_under(history, at)) and new_sha256() not in released:
+        if (released := released_under(history, change)) and new_sha256() not in released:
             self._released[at.key] = [*released.values()][-1]
 
     def warn(self, history: History) -> None:

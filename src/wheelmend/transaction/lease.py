@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
+from pathlib import PurePosixPath
 from typing import Self
 
 import msgspec
@@ -146,6 +147,15 @@ def _wait_for(
         waited_for = other.token
         time.sleep(_SECONDS_BETWEEN_LOOKS)
         stopping.raise_if_cancelled()
+
+
+def lease_stamps(site: Site) -> set[tuple[str, str, float]]:
+    """Each project that was ever written, with what changes whenever its lease does."""
+    with suppress(StoreError):
+        found = site.primary.vault.listing("leases/")
+        stamps = ((key, file.etag, found.times[key]) for key, file in found.files.items())
+        return {(PurePosixPath(key).stem, etag, when) for key, etag, when in stamps}
+    return set()
 
 
 def wait_until_free(site: Site, projects: Iterable[str]) -> None:

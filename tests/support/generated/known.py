@@ -22,6 +22,16 @@ from tests.support.generated.stories import Known, Story
 
 MENDED = [
     Story(
+        Layout(released="link", immutable=True),
+        Reissue(version="1.0"),
+        Rollback(),
+        Reissue(version="1.0", line="b"),
+    ),
+    Story(
+        Layout(cache="named", sidecars=True),
+        Mend(damage="lost sidecar", manner="with a failed purge"),
+    ),
+    Story(
         Layout(),
         Fix(version="1.0"),
         Reissue(version="1.0", manner="saved"),

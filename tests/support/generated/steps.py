@@ -388,11 +388,13 @@ class Rollback(Value):
                 expect_none([f for f in left if build(f) in gone], "a reissue outlives its release")
 
     def _expect_installs(self, play, done):
-        """Where only a yank has changed, a reissue may go on winning."""
+        """Where only a yank has changed, a reissue may go on winning, or pip may pass one over."""
         changed = done.after.files - done.before.files
         is_yank = _bytes_of(changed) <= _bytes_of(done.before.files)
         reissues = [file.name for file in done.after.files if is_yank and _build_tag(file)]
-        play.expect_installs(done, {file.index for file in changed}, or_else=reissues)
+        yanked = {file.index for file in changed if is_yank and file.link.yanked is not None}
+        offered = [f.name for f in done.after.files if f.index in yanked and f.link.yanked is None]
+        play.expect_installs(done, {file.index for file in changed}, or_else=reissues + offered)
 
 
 class Late(Value):

@@ -93,7 +93,8 @@ def fix(
         mended = [each for each in before.findings if each.fixable and each.about[0] in keys]
     else:
         # It looks as closely as the first, so that what was left in doubt is still said to be.
-        now = survey(scope, options, "fix", may_be_empty=True) if before.mends else before
+        has_acted = before.mends or (report.purge and report.purge.purged)
+        now = survey(scope, options, "fix", may_be_empty=True) if has_acted else before
         left = {(each.check, each.where, each.about) for each in now.findings}
         mended = [
             f for f in before.findings if f.fixable and (f.check, f.where, f.about) not in left

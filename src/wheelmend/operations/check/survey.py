@@ -31,10 +31,13 @@ from wheelmend.operations.installing.resolving import Verdict, resolve
 from wheelmend.operations.lost_fixes import LostFixes
 from wheelmend.operations.reissues import Reissues
 from wheelmend.site.channel import Location
+from wheelmend.site.file_name import project_of
 from wheelmend.spelling import counted
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.history import History
+from wheelmend.transaction.lease import lease_stamps, wait_until_free
 
+_ATTEMPTS = 3
 _PROJECTS_AT_ONCE = 2
 _WORTH_A_NOTE = 500
 
@@ -65,13 +68,26 @@ def survey(
 
     Raises NoMatchError for a selection that has no wheel.
     """
-    in_stores = purpose != "report" or scope.site.can_read_primary
-    history = history or History(scope.site, is_in_reach=in_stores)
+    site = scope.site
+    in_stores = purpose != "report" or site.can_read_primary
+    history = history or History(site, is_in_reach=in_stores)
     is_thorough = options.rehash or purpose != "report"
     going_live = {name for run in history.open_runs() if run.began_commit for name in run.projects}
     history.read_settled(going_live & (scope.projects or going_live))
-    reader = ListedReader(scope, is_thorough=is_thorough) if in_stores else reader_for(scope.site)
-    return _Surveyor(scope, reader, history, options, purpose).run(may_be_empty)
+    for _ in range(_ATTEMPTS):
+        stamps = lease_stamps(site) if in_stores else set()
+        reader = ListedReader(scope, is_thorough=is_thorough) if in_stores else reader_for(site)
+        found = _Surveyor(scope, reader, history, options, purpose).run(may_be_empty)
+        errors = (each for each in found.findings if in_stores and each.severity == Severity.ERROR)
+        faulty = {project_of(each.about[0]) for each in errors if each.about}
+        wait_until_free(site, {name for name, *_ in stamps if name in faulty})
+        written = {name for name, *_ in lease_stamps(site) - stamps} if faulty else set()
+        if not (unsettled := written & faulty):
+            break
+        site.reporter.note(f"{min(unsettled)} was written meanwhile, so the check starts again.")
+        wait_until_free(site, unsettled)
+        history.read_again(unsettled, save=False)
+    return found
 
 
 class _Surveyor:
