@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from wheelmend.errors import UsageError
-from wheelmend.site.channel import Location
+from wheelmend.site.channel import Channel, Location
 from wheelmend.site.site import Site
 from wheelmend.spelling import counted
 from wheelmend.transaction.changes import Change
@@ -11,22 +11,16 @@ from wheelmend.transaction.events import Action, Deed, Event, Past
 from wheelmend.transaction.history import History
 
 
-def _under_its_name(history: History, at: Location) -> list[Past]:
+def _under_its_name(history: History, at: Location, channels: list[str]) -> list[Past]:
     named = history.of(at.file.project).named(at.filename)
-    place = (at.channel, at.variant)
-    return [
-        each for each in named if (each.deed.location.channel, each.deed.location.variant) == place
-    ]
+    places = {(each, at.variant) for each in channels}
+    return [e for e in named if (e.deed.location.channel, e.deed.location.variant) in places]
 
 
-def _is_released(site: Site, change: Change) -> bool:
+def _channels_of(site: Site, change: Change) -> list[Channel]:
     """A reissue also joins the pages of any other channel that lists its original."""
-    foreign = change.pages.foreign if change.pages else ()
-    return any(
-        each.name == change.location.channel or any(map(each.page_at, foreign))
-        for each in site.channels.values()
-        if each.settings.immutable
-    )
+    own, foreign = change.location.channel, change.pages.foreign if change.pages else ()
+    return [e for e in site.channels.values() if e.name == own or any(map(e.page_at, foreign))]
 
 
 def released_under(history: History, change: Change) -> dict[str, str]:
@@ -34,7 +28,9 @@ def released_under(history: History, change: Change) -> dict[str, str]:
 
     Those that were rolled back count too, since a lock file may have them.
     """
-    past = _under_its_name(history, change.location) if _is_released(history.site, change) else ()
+    channels = _channels_of(history.site, change)
+    names = [each.name for each in channels] * any(each.settings.immutable for each in channels)
+    past = _under_its_name(history, change.location, names)
     # One that was cut short may never have written it. If it did, its rollback tells.
     live = (each for each in past if each.event.was_finished or not each.deed.is_undone)
     return {sha256: each.event.run for each in live for sha256 in _hashes_of(each.deed) if sha256}
@@ -46,7 +42,7 @@ def _hashes_of(deed: Deed) -> tuple[str | None, ...]:
 
 def removal_of(history: History, at: Location) -> Event | None:
     """The withdrawal that removed the file, if that is the last thing that happened to it."""
-    past = (*_under_its_name(history, at), *history.of(at.file.project).at(at.key))
+    past = (*_under_its_name(history, at, [at.channel]), *history.of(at.file.project).at(at.key))
     in_force = (e for e in past if not e.deed.is_undone and e.deed.action != Action.MENDED)
     last = max(in_force, key=lambda each: each.event.moment, default=None)
     return last.event if last and last.deed.action == Action.REMOVED and last.event.reason else None

@@ -21,11 +21,14 @@ from tests.support.generated.steps import (
 from tests.support.generated.stories import Known, Story
 
 MENDED = [
-    Story(
-        Layout(released="link", immutable=True),
-        Reissue(version="1.0"),
-        Rollback(),
-        Reissue(version="1.0", line="b"),
+    *(
+        Story(
+            Layout(released="link", immutable=True),
+            Reissue(channel=channel, version="1.0"),
+            Rollback(),
+            Reissue(version="1.0", line="b"),
+        )
+        for channel in ("test", "stable")
     ),
     Story(
         Layout(cache="named", sidecars=True),

@@ -111,7 +111,7 @@ class OnARelease(Value):
                 play.saved.append((self, result.json["run"], play.seen))
             return None
         is_sound = is_sound and bool(touched)
-        if self.channel == "stable" or command == "promote":
+        if self.channel == "stable" or command == "promote" or play.is_frozen(touched):
             is_sound = is_sound and not play.has_free_released_names(self.version)
         if self.manner.startswith("commit"):
             is_sound = is_sound and self.manner.endswith("untouched")
