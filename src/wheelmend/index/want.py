@@ -1,6 +1,6 @@
 """What the sidecars, pages and lists should be, given the files that are live. It does no I/O."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -127,7 +127,8 @@ def _links(state: Snapshot, goal: Goal, store: str, key: str) -> WantedLinks | N
         _kept(state, goal, page, link, saved, nth) if belongs else Edit(link, None)
         for nth, link in enumerate(page.links_to(goal.location.key))
     ]
-    if belongs and not edits:
+    is_as_found = isinstance(goal.links, AsFound)
+    if belongs and not edits and not (is_as_found and _is_offered_elsewhere(state, goal, [page])):
         edits = list(_added(state, goal, page, saved.links))
     return WantedLinks(page, goal.location.filename, edits)
 
@@ -180,15 +181,15 @@ def _is_to_gain(state: Snapshot, goal: Goal, adding: Add, page_key: str) -> bool
     copies = state.pages[page_key].values() if page_key in goal.pages.foreign else ()
     if any(each.page.links_called(goal.location) for each in copies):
         return False  # That channel has a file of this name of its own.
-    if goal.before.exists and _is_offered_elsewhere(state, goal, page_key):
+    in_stores = (each.page for each in state.pages[page_key].values())
+    if goal.before.exists and _is_offered_elsewhere(state, goal, in_stores):
         return False
     has_original = adding.original and state.links_to(adding.original, page_key)
     return page_key in (*goal.pages.own, *adding.join) or bool(has_original)
 
 
-def _is_offered_elsewhere(state: Snapshot, goal: Goal, page_key: str) -> bool:
-    """Whether the page has these very bytes, under this name, at a host that may well be ours."""
-    pages = (each.page for each in state.pages[page_key].values())
+def _is_offered_elsewhere(state: Snapshot, goal: Goal, pages: Iterable[Page]) -> bool:
+    """Whether a page has these very bytes, under this name, at a host that may well be ours."""
     theirs = (link for page in pages for link in page.links_called(goal.location) if not link.key)
     return any(
         link.entry.sha256 in (None, state.primary(goal.location.key).sha256) for link in theirs

@@ -86,6 +86,8 @@ DAMAGE = {
 
 
 def _put_back(play, sound):
+    # In a folder, equal bytes get a new ETag, so a saved run may rightly be refused.
+    play.saved = [(step, run, replace(then, stored=())) for step, run, then in play.saved]
     for store, files in zip(play.site.stores, sound.stored, strict=True):
         now = store.files()
         for key in now.keys() - files.keys():

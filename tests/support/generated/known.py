@@ -21,6 +21,9 @@ from tests.support.generated.steps import (
 from tests.support.generated.stories import Known, Story
 
 MENDED = [
+    Story(
+        Layout(mirror=True, links="absolute", names_public_url=False), Look(command="check --fix")
+    ),
     *(
         Story(
             Layout(released="link", immutable=True),

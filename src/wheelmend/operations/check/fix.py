@@ -99,14 +99,18 @@ def fix(
         mended = [
             f for f in before.findings if f.fixable and (f.check, f.where, f.about) not in left
         ]
-    if checked := report.verification:
-        # The new survey speaks for the stores, and knows what is waived. This adds the CDN.
-        public = tuple(m for m in checked.mismatches if m.where.startswith(("http://", "https://")))
-        report = replace(report, verification=replace(checked, mismatches=public))
     return now, Fixing(
-        report,
+        _of_caches_only(report),
         mended,
         sum(each.change.writes_primary for each in before.mends),
         sum(each.mirror_copies for each in before.mends),
         sum(each.size * (each.change.writes_primary + each.mirror_copies) for each in before.mends),
     )
+
+
+def _of_caches_only(report: Report) -> Report:
+    """The new survey speaks for the stores, and knows what is waived. The report adds the CDN."""
+    if not (checked := report.verification):
+        return report
+    public = tuple(m for m in checked.mismatches if m.where.startswith(("http://", "https://")))
+    return replace(report, verification=replace(checked, mismatches=public))

@@ -32,6 +32,7 @@ from wheelmend.operations.lost_fixes import LostFixes
 from wheelmend.operations.reissues import Reissues
 from wheelmend.site.channel import Location
 from wheelmend.site.file_name import project_of
+from wheelmend.site.site import Site
 from wheelmend.spelling import counted
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.history import History
@@ -78,16 +79,20 @@ def survey(
         stamps = lease_stamps(site) if in_stores else set()
         reader = ListedReader(scope, is_thorough=is_thorough) if in_stores else reader_for(site)
         found = _Surveyor(scope, reader, history, options, purpose).run(may_be_empty)
-        errors = (each for each in found.findings if in_stores and each.severity == Severity.ERROR)
-        faulty = {project_of(each.about[0]) for each in errors if each.about}
-        wait_until_free(site, {name for name, *_ in stamps if name in faulty})
-        written = {name for name, *_ in lease_stamps(site) - stamps} if faulty else set()
-        if not (unsettled := written & faulty):
+        if not (in_stores and (unsettled := _written_meanwhile(site, found, stamps))):
             break
         site.reporter.note(f"{min(unsettled)} was written meanwhile, so the check starts again.")
         wait_until_free(site, unsettled)
         history.read_again(unsettled, save=False)
     return found
+
+
+def _written_meanwhile(site: Site, found: Survey, stamps: set[tuple[str, str, float]]) -> set[str]:
+    """The projects whose errors may be only a run's half-done work."""
+    errors = (each for each in found.findings if each.severity == Severity.ERROR)
+    faulty = {project_of(each.about[0]) for each in errors if each.about}
+    wait_until_free(site, {name for name, *_ in stamps if name in faulty})
+    return {name for name, *_ in lease_stamps(site) - stamps if name in faulty} if faulty else set()
 
 
 class _Surveyor:
