@@ -1,3 +1,3 @@
 """Fix published wheels in place, provably and reversibly."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
