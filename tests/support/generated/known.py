@@ -159,4 +159,18 @@ MENDED = [
     Story(Layout(), Yank(), Fix(), Rollback(back=1)),
 ]
 
-KNOWN: list[Known] = []
+KNOWN = [
+    # The second look sees that the file is still listed, but not that its own channel dropped it.
+    Known(
+        "another link changed",
+        Story(
+            Layout(released="link", names_wheels=False),
+            Promote(),
+            Yank(channel="stable", manner="saved"),
+            Rollback(),
+            Reissue(),
+            Rollback(),
+            Late(),
+        ),
+    ),
+]
