@@ -4,9 +4,9 @@ import sysconfig
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from wheelmend import stopping
 
@@ -32,6 +32,24 @@ class Pool(ThreadPoolExecutor):
         if stopping.is_cancelled():  # A worker may be stuck in a read, which nothing can end.
             wait, cancel_futures = False, True
         super().shutdown(wait, cancel_futures=cancel_futures)
+
+
+class Once:
+    """Works each thing out once, however many threads ask for it. A failure is not kept."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, threading.Lock] = {}
+
+    def __call__(self, identity: Hashable, work: Callable[[], R]) -> R:
+        with self._locks.setdefault(identity, threading.Lock()):
+            if identity not in self._known:
+                self._known[identity] = work()
+        known: R = self._known[identity]
+        return known
+
+    def keep_only(self, stays: Callable[[Hashable], bool]) -> None:
+        self._known = {identity: its for identity, its in self._known.items() if stays(identity)}
 
 
 def wait_for_workers(seconds: float) -> None:

@@ -1,13 +1,11 @@
 """The one reader of a site: which files a project has, and which pages link to each."""
 
 import re
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, TypeVar
 
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
@@ -26,11 +24,10 @@ from wheelmend.site.channel import Channel, Location
 from wheelmend.site.file_name import file_name
 from wheelmend.site.site import Site
 from wheelmend.store.base import Document, Revision
-from wheelmend.threads import in_parallel
+from wheelmend.threads import Once, in_parallel
 from wheelmend.wheel.source import Source, sha256_of
 from wheelmend.wheel.variant import TOP_LEVEL
 
-T = TypeVar("T")
 ReadPage = Callable[[str, str], StoredPage | None]
 """Given a key and a store."""
 _LIKE_A_VERSION = re.compile(r"[vV]?\d{1,30}([.!]|$)")
@@ -64,8 +61,7 @@ class Reader(ABC):
 
     def __init__(self, site: Site) -> None:
         self.site, self.hosts, self.primary = site, Hosts.of(site), site.settings[0].name
-        self._known: dict[Hashable, Any] = {}
-        self._reading: dict[Hashable, threading.Lock] = {}
+        self._once = Once()
 
     @property
     def stores(self) -> tuple[str, ...]:
@@ -108,13 +104,6 @@ class Reader(ABC):
     def _listed(self, folder: str, project: str, version: Version | None) -> list[str]:
         """The keys in a folder that may be the project's files."""
 
-    def _once(self, identity: Hashable, read: Callable[[], T]) -> T:
-        with self._reading.setdefault(identity, threading.Lock()):
-            if identity not in self._known:
-                self._known[identity] = read()
-        known: T = self._known[identity]
-        return known
-
     def page_now(self, key: str, store: str, *, is_list: bool = False) -> StoredPage | None:
         """Reads a page anew. Raises PageError for one in a form that can't be edited."""
         read = read_list if is_list else read_page
@@ -137,7 +126,7 @@ class Reader(ABC):
                     return True
             return False
 
-        self._known = {identity: each for identity, each in self._known.items() if stays(identity)}
+        self._once.keep_only(stays)
 
     def pages(self, keys: Iterable[str]) -> list[Page]:
         """The primary's pages with these keys, without those that do not exist."""

@@ -1,10 +1,9 @@
 """A channel as installers see it: as it is, or as a plan would leave it."""
 
 import threading
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
 from urllib.parse import urljoin, urlsplit
 
 from wheelmend.errors import BadWheelError, NoMatchError, WheelmendError
@@ -19,14 +18,13 @@ from wheelmend.installers.question import Candidate, Gap, GapError, Kind, essent
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.file_name import file_name
 from wheelmend.store import http
-from wheelmend.threads import DIRECTORIES_AT_ONCE
+from wheelmend.threads import DIRECTORIES_AT_ONCE, Once
 from wheelmend.transaction.changes import Change
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.source import Source
 from wheelmend.wheel.variant import TOP_LEVEL
 from wheelmend.wheel.wheel import Wheel
 
-T = TypeVar("T")
 _few_wheels_open = threading.Semaphore(DIRECTORIES_AT_ONCE)
 
 
@@ -48,16 +46,8 @@ class Offers:
         """`keep` is whether the reader may keep the pages. A whole channel has too many."""
         self.reader, self.channel, self._draft, self._keep = reader, channel, draft, keep
         self._changes = {each.key: each for each in draft.changes}
-        self._known: dict[Hashable, Any] = {}
-        self._locks: dict[Hashable, threading.Lock] = {}
+        self._once = Once()
         self._silent_hosts: set[str] = set()
-
-    def _once(self, identity: Hashable, read: Callable[[], T]) -> T:
-        with self._locks.setdefault(identity, threading.Lock()):
-            if identity not in self._known:
-                self._known[identity] = read()
-        known: T = self._known[identity]
-        return known
 
     def index_of(self, variant: str) -> "VariantIndex":
         """Where variants have no pages of their own, they share one index."""
