@@ -168,9 +168,10 @@ class HtmlPage(Page):
             assert edit.entry is not None
             place = self._place_for(edit.entry, edit.like)
             tag, frame = _as_once_written(edit), edit.once.frame if edit.once else (b"", b"")
-            text = self._new_item(edit.entry, edit.like, place, tag)
             if tag and frame[1] and not edit.like:
                 text = tag.join(frame)
+            else:
+                text = self._new_item(edit.entry, edit.like, place, tag)
             changes.append((place, place, self._order(edit.entry.url), text))
         return _spliced(self.data, changes)
 
