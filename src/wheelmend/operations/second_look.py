@@ -39,13 +39,18 @@ def _judged_file(change: Change) -> Location | None:
 
 def listed(reader: Reader, changes: Sequence[Change]) -> dict[str, bool]:
     """By key: whether each listed file is yanked, of the releases of those files."""
-    releases = {at.file.release: at for at in map(_judged_file, changes) if at}
+    judged = {at.key: at for at in map(_judged_file, changes) if at}
     found: dict[str, bool] = {}
-    for release, at in releases.items():
-        pages = reader.project(at).each_page()
-        for link in (link for page in pages for link in page.links(at.file.version)):
-            if link.key and (name := file_name(link.key)) and name.release == release:
-                found[link.key] = found.get(link.key, False) or link.entry.yanked is not None
+    for release, at in {each.file.release: each for each in judged.values()}.items():
+        project = reader.project(at)
+        for page in project.each_page():
+            channels = {place.channel.name for place in project.places[page.key]}
+            for link in page.links(at.file.version):
+                if not (link.key and (name := file_name(link.key)) and name.release == release):
+                    continue
+                # A file that channels share is judged by its links on the channel that was named.
+                if link.key not in judged or judged[link.key].channel in channels:
+                    found[link.key] = found.get(link.key, False) or link.entry.yanked is not None
     return found
 
 

@@ -157,20 +157,15 @@ MENDED = [
     Story(Layout(sdists=True), Remove(), Rollback()),
     Story(Layout(), Yank(), Upload(), Rollback()),
     Story(Layout(), Yank(), Fix(), Rollback(back=1)),
-]
-
-KNOWN = [
-    # The second look sees that the file is still listed, but not that its own channel dropped it.
-    Known(
-        "another link changed",
-        Story(
-            Layout(released="link", names_wheels=False),
-            Promote(),
-            Yank(channel="stable", manner="saved"),
-            Rollback(),
-            Reissue(),
-            Rollback(),
-            Late(),
-        ),
+    Story(
+        Layout(released="link", names_wheels=False),
+        Promote(),
+        Yank(channel="stable", manner="saved"),
+        Rollback(),
+        Reissue(),
+        Rollback(),
+        Late(),
     ),
 ]
+
+KNOWN: list[Known] = []
