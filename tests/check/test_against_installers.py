@@ -49,7 +49,7 @@ def fill(site, chance):
             print(name, version, tags, attributes, lines)
 
 
-@pytest.mark.parametrize("seed", range(MANY or 6))
+@pytest.mark.parametrize("seed", range(MANY) or [0, 1, 2, 3, 25, 45])
 def test_an_error_is_a_failed_install(tmp_path, seed):
     with TwoChannels(tmp_path) as site:
         config = site.root / "site.toml"

@@ -7,7 +7,7 @@ uv can't judge stands as a made-up requirement, so uv's answer tells whether tha
 import json
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -120,6 +120,9 @@ class Question:
         self._shown: dict[str, dict[str, Candidate]] = {}
         self.requires: dict[str, dict[str, None]] = {}
         """The names that each project's files have asked for so far, in order."""
+        self._specifiers: dict[str, set[SpecifierSet]] = {}
+        self.finals_only: set[str] = set()
+        """The projects whose pre-releases are hidden."""
         self.trouble: Exception | None = None
         """What kept a page or metadata from being served."""
 
@@ -141,6 +144,22 @@ class Question:
             explanation = re.sub(rf"{name}\b", needs.replace("\\", ""), explanation)
         return explanation
 
+    def hide_unasked_prereleases(self, taken: Mapping[str, str]) -> bool:
+        """Whether uv took any. It falls back on one that no requirement names; pip 24 does not."""
+
+        def is_unasked(project: str) -> bool:
+            specifiers = self._specifiers.get(project, ())
+            versions = (Version(each.split("-")[1]) for each in self._files(project))
+            is_all_there_is = not all(specifiers) and all(each.is_prerelease for each in versions)
+            return not (is_all_there_is or any(each.prereleases for each in specifiers))
+
+        early = (name for name, version in taken.items() if Version(version).is_prerelease)
+        unasked = set() if self.version.is_prerelease else set(filter(is_unasked, early))
+        self.finals_only |= unasked
+        for project in unasked:
+            del self._shown[project]
+        return bool(unasked)
+
     def _files(self, project: str) -> dict[str, Candidate]:
         if project not in self._shown:
             self._shown[project] = dict(self._as_wheels(project))
@@ -155,6 +174,8 @@ class Question:
         for file in self.index.files(project):
             name, wheel = file_name(file.filename), wheel_name(file.filename)
             if not name or (project == self.project and name.version != self.version):
+                continue
+            if project in self.finals_only and name.version.is_prerelease:
                 continue
             if not wheel:  # As the worst of wheels, which is taken only where no other fits.
                 yield f"{project.replace('-', '_')}-{name.version}-py30-none-any.whl", file
@@ -213,6 +234,7 @@ class Question:
             return line
         name = canonicalize_name(requirement.name)
         self.requires.setdefault(project, {})[name] = None
+        self._specifiers.setdefault(name, set()).add(requirement.specifier)
         # PyPI takes no local label, so it can't stand in for one.
         is_ours = self._alone or any("+" in each.version for each in requirement.specifier)
         return (

@@ -98,6 +98,8 @@ class Resolver(ExitStack):
         """Trouble with uv or with the index makes it unseen, and raises no error."""
         try:
             answer = self._call_uv(question)
+            while question.hide_unasked_prereleases(answer.versions):
+                answer = self._call_uv(question)
         except uv.NoAnswerError as error:
             answer, question.trouble = uv.Answer({}), question.trouble or error
         if (trouble := question.trouble) is None:
@@ -139,7 +141,10 @@ def _resolution(question: Question, answer: uv.Answer) -> Resolution:
         words = {re.sub(r"[-_.]+", "-", w) for w in re.findall(r"[a-z0-9][\w.-]*", failure.lower())}
         chain = _chain(question, words)
         shown = failure.strip()[:_LONGEST_EXPLANATION]
-        return Resolution(shown + "…" * (len(failure.strip()) > len(shown)), chain)
+        shown += "…" * (len(failure.strip()) > len(shown))
+        for name in sorted(question.finals_only.intersection(chain)):
+            shown += f" uv falls back on a pre-release of {name}, but pip 24 does not."
+        return Resolution(shown, chain)
     required = {name for names in question.requires.values() for name in names}
     installed = tuple(name for name in answer.versions if name in required)
     return Resolution(installed=installed, absent=absent, unseen=unseen)
