@@ -129,3 +129,11 @@ def require_published_hash(
     """Raises VerificationError unless the hashes agree, or the user has accepted the actual one."""
     if published is not None and published != actual and actual not in accepted:
         raise hash_mismatch(label, published, actual)
+
+
+def wrong_download(where: str, stated: str, actual: str) -> VerificationError:
+    """The error for a file that is not what its source said."""
+    return VerificationError(
+        f"Hash mismatch: {where} hashes to {actual}, and not to {stated}.",
+        "Nothing went live. Find out why the file has changed, then run the command again.",
+    )

@@ -42,6 +42,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--for-pypi", action="store_true", help="also report what PyPI would refuse")
     options.add_selection(parser)
+    options.add_from_index(parser)
     options.add_recipes(parser, default="none; the audit reads only a recipe's `waive` key")
     site_options.add_site(parser)
 
@@ -54,7 +55,7 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     strays = [each for each in args.package if re.search(r"\.whl|[/*]", each)]
     args.package = [each for each in args.package if each not in strays]
     args.wheel = [*args.wheels, *strays, *args.wheel]
-    selections = options.selections_from(args, site)
+    selections = options.wheels_from(args, site)
     found = find_wheels(site, selections, allow_holes=True)
     targets = [Target(wheel.location.name, wheel.location.variant, wheel.open) for wheel in found]
     matrix = Matrix(runs_on)

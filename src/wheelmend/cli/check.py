@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from wheelmend.audit.findings import Severity
@@ -49,6 +50,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     options.add_like(parser)
     add("--no-resolve", action="store_true", help="do not ask uv whether the releases install")
+    add_cache(parser)
+    options.add_verification(parser)
+    options.add_sidecar_watch(parser)
+    options.add_selection(parser, default="all")
+    site_options.add_site(parser)
+
+
+def add_cache(parser: ArgumentParser) -> None:
+    """Declares --cache-dir and --no-cache."""
+    add = parser.add_argument
     add(
         "--cache-dir",
         type=user_path,
@@ -56,23 +67,24 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="where to remember sound files; default: in the user's cache folder",
     )
     add("--no-cache", action="store_true", help="read every file anew, and remember nothing")
-    options.add_verification(parser)
-    options.add_sidecar_watch(parser)
-    options.add_selection(parser, default="all")
-    site_options.add_site(parser)
+
+
+def cache_from(args: Namespace) -> Path | None:
+    """The folder that those two stand for."""
+    if args.no_cache and args.cache_dir:
+        raise UsageError("--cache-dir has no effect with --no-cache.", "Take one of them out.")
+    return None if args.no_cache else args.cache_dir or default_folder()
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
     """Checks a channel, and with --fix mends what it can."""
-    if args.no_cache and args.cache_dir:
-        raise UsageError("--cache-dir has no effect with --no-cache.", "Take one of them out.")
     how = Options(
         Waivers.as_typed(args.waive),
         args.rehash,
         args.overwrite_release,
         not args.no_resolve,
         options.like_from(args),
-        None if args.no_cache else args.cache_dir or default_folder(),
+        cache_from(args),
     )
     for flag in () if args.fix else ("overwrite-release", "cdn-wait", "sidecar-watch"):
         if getattr(args, flag.replace("-", "_")):
@@ -87,7 +99,8 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     return _with_fixing(_render(scope, found), fixing, site, args.dry_run)
 
 
-def _json(finding: Finding) -> dict[str, Any]:
+def json_of(finding: Finding) -> dict[str, Any]:
+    """As `--json` shows it."""
     names = ("check", "severity", "where", "message", "remedy", "fixable")
     return {name: getattr(finding, name) for name in names}
 
@@ -99,6 +112,11 @@ def _groups(findings: list[Finding]) -> Iterator[list[Finding]]:
         return list(Severity).index(finding.severity), finding.check, finding.remedy
 
     return (list(alike) for _, alike in groupby(sorted(findings, key=kind), kind))
+
+
+def blocks_of(findings: list[Finding]) -> list[Block]:
+    """A remedy and a table for each kind of finding."""
+    return [block for alike in _groups(findings) for block in _blocks(alike)]
 
 
 def _blocks(alike: list[Finding]) -> Iterator[Block]:
@@ -113,12 +131,12 @@ def _render(scope: Scope, found: Survey) -> Output:
     tally, groups = Counter(each.severity for each in found.findings), list(_groups(found.findings))
     counts = ", ".join(counted(tally[severity], severity) for severity in Severity)
     checked = f"{counted(found.wheels, 'wheel')} of {counted(found.projects, 'project')}"
-    blocks = [block for alike in groups for block in _blocks(alike)]
+    blocks = blocks_of(found.findings)
     blocks += [f"Not seen: {each}" for each in found.unseen]
     blocks.append(f"{checked} on {scope.channel.name}: {counts}, {len(found.waived):,} waived.")
     data = {
-        "findings": list(map(_json, found.findings)),
-        "waived": list(map(_json, found.waived)),
+        "findings": list(map(json_of, found.findings)),
+        "waived": list(map(json_of, found.waived)),
         "channel": scope.channel.name,
         "checked": {"wheels": found.wheels, "projects": found.projects},
         "unseen": found.unseen,
@@ -162,7 +180,7 @@ def _with_fixing(output: Output, fixing: Fixing, site: Site, dry_run: bool) -> O
         blocks.append(f"Run {fixing.report.run_id} is {fixing.report.state}.")
     blocks += report.undo_blocks(fixing.report, site)
     cost = {
-        "mended": list(map(_json, fixing.mended)),
+        "mended": list(map(json_of, fixing.mended)),
         "overwrites": fixing.overwrites,
         "mirror_copies": fixing.mirror_copies,
         "bytes_to_move": fixing.bytes_to_move,

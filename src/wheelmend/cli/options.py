@@ -56,7 +56,12 @@ def count(text: str) -> int:
 
 
 def add_selection(
-    parser: ArgumentParser, *, wheel: bool = True, channel: bool = True, default: str = "the site's"
+    parser: ArgumentParser,
+    *,
+    wheel: bool = True,
+    named_wheels: bool = True,
+    channel: bool = True,
+    default: str = "the site's",
 ) -> None:
     """Declares the flags that select wheels.
 
@@ -82,21 +87,56 @@ def add_selection(
     if wheel:
         add_list("--platform", metavar="GLOB", help="only these platform tags, such as 'win*'")
         add_list("--exclude", metavar="GLOB", help="not these file names, such as '*cp315*'")
-        add_list("--wheel", help="paths, URLs, or file names on the channel")
         add("--selection", type=named, metavar="FILE", help="a TOML file of [[select]] tables")
+    if wheel and named_wheels:
+        add_list("--wheel", help="paths, URLs, or file names on the channel")
+
+
+def add_from_index(parser: ArgumentParser) -> None:
+    """Declares --from-index."""
+    parser.add_argument(
+        "--from-index",
+        type=named,
+        metavar="URL",
+        help="make the selection on this index, as named to pip; logins come from .netrc",
+    )
+
+
+def wheels_from(args: Namespace, site: Site) -> Selections:
+    """Like `selections_from`, for a command that can also read the wheels of another index."""
+    if not getattr(args, "from_index", None):
+        return selections_from(args, site)
+    from wheelmend.index.other_index import as_named_wheels, index_as_typed
+
+    selections = selections_from(args, site, on_an_index=True)
+    if args.wheel or not all(each.version for each in selections):
+        raise UsageError(
+            "--from-index needs each project's version, and takes no wheel by name.",
+            "Name each as in --package torch==2.13.0.",
+        )
+    return tuple(as_named_wheels(site, index_as_typed(args.from_index), selections))
 
 
 def selections_from(
-    args: Namespace, site: Site, *, whole_release: bool = False, whole_channel: bool = False
+    args: Namespace,
+    site: Site,
+    *,
+    whole_release: bool = False,
+    whole_channel: bool = False,
+    on_an_index: bool = False,
 ) -> Selections:
     """The selections that the flags stand for.
 
     With `whole_release`, all variants are the default, and the project and version must be named.
     With `whole_channel`, a project or a version that is left out stands for all.
+    `on_an_index` takes none of the site's defaults, which are about its own projects.
     """
     variants = ["all"] if whole_release or whole_channel else []
-    select = partial(Selection.as_typed, site, channel=args.channel, may_be_open=whole_channel)
-    select = partial(select, sdists=whole_release and args.sdists)
+    select = partial(Selection.as_typed, site, channel=args.channel)
+    sdists = getattr(args, "sdists", False)
+    select = partial(select, may_be_open=whole_channel or on_an_index, sdists=sdists)
+    if on_an_index and not (args.package or args.selection):
+        raise UsageError("--from-index needs a project.", "Pass --package, or --selection.")
     if args.selection:
         return _from_file(args, select, variants)
     select = partial(
@@ -255,11 +295,12 @@ def add_request(parser: ArgumentParser) -> None:
 
 def request_from(args: Namespace, site: Site) -> Request:
     """The request that the flags stand for. Raises UsageError if there is no recipe."""
-    selections = selections_from(args, site)
+    selections = wheels_from(args, site)
     if not (recipes := recipes_from(args, default_recipes(site))):
         raise UsageError(
             f"No recipe is named, and {site.origin} has no default one.",
-            "Pass --recipe with a TOML file, or with a name that `wheelmend recipes` lists.",
+            "Pass --recipe with a TOML file, or with a name that `wheelmend recipes` lists."
+            + " To put a wheel on a channel as it is, use `wheelmend publish`." * bool(args.wheel),
         )
     return Request(
         selections,

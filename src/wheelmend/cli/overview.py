@@ -41,13 +41,20 @@ GROUPS = {
         "diff": _command("compare two wheels", "diff dist/*.whl fixed/*.whl"),
     },
     "Release": {
+        "publish": _command(
+            "put wheels and sdists on a channel",
+            "publish dist --dry-run",
+            "publish --from-index https://example.org/simple --package idna --links-only",
+        ),
+        "index": _command("write a channel's pages from its files", "index --dry-run"),
         "promote": _command(
             "copy a release from one channel to another",
             "promote --from test --to release --package torch==2.13.0 --dry-run",
             "promote --from test --to release --package torch==2.13.0",
         ),
         "withdraw": _command(
-            "yank wheels, or take them away",
+            "yank wheels, take them away, or retire old versions",
+            "withdraw --channel nightly --older-than 60 --keep-last 5 --remove --dry-run",
             "withdraw --channel release --package torch==2.13.0 --reason broken --remove --dry-run",
         ),
     },

@@ -3,12 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from wheelmend.audit.findings import Check
-from wheelmend.audit.waivers import split_waivers
-from wheelmend.cli import one_run, options, site_options
+from wheelmend.cli import gate_options, one_run, options, site_options
 from wheelmend.cli.view import Output
-from wheelmend.errors import UsageError
-from wheelmend.operations.check.findings import REMEDIES, Waivers
 from wheelmend.operations.promote import Promote
 from wheelmend.progress import Reporter
 
@@ -20,14 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_channel("--to", help="the channel that is to get them")
     options.add_selection(parser, channel=False, default="all")
     options.add_recipes(parser, default="none, so the wheels stay equal byte for byte")
-    add("--audit", action="store_true", help="refuse if the audit finds an error")
-    add(
-        "--check",
-        action="store_true",
-        help="refuse if the release would not install, or has lost a platform or a fix",
-    )
-    options.add_like(parser)
-    options.add_waive(parser)
+    gate_options.add_arguments(parser)
     add(
         "--overwrite-release",
         action="store_true",
@@ -39,17 +28,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, reporter: Reporter) -> Output:
     """Copies a release from one channel to another."""
-    if args.waive and not (args.audit or args.check):
-        raise UsageError("--waive has no effect without --audit or --check.", "Add one of them.")
-    waived = list(split_waivers(args.waive, "--waive", [*Check, *REMEDIES]))
-    args.waive = [f"{check}:{glob}" for check, glob in waived if check in list(Check)]
+    audit_waivers, check_waivers = gate_options.waivers_from(args)
     site = site_options.site_from(args, reporter)
     operation = Promote(
         options.selections_from(args, site, whole_release=True),
         site.channel(args.to.strip().lower()),
         options.recipes_from(args),
-        options.waivers_from(args) if args.audit else None,
-        Waivers(tuple(waived)) if args.check else None,
+        audit_waivers,
+        check_waivers,
         args.overwrite_release,
         options.like_from(args),
     )

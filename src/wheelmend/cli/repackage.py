@@ -11,6 +11,7 @@ from wheelmend.progress import Reporter
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_request(parser)
+    options.add_from_index(parser)
     options.add_verification(parser)
     options.add_sidecar_watch(parser)
     options.add_smoke(parser)

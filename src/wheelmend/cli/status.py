@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_selection(parser)
+    options.add_from_index(parser)
     options.add_recipes(parser, default="all built-in ones")
     parser.add_argument(
         "--branch",
@@ -33,7 +34,7 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     """Tells which recipes the selected wheels still need."""
     recipes = options.recipes_from(args, default=tuple(builtin_names()))
     site = site_options.site_from(args, reporter)
-    verdicts = status(site, options.selections_from(args, site), recipes)
+    verdicts = status(site, options.wheels_from(args, site), recipes)
     upstreams = _upstreams(recipes, args.branch.removeprefix("refs/heads/"), reporter)
 
     rows = [[each.recipe, each.location.filename, each.need, each.reason] for each in verdicts]

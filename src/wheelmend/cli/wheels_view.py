@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
+from packaging.version import Version
+
 from wheelmend.cli.view import Block, Details, Hash, Table
 from wheelmend.operations.results import WheelResult
 from wheelmend.wheel.status import Status
@@ -12,9 +14,12 @@ from wheelmend.wheel.variant import TOP_LEVEL
 _DONE_TO_DO_AND_NEEDLESS = {
     "rollback": ("rolled back", "to roll back", "as it was"),
     "promote": ("promoted", "to promote", "already there"),
+    "publish": ("published", "to publish", "already there"),
+    "index": ("indexed", "to index", "unchanged"),
     "withdraw": ("withdrawn", "to withdraw", "already withdrawn"),
     "check": ("mended", "to mend", "unchanged"),
 }
+_MOST_RELEASES = 12
 
 
 def outcome(wheel: WheelResult, operation: str) -> str:
@@ -42,18 +47,35 @@ def wheel_blocks(wheels: Sequence[WheelResult], operation: str) -> Iterator[Bloc
             name = wheel.location.file
             release = name.project, name.version.public, wheel.location.channel
             releases.setdefault(release, []).append(wheel)
-    for (project, version, _), members in releases.items():
-        if len(members) == 1:
-            yield _one_wheel(members[0], operation)
-        else:
-            yield from _Grid(members).blocks(f"{project} {version}", operation)
-    yield from (_one_wheel(each, operation) for each in wheels if not each.location.is_wheel)
+    others = [each for each in wheels if not each.location.is_wheel]
+    if len(releases) > _MOST_RELEASES or len(others) > _MOST_RELEASES:
+        yield _by_project(wheels, operation)
+    else:
+        for (project, version, _), members in releases.items():
+            if len(members) == 1:
+                yield _one_wheel(members[0], operation)
+            else:
+                yield from _Grid(members).blocks(f"{project} {version}", operation)
+        yield from (_one_wheel(each, operation) for each in others)
     if wheels:
         rows = [
             [each.output or each.location.key, each.old_sha256 or "", each.sha256 or ""]
             for each in wheels
         ]
         yield Details("Keys and whole hashes", Table(["wheel", "old SHA-256", "new SHA-256"], rows))
+
+
+def _by_project(files: Sequence[WheelResult], operation: str) -> Table:
+    """For more releases than fit a screen."""
+    versions: dict[tuple[str, str, str], list[Version]] = {}
+    for each in files:
+        row = each.location.file.project, _variant(each), outcome(each, operation)
+        versions.setdefault(row, []).append(each.location.file.version)
+    rows = [
+        [*row, f"{len(its):,}", " to ".join(map(str, dict.fromkeys((min(its), max(its)))))]
+        for row, its in sorted(versions.items())
+    ]
+    return Table(["project", "variant", "status", "files", "versions"], rows)
 
 
 def _facts(wheel: WheelResult) -> list[str]:

@@ -4,9 +4,10 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from dataclasses import asdict, replace
 
-from wheelmend.cli import one_run, options, site_options
+from wheelmend.cli import one_run, options, retention, site_options
 from wheelmend.cli.view import Block, Output, Table
 from wheelmend.cli.wheels_view import variant_in_words
+from wheelmend.errors import UsageError
 from wheelmend.operations.consequences import Consequences
 from wheelmend.operations.withdraw import Withdraw
 from wheelmend.progress import Reporter
@@ -17,9 +18,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--reason",
-        required=True,
         metavar="TEXT",
-        help="why the wheels are withdrawn; installers show it for a yank",
+        help="why the wheels are withdrawn; installers show it for a yank. Retention needs none",
     )
     add("--remove", action="store_true", help="take the wheels away, with a backup; default: yank")
     add(
@@ -29,12 +29,21 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     options.add_selection(parser, default="all")
     add("--sdists", action="store_true", help="withdraw the version's sdists too")
+    about = "These, or a range as in --package 'torch<2.9', select old versions.\nOne goes only if "
+    about += "all that are given select it, and it is not in use."
+    add = parser.add_argument_group("retention", about).add_argument
+    add("--older-than", type=options.count, metavar="DAYS", help="by its newest file's upload time")
+    add("--keep-last", type=options.count, metavar="N", help="not each variant's newest N")
     one_run.add_arguments(parser)
 
 
 def run(args: Namespace, reporter: Reporter) -> Output:
     """Yanks or removes wheels, and shows what that means for users."""
     site = site_options.site_from(args, reporter)
+    if policy := retention.policy_from(args):
+        return retention.run(args, site, policy)
+    if args.reason is None:
+        raise UsageError("A withdrawal needs --reason.", "Say what is wrong with the wheels.")
     selections = options.selections_from(args, site, whole_release=True)
     operation = Withdraw(selections, args.reason, args.remove, args.overwrite_release)
     output = one_run.carry_out(args, site, operation, "Withdrawn")

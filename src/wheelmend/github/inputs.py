@@ -75,7 +75,12 @@ def _values(name: str, action: Action) -> list[str]:
     value: str = core.get_input(name)
     if name == "wheel" or not isinstance(action.default, list):
         return [value]
-    if name in ("recipe", "waive"):  # The command splits these, as a path may hold spaces.
+    if name in (
+        "recipe",
+        "waive",
+        "paths",
+        "package",
+    ):  # The command splits these, as a path may hold spaces.
         return list(filter(None, core.get_multiline_input(name)))
     return words([value])
 

@@ -15,8 +15,8 @@ from wheelmend.wheel.status import Status
 
 # A job's outputs may take 1 MB, in UTF-16.
 LONGEST_LIST = 450_000
-_PLANNING = ("plan", "promote", "withdraw")
-_COMMITTING = ("commit", "repackage", "promote", "withdraw", "rollback")
+_PLANNING = ("plan", "promote", "publish", "withdraw")
+_COMMITTING = ("commit", "repackage", "promote", "publish", "index", "withdraw", "rollback")
 
 
 def _matrix(command: str, wheels: Sequence[WheelResult]) -> dict[str, str]:

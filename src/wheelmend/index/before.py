@@ -1,16 +1,18 @@
 """Notes what pages say of a run's files before it changes them, for its rollback."""
 
 from collections.abc import Sequence
+from itertools import product
 
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
 from wheelmend.errors import StoreError
-from wheelmend.index.goal import Blank, FileState, Goal, PageState
+from wheelmend.index.goal import NO_PAGE, Blank, FileState, Goal, PageState
 from wheelmend.index.name_list import NameList
 from wheelmend.index.page import Edit, Link, Page
 from wheelmend.index.read_stores import StoreReader
-from wheelmend.index.state import StoredPage
+from wheelmend.index.state import Pages, StoredPage, twins_of
+from wheelmend.index.want_form import new_form
 from wheelmend.threads import in_parallel
 
 
@@ -30,7 +32,7 @@ def states_before(reader: StoreReader, goals: Sequence[Goal]) -> dict[str, FileS
     def has_others(page: Page) -> bool:
         if isinstance(page, NameList):
             return any((page.key, name) not in names for name in page.named)
-        return any(link.key not in keys for link in page.each_link())
+        return any(link.file_key not in keys for link in page.each_link())
 
     def blank(held: StoredPage) -> Blank | None:
         (page, revision), store = held, held.page.store
@@ -42,11 +44,14 @@ def states_before(reader: StoreReader, goals: Sequence[Goal]) -> dict[str, FileS
     emptiable = [held for key in may_empty for held in pages.get(key, {}).values()]
     blanks = dict(in_parallel(lambda held: (held.page, blank(held)), emptiable))
 
-    def state_on(goal: Goal, held: StoredPage | None) -> PageState:
-        if held is None:
-            return PageState()
+    wholes = _pages_that_change_form(reader, goals, pages)
+
+    def state_on(goal: Goal, key: str, store: str) -> PageState:
+        whole = wholes.get((goal.location.key, key, store))
+        if not (held := pages[key].get(store)):
+            return PageState(whole=whole)
         page = held.page
-        return PageState(tuple(map(page.written, _links(goal, page))), blanks.get(page))
+        return PageState(tuple(map(page.written, _links(goal, page))), blanks.get(page), whole)
 
     def before(goal: Goal) -> FileState:
         old = goal.before
@@ -55,7 +60,7 @@ def states_before(reader: StoreReader, goals: Sequence[Goal]) -> dict[str, FileS
             stores_by_page = {key: tuple(stores) for key, stores in old.pages.items()}
         stores_by_page |= dict.fromkeys(goal.pages.lists, reader.stores)
         states = {
-            key: {store: state_on(goal, pages[key].get(store)) for store in stores}
+            key: {store: state_on(goal, key, store) for store in stores}
             for key, stores in stores_by_page.items()
             if key in pages
         }
@@ -64,6 +69,24 @@ def states_before(reader: StoreReader, goals: Sequence[Goal]) -> dict[str, FileS
         return replace(old, pages=states)
 
     return {goal.location.key: before(goal) for goal in goals}
+
+
+def _pages_that_change_form(
+    reader: StoreReader, goals: Sequence[Goal], pages: Pages
+) -> dict[tuple[str, str, str], Blank]:
+    """By file, page and store. Each page is kept once, with the first of its files."""
+    wholes: dict[tuple[str, str], tuple[str, Blank]] = {}
+    for goal in (each for each in goals if each.before.has_faults):
+        for key, store in product((*goal.before.pages, *goal.pages.lists), reader.stores):
+            if (key, store) in wholes or key not in pages:
+                continue
+            if (held := pages[key].get(store)) and new_form(goal, held.page):
+                whole = Blank(held.page.data, held.revision.traits)
+                wholes[key, store] = goal.location.key, whole
+            has_twin = any(pages.get(twin) for twin in twins_of(key, goal.pages.keys))
+            if goal.generates and has_twin and not held:
+                wholes[key, store] = goal.location.key, NO_PAGE
+    return {(file, *at): whole for at, (file, whole) in wholes.items()}
 
 
 def _links(goal: Goal, page: Page) -> list[Link]:

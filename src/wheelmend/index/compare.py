@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from wheelmend.index.entry import Entry, is_narrower, requires_python_of
-from wheelmend.index.goal import AsFound, Goal
+from wheelmend.index.goal import AsFound, Blank, Goal
 from wheelmend.index.page import Edit, Link, Page
-from wheelmend.index.state import Snapshot, links_on
+from wheelmend.index.state import Snapshot, links_on, twins_of
 from wheelmend.index.want import Wanted, WantedLinks, is_announced, want, want_names
+from wheelmend.index.want_form import new_form
 from wheelmend.installers.choice import miss_of
 from wheelmend.site.manage_v2 import NO_NATIVE_CHECKSUM
 
@@ -37,6 +38,15 @@ class PageCure:
 
 
 @dataclass(frozen=True)
+class FormCure:
+    """Puts a page's entries, once they are edited, on another page in its place."""
+
+    page: Page
+    model: Blank
+    """NO_PAGE deletes it."""
+
+
+@dataclass(frozen=True)
 class Difference:
     """One thing that is not as it should be."""
 
@@ -49,7 +59,7 @@ class Difference:
     problem: str
     """Completes a sentence that starts with that key."""
     severity: Severity = "error"
-    cure: SidecarCure | PageCure | None = None
+    cure: SidecarCure | PageCure | FormCure | None = None
 
 
 def differences(state: Snapshot, goals: Sequence[Goal]) -> list[Difference]:
@@ -62,19 +72,32 @@ def differences(state: Snapshot, goals: Sequence[Goal]) -> list[Difference]:
 def compare(state: Snapshot, wanted: Wanted) -> Iterator[Difference]:
     """How one file, its sidecars and its links differ from what is wanted."""
     goal = wanted.goal
-    for store in () if wanted.is_as_it_was else state.stores:
+    for store in () if wanted.is_as_it_was or goal.location.is_elsewhere else state.stores:
         yield from _of_file(state, goal, store)
     for store in wanted.sidecars:
         yield from _of_sidecar(state, wanted, store)
     for links in wanted.links:
         for edit in links.edits:
             yield from _of_link(state, wanted, links, edit)
+    yield from _of_forms(state, goal, goal.pages.keys, "page-foreign")
     yield from _of_namesakes(state, goal) if not (wanted.is_as_it_was or goal.removed) else ()
     location, own = goal.location, goal.pages.own
     is_expected = own and state.primary(location.key).file and not goal.relists
     if is_expected and wanted.links and not state.links_to(location.key, *own):
         problem = f"does not list {location.filename}"
         yield Difference(goal, state.stores[0], own[0], "unlisted", problem, "warning")
+
+
+def _of_forms(state: Snapshot, goal: Goal, keys: Sequence[str], check: str) -> Iterator[Difference]:
+    def is_all_on_a_twin(page: Page) -> bool:
+        held = (state.pages[key].get(page.store) for key in twins_of(page.key, keys))
+        listed = {link.entry.filename for each in held if each for link in each.page.each_link()}
+        return listed.issuperset(link.entry.filename for link in page.each_link())
+
+    for page, _ in (held for key in keys for held in state.pages.get(key, {}).values()):
+        if (model := new_form(goal, page)) and (model.data or is_all_on_a_twin(page)):
+            problem = "was written by another program" if goal.generates else "is not as it was"
+            yield Difference(goal, page.store, page.key, check, problem, cure=FormCure(page, model))
 
 
 def _of_file(state: Snapshot, goal: Goal, store: str) -> Iterator[Difference]:
@@ -98,7 +121,7 @@ def _of_file(state: Snapshot, goal: Goal, store: str) -> Iterator[Difference]:
 
 def _needs_checksum(state: Snapshot, goal: Goal, store: str) -> bool:
     """Where the channel does not say, only an indexer that reads checksums needs them."""
-    is_needed = goal.pages.form.hashes
+    is_needed = False if goal.pages.form.generate else goal.pages.form.hashes
     if is_needed is None and state.needs_native_checksums:
         linking = links_on(state.pages, goal.pages.of_channel, goal.location.key)
         is_needed = any(page.has_hashes for page, _ in linking)
@@ -199,7 +222,8 @@ def _of_link(
 
 
 def _wrong_type(state: Snapshot, goal: Goal, page: Page) -> str | None:
-    if not (isinstance(goal.links, AsFound) and page.key in goal.links.retyped):
+    is_asked = isinstance(goal.links, AsFound) and page.key in goal.links.retyped
+    if not (is_asked or (goal.generates and page.is_generated)):
         return None
     traits = state.pages[page.key][page.store].revision.traits
     stored: str = traits.get("ContentType", "no type")
@@ -213,7 +237,8 @@ def _still_listed(goal: Goal) -> str:
 
 def _beyond_cure(state: Snapshot, goal: Goal, link: Link) -> tuple[str, str, Severity] | None:
     """What is amiss with a link that is wanted as it is."""
-    assert link.destination is not None
+    if link.destination is None:
+        return None
     key, stated = goal.location.key, link.entry.requires_python
     if (served := state.served(key, link.destination.store)) is None:
         mirror = link.destination.store.upper()
@@ -264,6 +289,8 @@ def faults_of(entry: Entry, wanted: Entry) -> list[Fault]:
 
 def of_lists(state: Snapshot, goals: Sequence[Goal]) -> Iterator[Difference]:
     """How the lists above the pages differ. No installer reads them, so each is a warning."""
+    for goal in goals:
+        yield from _of_forms(state, goal, goal.pages.lists, "list-wrong")
     for goal, names in want_names(state, goals):
         page = names.page
         for edit in names.edits:

@@ -5,6 +5,13 @@ import json
 import re
 from contextlib import suppress
 
+from wheelmend.index.generated import (
+    GeneratedHtmlList,
+    GeneratedHtmlPage,
+    GeneratedJsonList,
+    GeneratedJsonPage,
+    is_generated,
+)
 from wheelmend.index.html_page import HtmlPage
 from wheelmend.index.json_page import JsonPage
 from wheelmend.index.links import Hosts
@@ -24,17 +31,20 @@ def _is_json(key: str, data: bytes) -> bool:
 def read_page(key: str, data: bytes, store: str, hosts: Hosts) -> Page:
     """Reads a page in HTML or JSON. Raises PageError for any other form."""
     if not _is_json(key, data):
-        return HtmlPage(key, data, store, hosts)
+        return (GeneratedHtmlPage if is_generated(data) else HtmlPage)(key, data, store, hosts)
     try:
-        return JsonPage(key, data, store, hosts)
+        return (GeneratedJsonPage if is_generated(data) else JsonPage)(key, data, store, hosts)
     except PageError:
         with suppress(PageError):  # A variant's list lies where a project's page could.
-            return JsonList(key, data, store, hosts)
+            return read_list(key, data, store, hosts)
         raise
 
 
 def read_list(key: str, data: bytes, store: str, hosts: Hosts) -> NameList:
     """Reads a list of projects or of variants. Raises PageError if it is none."""
+    if is_generated(data):
+        generated = GeneratedJsonList if _is_json(key, data) else GeneratedHtmlList
+        return generated(key, data, store, hosts)
     return (JsonList if _is_json(key, data) else HtmlList)(key, data, store, hosts)
 
 

@@ -1,5 +1,7 @@
 """What an index says about one file, whether its page is HTML or JSON."""
 
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Self
 
@@ -41,6 +43,19 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     @property
     def sha256(self) -> str | None:
         return self.hashes.get("sha256")
+
+
+def as_upload_time(time: datetime) -> str:
+    """As PEP 700 writes it."""
+    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f}Z"
+
+
+def time_of(upload_time: str | None) -> datetime | None:
+    """None if it is no time. One without a zone is in UTC."""
+    with suppress(ValueError, OverflowError):
+        time = datetime.fromisoformat(upload_time or "")
+        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+    return None
 
 
 def requires_python_of(metadata: bytes) -> str | None:

@@ -61,7 +61,7 @@ def find_wheels(
     def look(selection: Selection) -> Matches:
         if outside := outside_wheel(site, selection):
             return Matches([outside], [])
-        return _on_channel(reader(), selection, allow_holes)
+        return _on_channel(reader(), replace(selection, elsewhere=True), allow_holes)
 
     return live_wheels(site, _together(site, selections, list(map(look, selections))))
 
@@ -254,12 +254,29 @@ def _of_version(
     reader: Reader, channel: Channel, selection: Selection, variant: str
 ) -> list[Location]:
     kinds = ("wheel", "sdist") if selection.sdists else ("wheel",)
-    return [
+    files = [
         at
-        for at in reader.files(channel, variant, selection.package, Version(selection.version))
+        for at in _files(reader, channel, variant, selection.package, Version(selection.version))
         if at.file.kind in kinds and selection.has_version(at.file.version)
         if selection.has_platform(at)
     ]
+    ours = [at for at in files if selection.elsewhere or not at.is_elsewhere]
+    if ours and (others := [at for at in files if at not in ours and selection.has_python(at)]):
+        reader.site.reporter.warn(
+            f"Passing over {counted(len(others), 'file')} on other hosts, which can't be changed "
+            f"or promoted, such as {others[0].key}."
+        )
+    return ours
+
+
+def _files(
+    reader: Reader, channel: Channel, variant: str, project: str, version: Version
+) -> list[Location]:
+    """A link to another host that has the name of one of our files may well lead to it."""
+    ours = reader.files(channel, variant, project, version)
+    names = {each.filename for each in ours}
+    theirs = reader.elsewhere(channel, variant, project, version)
+    return [*ours, *(each for each in theirs if each.filename not in names)]
 
 
 def _lacking_pythons(selection: Selection, matches: list[Location]) -> list[str]:
@@ -275,7 +292,8 @@ def _by_name(reader: Reader, channel: Channel, selection: Selection) -> Matches:
     found = None if folder is None else reader.lookup(usual)
     if found and not reader.links_in_place_of(usual):
         return Matches([found], [])
-    listed = reader.wheels(channel, variant, name.project, name.parsed_version)
+    files = _files(reader, channel, variant, name.project, name.parsed_version)
+    listed = [at for at in files if at.is_wheel and (selection.elsewhere or not at.is_elsewhere)]
     named = _without_strays(reader, [each for each in listed if each.name == name])
     if found and usual in named:
         return Matches([found], [])
@@ -300,7 +318,8 @@ def variant_lists(reader: Reader, wheels: Iterable[Location]) -> list[FoundFile]
 
 def signatures(reader: Reader, files: Iterable[Location]) -> list[FoundFile]:
     """The GPG signatures that these files' links announce."""
-    signed = (at for at in files if any(link.entry.is_signed for _, link in reader.links_to(at)))
+    ours = (at for at in files if not at.is_elsewhere)
+    signed = (at for at in ours if any(link.entry.is_signed for _, link in reader.links_to(at)))
     keys = (Location(at.channel, at.variant, at.key + SIGNATURE) for at in signed)
     return list(filter(None, map(reader.lookup, keys)))
 
@@ -311,7 +330,7 @@ def sdists_left(reader: Reader, taken: Sequence[Location]) -> list[str]:
     for at in {(each.variant, each.file): each for each in taken}.values():
         for link in (k for page in reader.own_pages(at) for k in page.links(at.file.version)):
             name = file_name(link.entry.filename)
-            is_left = link.key not in keys and link.entry.yanked is None
+            is_left = link.file_key not in keys and link.entry.yanked is None
             if is_left and name and name.kind == "sdist" and name.release == at.file.release:
                 left.add(link.entry.filename)
     return sorted(left)

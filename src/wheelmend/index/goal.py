@@ -22,11 +22,13 @@ class Form(Struct, frozen=True, omit_defaults=True):
     sidecars: bool = False
     links_from_root: bool = False
     cache_control: str = ""
+    generate: bool = False
 
     @classmethod
     def of(cls, channel: Channel) -> "Form":
         table = channel.settings
-        return cls(table.hashes, table.sidecars, table.links_from_root, table.cache_control)
+        hashes, sidecars = (True, True) if table.generate else (table.hashes, table.sidecars)
+        return cls(hashes, sidecars, table.links_from_root, table.cache_control, table.generate)
 
 
 class PageSet(Struct, frozen=True, omit_defaults=True):
@@ -57,10 +59,13 @@ class PageSet(Struct, frozen=True, omit_defaults=True):
 
 
 class Blank(Struct, frozen=True):
-    """A page that had no links but those of one run, without them."""
+    """A page to start from, with its headers."""
 
     data: bytes
     traits: Traits
+
+
+NO_PAGE = Blank(b"", {})
 
 
 class PageState(Struct, frozen=True, omit_defaults=True):
@@ -68,6 +73,9 @@ class PageState(Struct, frozen=True, omit_defaults=True):
 
     links: tuple[Written, ...] = ()
     blank: Blank | None = None
+    """If it had no links but those of one run: the page without them."""
+    whole: Blank | None = None
+    """If the run changed its form: all of it. NO_PAGE if the run made it from its twin."""
 
     def nth(self, index: int) -> Written | None:
         """The link that stood in this place among the file's, or else the last."""
@@ -127,6 +135,8 @@ class AsFound(_Links, frozen=True):
     """The pages that are stored, and so served, with the wrong content type."""
     yanked: str | None = None
     """The reason of a withdrawal that is in force, for a new link."""
+    generates: bool = False
+    """Whether its pages are taken over. `uploaded` is then always the store's time."""
 
 
 class Add(_Links, frozen=True):
@@ -150,6 +160,9 @@ class Yank(_Links, frozen=True):
 
 class Drop(_Links, frozen=True):
     """The links go, once the file is gone or is about to be."""
+
+    is_retired: bool = False
+    """Whether retention removes it, and so never reads it."""
 
 
 class Restore(_Links, frozen=True):
@@ -199,6 +212,14 @@ class Goal:
     @property
     def sha256(self) -> str | None:
         return self.wrote.sha256 if self.wrote else None
+
+    @property
+    def generates(self) -> bool:
+        return isinstance(self.links, AsFound) and self.links.generates
+
+    @property
+    def is_retired(self) -> bool:
+        return isinstance(self.links, Drop) and self.links.is_retired
 
     @property
     def wave(self) -> int | None:

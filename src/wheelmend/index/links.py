@@ -1,6 +1,7 @@
 """Which file of which store a link leads to."""
 
 import posixpath
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urljoin, urlsplit
@@ -101,6 +102,15 @@ class Hosts:
         if from_root:
             return quote(self.own_paths[0] + key)
         return quote(posixpath.relpath(f"/{key}", posixpath.dirname(f"/{page_key}")))
+
+
+def url_as_key(url: str) -> str | None:
+    """What stands for the key of a file on another host: its URL, with no password or query."""
+    with suppress(ValueError):
+        scheme, (host, path) = urlsplit(url).scheme, _host_and_path(url)
+        if scheme in ("http", "https") and is_plain_key(host + path):
+            return f"{scheme}://{host}{path}"
+    return None
 
 
 def url_like(model_url: str, model_key: str, key: str) -> str:

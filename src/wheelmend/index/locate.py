@@ -8,8 +8,9 @@ from packaging.version import Version
 from wheelmend.errors import UsageError
 from wheelmend.index.outside import is_url, location_of_url, one_variant
 from wheelmend.index.read import FoundFile, Reader
-from wheelmend.index.selection import Selection
+from wheelmend.index.selection import ALL_VARIANTS, Selection
 from wheelmend.site.channel import Channel, Location
+from wheelmend.site.file_name import wheel_name
 from wheelmend.threads import in_parallel
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.variant import TOP_LEVEL, variant_as_typed
@@ -69,6 +70,33 @@ def variant_for(reader: Reader, channel: Channel, selection: Selection, name: Wh
         f"{name} does not say which variant of the {channel.name} channel it belongs to.",
         f"Pass --variant with one of {', '.join(fitting or [*variants, TOP_LEVEL])}.",
     )
+
+
+def variants_to_get(
+    reader: Reader, channel: Channel, typed: Sequence[str], filename: str
+) -> list[str]:
+    """Where a new file goes: to the variants that were typed, or else to the one it names."""
+    project, version, _ = Location(channel.name, TOP_LEVEL, filename).file
+    if ALL_VARIANTS in map(str.lower, typed):
+        return reader.variants(channel, project, version) or [TOP_LEVEL]
+    if typed:
+        variants = named_variants(reader, channel, typed, project, version)
+        for each in (e for e in variants if e != TOP_LEVEL and not channel.may_be_variant(e)):
+            raise UsageError(
+                f'{each} does not fit "variant-pattern" in {reader.site.origin}.',
+                "Correct --variant, or that pattern.",
+            )
+        return variants
+    name = wheel_name(filename) or WheelName.parse(f"any-{version}-py3-none-any.whl")
+    variant = variant_for(reader, channel, Selection(channel.name), name)
+    has_top_level = bool(channel.own_pages(TOP_LEVEL, project=project, version=version.public))
+    is_in_doubt = version.local and channel.has_variants and not channel.variant_pattern
+    if variant == TOP_LEVEL and channel.has_variants and (is_in_doubt or not has_top_level):
+        raise UsageError(
+            f"{filename} does not say which variant of the {channel.name} channel it belongs to.",
+            "Pass --variant, with `none` for the top level.",
+        )
+    return [variant]
 
 
 def place_outside(reader: Reader, selection: Selection, wheel: FoundFile) -> Location:

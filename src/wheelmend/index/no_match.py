@@ -67,7 +67,8 @@ def _off_the_site(reader: Reader, selection: Selection, keys: list[str]) -> tupl
     ]
     remedy = (
         'If one of the site\'s stores serves that address, name it in "public-url" or "hosts" '
-        "in the site file."
+        "in the site file. A file on another host can't be changed or promoted, but `wheelmend "
+        "publish` can copy it."
     )
     holds = f"The links to that version lead off the site, to {_some(hosts)}."
     return (holds, remedy) if hosts else None

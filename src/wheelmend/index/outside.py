@@ -4,8 +4,10 @@ import glob
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from wheelmend.disk import user_path
@@ -14,10 +16,15 @@ from wheelmend.index.links import Hosts
 from wheelmend.index.read import FoundFile
 from wheelmend.index.selection import ALL_VARIANTS, Selection
 from wheelmend.site.channel import Location
-from wheelmend.site.site import Site
+from wheelmend.site.patterns import is_plain_key
+from wheelmend.site.site import Site, StoreSettings
+from wheelmend.store.address import BucketAddress
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.source import LocalFile, Source
 from wheelmend.wheel.variant import TOP_LEVEL, variant_as_typed
+
+if TYPE_CHECKING:
+    from wheelmend.store.base import Store
 
 
 def is_url(text: str) -> bool:
@@ -25,12 +32,42 @@ def is_url(text: str) -> bool:
 
 
 def open_outside(site: Site, path_or_url: str) -> Source:
-    """Opens a wheel that lies in no store."""
+    """Opens a file that lies on no channel."""
+    if path_or_url.startswith("s3://"):
+        bucket, key = bucket_at(site, path_or_url)
+        if not (found := bucket.head(key)):
+            raise NoMatchError(f"There is no file {path_or_url}.", "Check its bucket and key.")
+        return bucket.open(found)
     if not is_url(path_or_url):
         return LocalFile(Path(path_or_url))
     from wheelmend.store.http import open_url
 
-    return open_url(path_or_url, site.work_dir)
+    full = site.full_urls.get(path_or_url)
+    return open_url(full or path_or_url, site.work_dir, is_foreign=full is not None)
+
+
+def bucket_and_key(url: str, what: str) -> tuple[str, str]:
+    """Raises UsageError unless it is `s3://BUCKET/KEY`. The key may be empty."""
+    found = re.fullmatch(r"(?i)s3://([\w.-]+)(/.*)?", url.strip())
+    key = (found[2] or "").strip("/") if found else ""
+    if not found or (key and not is_plain_key(key)):
+        raise UsageError(  # It does not repeat the URL, which may hold a password.
+            f"{what} is a URL, but not of the form s3://BUCKET/PREFIX.",
+            "Give such a URL, or the path of a folder. The address of an S3 server goes in "
+            "AWS_ENDPOINT_URL.",
+        )
+    return found[1], key
+
+
+def bucket_at(site: Site, url: str) -> tuple["Store", str]:
+    """The whole bucket of an `s3://` URL, and the key in it. One of the site's keeps its server."""
+    name, key = bucket_and_key(url, "A path")
+    known = (each.address for each in site.settings if isinstance(each.address, BucketAddress))
+    address = next(
+        (e for e in known if e.bucket == name), BucketAddress("s3", name, "", "the path")
+    )
+    whole = replace(address, name="s3", prefix="")
+    return site.once(whole, lambda: StoreSettings(whole, whole).connect(is_mirror=False)), key
 
 
 def files_matching(text: str) -> list[str]:

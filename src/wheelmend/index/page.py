@@ -4,17 +4,18 @@ import hashlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote, urljoin, urlsplit
 
 from msgspec import Struct
 from packaging.version import Version
 
 from wheelmend.errors import WheelmendError
 from wheelmend.index.entry import Entry
-from wheelmend.index.links import Destination, Hosts
+from wheelmend.index.links import Destination, Hosts, url_as_key
 from wheelmend.site.channel import Location
 from wheelmend.site.file_name import file_name, project_of
 
@@ -39,9 +40,12 @@ class Link:
     destination: Destination | None
     """None if it leads off the site."""
     position: int
+    file_key: str | None
+    """The `Location.key` of its file, on the site or on another host."""
 
     @property
     def key(self) -> str | None:
+        """None if it leads off the site."""
         return self.destination and self.destination.key
 
 
@@ -127,12 +131,16 @@ class Page(ABC):
     base = ""
     """The URL that relative links start at, if it is not the page's own."""
     needs_sizes = False
+    is_generated = False
+    """Whether wheelmend writes all of it."""
 
     def __init__(self, key: str, data: bytes, store: str, hosts: Hosts) -> None:
         self.key, self.data, self.store, self.hosts = key, data, store, hosts
         self._entries: dict[int, Entry | None] = {}
         self._links: dict[int, Link | None] = {}
         self._by_version: dict[re.Pattern[bytes] | None, _Group] = {}
+        self.derived: dict[tuple[str, str], Page] = {}
+        """By store and key: the pages that were made from it. Each of its files may ask."""
 
     def may_have_type(self, content_type: str) -> bool:
         """Whether installers can read it if it is served with this Content-Type."""
@@ -161,11 +169,13 @@ class Page(ABC):
     def render(self, edits: Iterable[Edit]) -> bytes:
         """The page with these edits, in its own form."""
 
-    def in_store(self, store: str) -> Self:
+    def in_store(self, store: str) -> "Page":
         """The same page, as a copy in another store would be read."""
-        twin = type(self)(self.key, self.data, store, self.hosts)
-        twin.share_entries(self)
-        return twin
+        if (store, self.key) not in self.derived:
+            copy = type(self)(self.key, self.data, store, self.hosts)
+            copy.share_entries(self)
+            self.derived[store, self.key] = copy
+        return self.derived[store, self.key]
 
     def share_entries(self, equal: "Page") -> None:
         """Saves parsing what a page with the same bytes has parsed."""
@@ -179,8 +189,20 @@ class Page(ABC):
         """The link at a position. None for something that only looks like a link."""
         if position not in self._links:
             entry = self._entries[position] = self._entries.get(position) or self._entry(position)
-            self._links[position] = Link(entry, self.follow(entry.url), position) if entry else None
+            self._links[position] = self._link(entry, position) if entry else None
         return self._links[position]
+
+    def _link(self, entry: Entry, position: int) -> Link:
+        found = self.follow(entry.url)
+        return Link(entry, found, position, found.key if found else self.file_key_of(entry.url))
+
+    def file_key_of(self, url: str) -> str | None:
+        """The `Location.key` of the file that a link on this page leads to."""
+        if found := self.follow(url):
+            return found.key
+        with suppress(ValueError):
+            return url_as_key(urljoin(self.base, url))
+        return None
 
     def follow(self, url: str) -> Destination | None:
         """Where a link on this page leads. None if it leaves the site."""
@@ -191,7 +213,7 @@ class Page(ABC):
         return self._grouped(spellings_of(version.public) if version else None).links
 
     def links_to(self, key: str) -> list[Link]:
-        """The links that lead to this key, in any of the site's stores."""
+        """The links that lead to this key, in any of the site's stores or on another host."""
         return self._grouped(self._pattern_for(key)).keys.get(key, [])
 
     def links_called(self, location: Location) -> list[Link]:
@@ -232,6 +254,7 @@ class Page(ABC):
     def digest(self) -> str:
         return digest_of(self.data)
 
+    @cached_property
     def any_wheel_link(self) -> Link | None:
         """The last link to one of the site's own wheels."""
         links = map(self.link_at, reversed(list(self.positions())))
@@ -241,7 +264,7 @@ class Page(ABC):
         if pattern not in self._by_version:
             group = _Group(list(filter(None, map(self.link_at, self.positions(pattern)))), {}, {})
             for link in group.links:
-                group.keys.setdefault(link.key, []).append(link)
+                group.keys.setdefault(link.file_key, []).append(link)
                 group.names.setdefault(link.entry.filename, []).append(link)
             self._by_version[pattern] = group
         return self._by_version[pattern]

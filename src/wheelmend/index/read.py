@@ -5,7 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
+from urllib.parse import urljoin
 
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
@@ -76,9 +78,22 @@ class Reader(ABC):
     def url(self, store: str, key: str) -> str:
         """How messages name a file."""
 
-    @abstractmethod
     def lookup(self, location: Location) -> FoundFile | None:
         """Finds the file at this location. None if there is none."""
+        if not location.is_elsewhere:
+            return self._lookup(location)
+        for page, link in self.links_to(location):
+            url = urljoin(page.base, link.entry.url)
+            return FoundFile(location, partial(self._open_elsewhere, url), link.entry.sha256)
+        return None
+
+    def _open_elsewhere(self, url: str) -> Source:
+        from wheelmend.store.http import open_url  # A fix of a local file starts without it.
+
+        return open_url(url, self.site.work_dir, is_foreign=True)
+
+    @abstractmethod
+    def _lookup(self, location: Location) -> FoundFile | None: ...
 
     @abstractmethod
     def copies(self, key: str, links: Linked) -> dict[str, Copy]:
@@ -275,7 +290,9 @@ class Reader(ABC):
                 form=Form.of(channel),
             )
         project = self.project(location)
-        linking = project.with_twins(page.key for page, _ in project.links_to(location.key))
+        # A file on another host stays there, so each link to it stands by itself.
+        links = () if location.is_elsewhere else project.links_to(location.key)
+        linking = project.with_twins(page.key for page, _ in links)
         others = [key for key in dict.fromkeys((*known.keys, *linking)) if key not in known.own]
 
         def is_shared(key: str) -> bool:
@@ -286,17 +303,29 @@ class Reader(ABC):
         flat = tuple(k for k in (*known.own, *others) if k in project.places and project.is_flat(k))
         return replace(known, shared=tuple(filter(is_shared, others)), foreign=foreign, flat=flat)
 
+    def possible_pages(self, location: Location) -> list[str]:
+        """The channel's pages that a new file belongs on, whether or not they exist."""
+        channel, variants = self.site.channel(location.channel), [location.variant]
+        is_everywhere = location.variant == TOP_LEVEL and channel.settings.top_level_everywhere
+        if is_everywhere and channel.settings.generate:
+            variants += self.variants(channel, *location.file[:2])
+        keys = (channel.all_pages(each, **location.placeholders) for each in variants)
+        return list(dict.fromkeys(key for its in keys for key in its))
+
     def with_lists(self, location: Location, pages: PageSet, keys: Iterable[str]) -> PageSet:
         """Adds the lists above these pages, which a run may make or delete."""
         places, own = self.project(location).places, self.site.channel(location.channel)
         mentions: list[Mention] = []
-        for key in keys:
+        for key in dict.fromkeys((*keys, *pages.of_channel * pages.form.generate)):
             channel = places[key][0].channel if key in pages.foreign and key in places else own
             mentions += self.mentions(channel, key, bool(self.pages([key])))
         return replace(pages, above=tuple(dict.fromkeys((*pages.above, *mentions))))
 
     def mentions(self, channel: Channel, key: str, exists: bool = True) -> Iterator[Mention]:
         """Where the lists name this page. One that leaves an existing page out may go on so."""
+        if channel.settings.generate:
+            yield from mentions_of(channel, key)
+            return
         for mention in mentions_of(channel, key):
             with suppress(PageError):  # The command that would write it warns of that.
                 held = self.stored(mention.page, self.primary, is_list=True)
@@ -336,6 +365,16 @@ class Reader(ABC):
         ]
         return [at for at in found if at.key in linked or not self._is_of_another_channel(at)]
 
+    def elsewhere(
+        self, channel: Channel, variant: str, project: str, version: Version | None = None
+    ) -> list[Location]:
+        """Like `files`, for those that the variant's pages link to on other hosts."""
+        pages = self.pages(channel.own_pages(variant, **_values(project, version)))
+        links = (link for page in pages for link in page.links(version) if not link.key)
+        keys = sorted({link.file_key for link in links if link.file_key})
+        named = (key for key in keys if (name := file_name(key)) and name.project == project)
+        return [Location(channel.name, variant, key) for key in named]
+
     def wheels(
         self, channel: Channel, variant: str, project: str, version: Version | None = None
     ) -> list[Location]:
@@ -367,7 +406,8 @@ class Reader(ABC):
 
     def is_immutable(self, location: Location) -> bool:
         """Whether its channel is, or any one whose pages link to it."""
-        names = {each.channel.name for each in self.project(location).places_of(location.key)}
+        places = () if location.is_elsewhere else self.project(location).places_of(location.key)
+        names = {each.channel.name for each in places}
         immutable = (each.name for each in self.site.channels.values() if each.settings.immutable)
         return not {location.channel, *names}.isdisjoint(immutable)
 

@@ -14,7 +14,7 @@ from wheelmend.index.name_list import NameList
 from wheelmend.index.page import Link, Page, PageError
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.state import Copy, Linked
-from wheelmend.site.channel import Channel, Location
+from wheelmend.site.channel import Channel, Location, is_url_key
 from wheelmend.site.patterns import is_plain_key
 from wheelmend.site.site import Site
 from wheelmend.store.base import Document, Revision
@@ -39,7 +39,7 @@ class PublicReader(Reader):
         return found and Document(found[0], Revision(key, len(found[0]), ""))
 
     def url(self, store: str, key: str) -> str:
-        return page_url(self.site.public_url, key)
+        return key if is_url_key(key) else page_url(self.site.public_url, key)
 
     def copies(self, key: str, links: Linked) -> dict[str, Copy]:
         url = self._target(*links[0])
@@ -87,7 +87,7 @@ class PublicReader(Reader):
         folders = {each[: each.rfind("/") + 1] for each in linked}
         return set(filter(None, map(channel.variant_at, folders))) - {TOP_LEVEL}
 
-    def lookup(self, location: Location) -> FoundFile | None:
+    def _lookup(self, location: Location) -> FoundFile | None:
         for page, link in self.links_to(location):
             opener = partial(open_url, self._target(page, link), self.site.work_dir)
             return FoundFile(location, opener, link.entry.sha256)

@@ -19,7 +19,7 @@ from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.state import Copy, Linked, Pages, Snapshot, StoredPage, mirrors_reading_through
 from wheelmend.progress import Reporter
 from wheelmend.site import manage_v2
-from wheelmend.site.channel import Location
+from wheelmend.site.channel import Location, is_url_key
 from wheelmend.site.file_name import file_name
 from wheelmend.site.site import Site
 from wheelmend.store.base import Document, Revision, Store
@@ -67,7 +67,7 @@ class StoreReader(Reader):
         return self.store(store).get(key)
 
     def url(self, store: str, key: str) -> str:
-        return self.store(store).url(key)
+        return key if is_url_key(key) else self.store(store).url(key)
 
     def copies(self, key: str, links: Linked) -> dict[str, Copy]:
         return {s.name: Copy(s.head(key), s.get(f"{key}.metadata")) for s in self.site.stores}
@@ -105,7 +105,7 @@ class StoreReader(Reader):
         keys = (key for key in (*listing.files, *listing.groups) if key.endswith(suffix))
         return list(filter(None, (key[len(prefix) : len(key) - len(suffix)] for key in keys)))
 
-    def lookup(self, location: Location) -> FoundFile | None:
+    def _lookup(self, location: Location) -> FoundFile | None:
         primary = self.site.primary
         if not (revision := primary.head(location.key)):
             return None
@@ -114,6 +114,8 @@ class StoreReader(Reader):
         return FoundFile(location, partial(primary.open, revision), sha256, revision)
 
     def second_names_of(self, location: Location) -> list[Location]:
+        if location.is_elsewhere:
+            return []
         primary, project, version = self.site.primary, self.project(location), location.file.version
 
         def symbolic_links() -> set[str]:
@@ -176,10 +178,11 @@ class StoreReader(Reader):
         pages = pages or self.pages_of(goals, names, anew=True)
         for wrote in (goal.wrote for goal in goals):
             self._metadata |= {wrote.sha256: wrote.metadata} if wrote and wrote.metadata else {}
-        locations = [goal.location for goal in goals]
-        held = in_parallel(lambda store: self._copies(store, locations), stores)
+        ours = [each for each in goals if not each.location.is_elsewhere]
+        held = in_parallel(lambda store: self._copies(store, ours), stores)
         copies = {
-            at.key: {s: its[at.key] for s, its in zip(names, held, strict=True)} for at in locations
+            key: {s: its.get(key, Copy()) for s, its in zip(names, held, strict=True)}
+            for key in (goal.location.key for goal in goals)
         }
         return self.snapshot(names, {key: dict(each) for key, each in pages.items()}, copies)
 
@@ -195,8 +198,10 @@ class StoreReader(Reader):
     def _reads_through(self, mirror: str, key: str) -> bool:
         return self.store(mirror).reads_through(key)
 
-    def _copies(self, store: Store, locations: Sequence[Location]) -> dict[str, Copy]:
+    def _copies(self, store: Store, goals: Sequence[Goal]) -> dict[str, Copy]:
         """A mirror is listed once for each version and folder."""
+        locations = [goal.location for goal in goals]
+        unread = {goal.location.key for goal in goals if goal.unlisted}
         groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for at in locations:
             groups[at.folder, *at.filename.split("-")[:2]] += [
@@ -215,7 +220,9 @@ class StoreReader(Reader):
             file, sidecar = found.get(at.key), found.get(at.sidecar_key)
             assert not isinstance(file, Document)
             assert not isinstance(sidecar, Revision)
-            return self._copy(store, at, file, sidecar) if file else Copy(None, sidecar)
+            if file is None or at.key in unread:
+                return Copy(file, sidecar)
+            return self._copy(store, at, file, sidecar)
 
         return dict(zip((at.key for at in locations), in_parallel(copy, locations), strict=True))
 

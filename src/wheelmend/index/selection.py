@@ -100,6 +100,8 @@ class Selection:
     """Globs in lower case, of which the file name must match none."""
     sdists: bool = False
     """Whether the version's sdists are selected too. Pythons and platforms don't narrow them."""
+    elsewhere: bool = False
+    """Whether the files on other hosts are selected too. Not every command can work on those."""
 
     @classmethod
     def as_typed(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from wheelmend.index.entry import as_upload_time
 from wheelmend.index.links import Hosts
 from wheelmend.index.page import Link, Page
 from wheelmend.store.base import Document, Revision
@@ -52,10 +53,6 @@ def twins_of(page_key: str, among: Iterable[str]) -> Iterator[str]:
             yield other
 
 
-def _now() -> str:
-    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%f}Z"  # As PEP 700 writes it.
-
-
 @dataclass(frozen=True)
 class Snapshot:
     """All that `want` and `compare` need to know."""
@@ -73,7 +70,7 @@ class Snapshot:
     """Whether the site's indexer takes its hashes from the primary, and fails on some without."""
     keeping_checksums: frozenset[str] = frozenset()
     """The stores that can keep a checksum with each file."""
-    time: str = field(default_factory=_now)
+    time: str = field(default_factory=lambda: as_upload_time(datetime.now(UTC)))
 
     def added_to(self, earlier: "Snapshot | None") -> "Snapshot":
         """With the pages and files that only an earlier look has seen."""

@@ -111,7 +111,8 @@ class PublicCheck:
         links, copy = page.links_to(key), state.primary(key)
         if bool(links) != bool(state.links_to(key, page.key)):
             yield f"{'still lists' if links else 'does not list'} {filename}"
-        for nth, entry in enumerate(link.entry for link in links if copy.file):
+        is_there = copy.file or goal.location.is_elsewhere
+        for nth, entry in enumerate(link.entry for link in links if is_there):
             for _, fault in faults_of(entry, corrected(state, goal, page, entry, copy, nth)):
                 yield f"the link to {filename} {fault}"
 

@@ -12,6 +12,7 @@ from wheelmend.index.goal import (
     Add,
     AsFound,
     Blank,
+    Drop,
     FileState,
     Goal,
     PageState,
@@ -20,8 +21,9 @@ from wheelmend.index.goal import (
 )
 from wheelmend.index.name_list import Mention, NameList
 from wheelmend.index.page import Edit, Link, Page, Written
-from wheelmend.index.state import Snapshot, twins_of
+from wheelmend.index.state import Copy, Snapshot, twins_of
 from wheelmend.index.want_entry import corrected, model_on, new_entry
+from wheelmend.index.want_form import as_generated, begun_from
 from wheelmend.store.base import etag_of
 
 
@@ -134,22 +136,27 @@ def _links(state: Snapshot, goal: Goal, store: str, key: str) -> WantedLinks | N
 
 
 def _kept(state: Snapshot, goal: Goal, page: Page, link: Link, saved: PageState, nth: int) -> Edit:
-    assert link.destination is not None
-    served = state.served(goal.location.key, link.destination.store)
-    if served and served.file:
+    served = _served(state, goal, page, link)
+    if served and (served.file or goal.location.is_elsewhere):
         entry = corrected(state, goal, page, link.entry, served, nth)
         return Edit(link, entry, once=saved.nth(nth))
     return Edit(link, None if served and goal.relists else link.entry)
 
 
+def _served(state: Snapshot, goal: Goal, page: Page, link: Link | None) -> Copy | None:
+    """From the store that a link like this one leads to."""
+    store = link.destination.store if link and link.destination else page.store
+    return Copy() if goal.location.is_elsewhere else state.served(goal.location.key, store)
+
+
 def _added(state: Snapshot, goal: Goal, page: Page, saved: Sequence[Written]) -> Iterator[Edit]:
     key, model = goal.location.key, model_on(page, goal)
-    store = model.destination.store if model and model.destination else page.store
-    served = state.served(key, store)
-    if not (served and served.file):
+    served = _served(state, goal, page, model)
+    is_there = goal.location.is_elsewhere and not page.links_called(goal.location)
+    if not (served and (served.file or is_there)):
         return
     # A URL may lead elsewhere by now, as when the page has a new base.
-    saved = [each for each in saved if (to := page.follow(each.entry.url)) and to.key == key]
+    saved = [each for each in saved if page.file_key_of(each.entry.url) == key]
     for nth, once in enumerate(saved):
         yield Edit(None, corrected(state, goal, page, once.entry, served, nth), model, once)
     if not saved:
@@ -159,7 +166,8 @@ def _added(state: Snapshot, goal: Goal, page: Page, saved: Sequence[Written]) ->
 def _belongs(state: Snapshot, goal: Goal, page_key: str) -> bool:
     """Whether the page should list the file, in every store."""
     key = goal.location.key
-    if goal.removed and (goal.unlisted or state.primary(key).file is None):
+    is_gone = goal.removed and (goal.unlisted or state.primary(key).file is None)
+    if isinstance(goal.links, Drop) if goal.location.is_elsewhere else is_gone:
         return False
     saved = goal.restored if goal.relists else None
     if saved and page_key in saved.pages:
@@ -177,7 +185,8 @@ def _belongs(state: Snapshot, goal: Goal, page_key: str) -> bool:
 
 def _is_to_gain(state: Snapshot, goal: Goal, adding: Add, page_key: str) -> bool:
     if not state.pages[page_key]:
-        return page_key in goal.pages.own and not _would_hide_files(state, goal, page_key)
+        is_made = page_key in (*goal.pages.own, *adding.join * goal.pages.form.generate)
+        return is_made and not _would_hide_files(state, goal, page_key)
     copies = state.pages[page_key].values() if page_key in goal.pages.foreign else ()
     if any(each.page.links_called(goal.location) for each in copies):
         return False  # That channel has a file of this name of its own.
@@ -200,7 +209,7 @@ def _would_hide_files(state: Snapshot, goal: Goal, new_key: str) -> bool:
     """A server prefers a new `index.v1_json` to the `index.html` beside it, which lists more."""
     beside = twins_of(new_key, goal.pages.keys)
     pages = (each.page for key in beside for each in state.pages[key].values())
-    return any(link.key not in state.copies for page in pages for link in page.each_link())
+    return any(link.file_key not in state.copies for page in pages for link in page.each_link())
 
 
 def blank_of(goal: Goal, key: str, store: str) -> Blank | None:
@@ -213,17 +222,23 @@ def blank_of(goal: Goal, key: str, store: str) -> Blank | None:
 def _blank_page(state: Snapshot, goal: Goal, store: str, key: str) -> Page:
     if blank := blank_of(goal, key, store):
         return read_page(key, blank.data, store, state.hosts)
-    return empty_page(key, goal.location.file.project, store, state.hosts)
+    page = empty_page(key, goal.location.file.project, store, state.hosts)
+    if not (goal.pages.form.generate and key in goal.pages.of_channel):
+        return page
+    twins = (each for twin in twins_of(key, goal.pages.keys) for each in state.pages[twin].values())
+    for twin in twins if goal.before.has_faults or goal.generates else ():
+        return begun_from(twin.page, as_generated(goal, page))
+    return as_generated(goal, page)
 
 
 def stays_empty(state: Snapshot, goals: Sequence[Goal], page: Page) -> bool:
-    """Whether a page that has lost its last link is kept. The list at the top always is."""
-    if isinstance(page, NameList) and not parent_of(state, goals, page):
-        return True
+    """Whether a page that has lost its last link is kept. One that the undone run made is not."""
     saved = [g.links.state.on(page.key, page.store) for g in goals if isinstance(g.links, Restore)]
-    if added := [each for each in saved if not each.links]:
+    is_at_the_top = isinstance(page, NameList) and not parent_of(state, goals, page)
+    added = [each for each in saved if not each.links]
+    if added and (page.is_generated or not is_at_the_top):
         return any(each.blank for each in added)
-    return any(page.key in goal.pages.flat for goal in goals)
+    return is_at_the_top or any(page.key in goal.pages.flat for goal in goals)
 
 
 def parent_of(state: Snapshot, goals: Sequence[Goal], page: Page) -> str | None:
@@ -246,13 +261,15 @@ def want_names(state: Snapshot, goals: Sequence[Goal]) -> Iterator[tuple[Goal, W
 
 
 def _new_list(state: Snapshot, goal: Goal, store: str, key: str) -> Page | None:
-    """A list is begun only below another list."""
+    """Unless the pages are generated, a list is begun only below another list."""
     if state.stores[0] in state.pages[key]:
         is_served = store in state.reading_through
         return None if is_served else state.as_another_store_has(key, store)
     if blank := blank_of(goal, key, store):
         return read_list(key, blank.data, store, state.hosts)
-    page = empty_list(key, store, state.hosts)
+    page, saved = empty_list(key, store, state.hosts), goal.restored
+    if goal.pages.form.generate and (not saved or saved.on(key, store).links):
+        return as_generated(goal, page)
     return page if parent_of(state, [goal], page) else None
 
 

@@ -8,8 +8,16 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from wheelmend.index.entry import ANNOUNCED, Entry, is_narrower, requires_python_of, same_specifier
+from wheelmend.index.entry import (
+    ANNOUNCED,
+    Entry,
+    is_narrower,
+    requires_python_of,
+    same_specifier,
+    time_of,
+)
 from wheelmend.index.goal import Add, AsFound, Form, Goal, Links, Restore, Yank, sets_yanks
+from wheelmend.index.json_page import JsonPage
 from wheelmend.index.links import escaped_url, url_like
 from wheelmend.index.page import Link, Page
 from wheelmend.index.state import Copy, Snapshot, twins_of
@@ -20,7 +28,11 @@ def corrected(
     state: Snapshot, goal: Goal, page: Page, entry: Entry, copy: Copy, nth: int = 0
 ) -> Entry:
     """The entry as it should be for the copy that it leads to. A page may have several for it."""
+    if goal.location.is_elsewhere:
+        return replace(entry, yanked=_yank(state, goal, page, entry, nth))
     assert copy.file is not None
+    if (page.is_generated or goal.generates) and not goal.restored:
+        entry = _completed(state, goal, page, entry, copy)
     saved = _saved(goal.links, page, nth) if copy.sha256 == goal.sha256 else None
     stated = entry
     if saved:
@@ -41,6 +53,25 @@ def corrected(
     if saved:
         return new.with_origin(*saved.origin)
     return new.with_origin(entry.upload_time and state.time, None, False)
+
+
+def _completed(state: Snapshot, goal: Goal, page: Page, entry: Entry, copy: Copy) -> Entry:
+    """With all that a generated page tells of a file."""
+    assert copy.sha256 is not None
+    if goal.generates and entry.sha256 not in (None, copy.sha256):  # It was overwritten by hand.
+        entry = entry.with_origin(None, None, False)
+    if not time_of(entry.upload_time):
+        told = (link.entry for link in state.links_to(goal.location.key, *goal.pages.of_channel))
+        times = (each.upload_time for each in told if each.sha256 in (None, copy.sha256))
+        stored = goal.links.uploaded if isinstance(goal.links, AsFound) else ""
+        entry = replace(entry, upload_time=next(filter(time_of, times), stored or state.time))
+    return replace(
+        entry,
+        url=escaped_url(entry.url),
+        hashes=entry.hashes if entry.sha256 else {"sha256": copy.sha256},
+        requires_python=entry.requires_python or requires_python_of(copy.metadata or b""),
+        size=0 if isinstance(page, JsonPage) else None,
+    )
 
 
 def _as_asked(found: AsFound, page: Page, entry: Entry) -> Entry:
@@ -144,12 +175,15 @@ def model_on(page: Page, goal: Goal) -> Link | None:
         return link
     same_version = page.links(goal.location.file.version)
     ours = (link for link in same_version if (link.key or "").endswith(".whl"))
-    return next(ours, None) or page.any_wheel_link()
+    return next(ours, None) or page.any_wheel_link
 
 
 def new_entry(state: Snapshot, goal: Goal, page: Page, model: Link | None, copy: Copy) -> Entry:
     """The entry for a file that the page does not list yet."""
     key, form = goal.location.key, _form(goal, page)
+    if goal.location.is_elsewhere:
+        source = goal.links.source if isinstance(goal.links, Add) else None
+        return source or state.links_to(key, *goal.pages.keys)[0].entry
     if model and model.key:
         url = url_like(model.entry.url, model.key, key)
     else:
@@ -171,14 +205,15 @@ def _first_entry(state: Snapshot, goal: Goal, model: Link | None, copy: Copy) ->
     if not python and (python, like.requires_python) != (None, None):
         python = requires_python_of(copy.metadata or b"")
     is_announced = like.metadata_hashes and goal.location.is_wheel
-    withdrawn = goal.links.yanked if isinstance(goal.links, AsFound) else None
+    found = goal.links if isinstance(goal.links, AsFound) else AsFound()
+    withdrawn, stored = found.yanked, found.uploaded * found.generates
     return replace(
         told,
         yanked=withdrawn if told.yanked is None else told.yanked,
         hashes={"sha256": copy.sha256} if has_hash else {},
         metadata_hashes=("sha256=",) if is_announced else (),
         requires_python=python,
-        upload_time=told.upload_time or (like.upload_time and state.time),
+        upload_time=told.upload_time or (like.upload_time and (stored or state.time)),
     )
 
 
@@ -194,5 +229,5 @@ def _told(state: Snapshot, goal: Goal, model: Link | None) -> Entry:
         return Entry("", "")
     # A reissue of a yanked wheel is yanked too, or it would bring the version back.
     is_reissue = is_original and file_name(told.filename) == goal.location.file
-    told = replace(told, yanked=told.yanked if is_reissue else None)
+    told = replace(told, yanked=told.yanked if is_reissue or not is_original else None)
     return told.with_origin(told.upload_time and state.time, None, False)

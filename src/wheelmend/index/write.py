@@ -9,14 +9,22 @@ from itertools import groupby
 
 from wheelmend import stopping
 from wheelmend.errors import ConflictError, StoreError, WheelmendError, hash_mismatch
-from wheelmend.index.compare import Difference, PageCure, SidecarCure, differences, of_lists
-from wheelmend.index.goal import Goal
+from wheelmend.index.compare import (
+    Difference,
+    FormCure,
+    PageCure,
+    SidecarCure,
+    differences,
+    of_lists,
+)
+from wheelmend.index.goal import NO_PAGE, Goal
 from wheelmend.index.name_list import NameList
 from wheelmend.index.page import Page
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.salvage import Salvage
 from wheelmend.index.state import Pages, Snapshot, StoredPage
 from wheelmend.index.want import blank_of, parent_of, stays_empty
+from wheelmend.index.want_form import in_form_of, reread
 from wheelmend.site.site import Site
 from wheelmend.store.base import Document, MissingError, Revision, Store
 from wheelmend.store.traits import CHECKSUM_KEY, Traits, portable, with_checksum
@@ -212,11 +220,14 @@ class _Writer:
     def _write_page(self, state: Snapshot, found: _OfOneKey) -> None:
         store, key = self._stores[found[0].store], found[0].key
         cures = [each.cure for each in found if isinstance(each.cure, PageCure)]
-        page, goals = cures[0].page, [each.goal for each in found]
+        forms = [each.cure for each in found if isinstance(each.cure, FormCure)]
+        page, goals = (cures[0].page if cures else forms[0].page), [each.goal for each in found]
         old = held.revision if (held := state.pages[key].get(store.name)) else None
         data = page.render(cure.edit for cure in cures)
         has_lost_links = any(cure.edit.entry is None for cure in cures)
-        if has_lost_links and page.with_data(data).is_empty and not stays_empty(state, goals, page):
+        is_emptied = has_lost_links and page.with_data(data).is_empty
+        model = forms[0].model if forms else None
+        if model == NO_PAGE or (is_emptied and not (model or stays_empty(state, goals, page))):
             if old:
                 store.delete(old)
                 del state.pages[key][store.name]
@@ -227,6 +238,9 @@ class _Writer:
             traits = self._traits_of_new(state, goals[0], page)
         if any(each.check == "page-type-wrong" for each in found):
             traits = traits | {"ContentType": page.content_type}
+        if model:
+            page = reread(page, data := in_form_of(model.data, page.with_data(data)))
+            traits = traits | {k: v for k, v in model.traits.items() if k == "ContentType"}
         _put(store, key, data, traits, old)
         # Only that it exists counts until the next look.
         state.pages[key][store.name] = StoredPage(page, Revision(key, len(data), "", traits=traits))
@@ -239,6 +253,8 @@ class _Writer:
             model = store.head(parent)
             return portable(model.traits if model else {}) | store.access_like(model, reporter)
         file = state.copies[goal.location.key][store.name].file
+        if goal.location.is_elsewhere:
+            file = next(filter(None, map(store.head, (*goal.pages.keys, *goal.pages.lists))), None)
         traits = store.default_access() or store.access_like(file, reporter)
         headers = {"ContentType": page.content_type, "CacheControl": goal.pages.form.cache_control}
         return traits | {name: value for name, value in headers.items() if value}

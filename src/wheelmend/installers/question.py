@@ -69,6 +69,8 @@ class Candidate:
     has_sidecar: bool = False
     page: str = ""
     """The key of the page that lists it."""
+    file_key: str | None = None
+    """Its key, or what stands for that on another host."""
 
 
 class Index(Protocol):

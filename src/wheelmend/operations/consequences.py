@@ -78,7 +78,7 @@ def consequences_of(
     def sdists(variant: str, project: str) -> Iterator[Entry]:
         """As if built: installers take one on any system that its requires-python allows."""
         for page in reader.pages(channel.own_pages(variant, project=project)):
-            for link in (each for each in page.links() if each.key not in keys):
+            for link in (each for each in page.links() if each.file_key not in keys):
                 name = file_name(link.entry.filename)
                 if name and (name.project, name.kind) == (project, "sdist"):
                     yield replace(link.entry, filename=f"any-{name.version}-py2.py3-none-any.whl")
@@ -95,7 +95,7 @@ def consequences_of(
     @cache
     def left(variant: str, project: str) -> list[Entry]:
         """In the order in which installers prefer them."""
-        kept = (link.entry for link in links(variant, project) if link.key not in keys)
+        kept = (link.entry for link in links(variant, project) if link.file_key not in keys)
         return sorted([*kept, *sdists(variant, project)], key=_preference, reverse=True)
 
     def fallback(wheel: Location) -> Fallback:
@@ -122,7 +122,7 @@ def consequences_of(
         requires[wheel] = {canonicalize_name(each.name) for each in named}
         for each in requirements_in(metadata, wheel.name):
             if (project := canonicalize_name(each.name)) in projects:
-                gone = (k.entry for k in links(wheel.variant, project) if k.key in keys)
+                gone = (k.entry for k in links(wheel.variant, project) if k.file_key in keys)
                 is_met = satisfies(left(wheel.variant, project), each, wheel.name)
                 if not is_met and satisfies(gone, each, wheel.name):
                     text = f"{each.name}{each.specifier}"

@@ -9,7 +9,7 @@ from wheelmend.operations.results import Report, WheelResult
 from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
 from wheelmend.transaction.changes import Absent, Change, MirrorState, keys_to_write
-from wheelmend.transaction.records import Receipt, Run, Staged, State
+from wheelmend.transaction.records import UNREAD, Receipt, Run, Staged, State
 from wheelmend.wheel.status import Status
 
 _READS_THROUGH = "served from the primary"
@@ -24,7 +24,7 @@ _MIRROR_WORK = {
 def planned(change: Change, primary: str) -> WheelResult:
     """The result to show for a change that is not staged yet. `primary` is a store's name."""
     removing, stores = isinstance(change.content, Absent), {}
-    if change.status != Status.NOT_APPLICABLE:
+    if change.status != Status.NOT_APPLICABLE and not change.location.is_elsewhere:
         work = "to remove" if removing else "to replace" if change.before.exists else "to add"
         stores[primary] = work if change.writes_primary else "unchanged"
         for name, state in change.mirrors.items():
@@ -70,12 +70,13 @@ def _in_run(run: Run, change: Change, receipt: Receipt | None, now: Snapshot | N
             return "live" if receipt.sha256 else "removed"
         return "may be live" if run.began_commit else "staged" if run.state.is_open else "dropped"
 
+    old = receipt.replaced_sha256 or (None if run.undoes else receipt.source_sha256)
     is_fixed = change.status == Status.WOULD_FIX and state_in(run.primary) in ("live", "removed")
     return replace(
         result,
         status=Status.FIXED if is_fixed else change.status,
         changes=change.notes + receipt.mended,
-        old_sha256=receipt.replaced_sha256 or (None if run.undoes else receipt.source_sha256),
+        old_sha256=None if old == UNREAD else old,
         sha256=receipt.sha256,
         stores={
             name: state_in(name) if swap.writes else "unchanged"

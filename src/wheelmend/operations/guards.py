@@ -109,8 +109,9 @@ def _require_storable_source(change: Change) -> None:
 
 def _require_writable(reader: StoreReader, change: Change, planned: set[str]) -> None:
     pages = change.pages.keys if change.pages else ()
+    files = () if change.location.is_elsewhere else (change.key, change.location.sidecar_key)
     for store in reader.site.stores:
-        for key in (change.key, change.location.sidecar_key, *pages):
+        for key in (*files, *pages):
             store.require_writable(key)
         for key in change.keys_to_write:
             if key not in (change.pages or PageSet()).lists:  # Most runs leave those alone.

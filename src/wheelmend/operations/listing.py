@@ -1,6 +1,6 @@
 """Which pages are to list a new file, and which lists change with them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 from urllib.parse import urljoin
 
@@ -21,9 +21,22 @@ def as_new(reader: Reader, location: Location) -> tuple[PageSet, Add]:
     """Its variant's own pages, and those of the channel's others that show such files."""
     channel, pages = reader.site.channel(location.channel), reader.pages_for(location)
     showing = reader.project(location).showing(channel, location, location.variant)
-    possible = channel.all_pages(location.variant, **location.placeholders)
+    possible = reader.possible_pages(location)
     join = [key for key in dict.fromkeys((*possible, *showing)) if key not in pages.own]
     return replace(pages, shared=tuple(dict.fromkeys((*join, *pages.shared)))), Add(tuple(join))
+
+
+def as_published(
+    reader: Reader, places: Sequence[Location], source: Entry | None, wave: int
+) -> tuple[PageSet, Add]:
+    """For one file on these variants, with the lists above its pages."""
+    found = [as_new(reader, each) for each in places]
+    own = dict.fromkeys(key for pages, _ in found for key in pages.own)
+    shared = dict.fromkeys(key for pages, _ in found for key in pages.shared if key not in own)
+    join = dict.fromkeys(key for _, adding in found for key in adding.join if key not in own)
+    flat = dict.fromkeys(key for pages, _ in found for key in pages.flat)
+    pages = replace(found[0][0], own=tuple(own), shared=tuple(shared), flat=tuple(flat))
+    return reader.with_lists(places[0], pages, own), Add(tuple(join), None, source, wave)
 
 
 def as_renamed(reader: Reader, location: Location, original: Location) -> tuple[PageSet, Add]:
@@ -55,7 +68,7 @@ def as_promoted(
     found = reader.own_pages(location)
     told = reader.links_to(source) or reader.links_in_place_of(source)
     beside = [link for page in found for link in page.links(location.file.version)]
-    beside = beside or [link for page in found if (link := page.any_wheel_link())]
+    beside = beside or [link for page in found if (link := page.any_wheel_link)]
     models = beside or [link for _, link in told]
     is_announced = any(link.entry.metadata_hashes for link in models)
     form = replace(pages.form, sidecars=pages.form.sidecars or is_announced)
@@ -81,4 +94,5 @@ def _said_of(reader: Reader, source: Location, links: Linked) -> Entry:
 def with_lists_above(reader: Reader, location: Location, pages: PageSet) -> PageSet:
     """For a file that goes, since a page goes with its last link."""
     linking = dict.fromkeys(page.key for page, _ in reader.project(location).links_to(location.key))
-    return reader.with_lists(location, pages, linking)
+    ours = (key for key in linking if key in pages.keys or not location.is_elsewhere)
+    return reader.with_lists(location, pages, ours)

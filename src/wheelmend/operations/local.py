@@ -9,14 +9,13 @@ from wheelmend.disk import user_path
 from wheelmend.errors import UsageError, require_published_hash
 from wheelmend.index.find import find_wheels
 from wheelmend.index.locate import place_renamed
-from wheelmend.index.outside import is_url
+from wheelmend.index.outside import bucket_and_key, is_url
 from wheelmend.index.purge import public_roots
 from wheelmend.index.read import FoundFile
 from wheelmend.operations.output import OutputBucket, OutputDir, OutputFolder, in_the_way
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
 from wheelmend.operations.request import Request
 from wheelmend.operations.results import Report, WheelResult
-from wheelmend.site.patterns import is_plain_key
 from wheelmend.site.site import Site
 from wheelmend.store.address import BucketAddress
 from wheelmend.wheel.head_start import HeadStart
@@ -31,15 +30,8 @@ def output_dir_as_typed(site: Site, text: str) -> OutputDir:
     """A folder, or `s3://BUCKET/PREFIX`. Raises UsageError for anything else that is like a URL."""
     if not re.match(r"(?i)s3:|[a-z][a-z0-9+.-]*:/", text.strip()):
         return OutputFolder(user_path(text), site.reporter)
-    url = re.fullmatch(r"(?i)s3://([\w.-]+)(/.*)?", text.strip())
-    prefix = (url[2] or "").strip("/") if url else ""
-    if not url or (prefix and not is_plain_key(prefix)):
-        raise UsageError(  # It does not repeat the URL, which may hold a password.
-            "--output-dir is a URL, but not of the form s3://BUCKET/PREFIX.",
-            "Give such a URL, or the path of a folder. The address of an S3 server goes in "
-            "AWS_ENDPOINT_URL.",
-        )
-    return OutputBucket(site, BucketAddress("s3", url[1], prefix and f"{prefix}/", "--output-dir"))
+    bucket, prefix = bucket_and_key(text, "--output-dir")
+    return OutputBucket(site, BucketAddress("s3", bucket, prefix and f"{prefix}/", "--output-dir"))
 
 
 def fix_locally(site: Site, request: Request, output_dir: OutputDir, *, dry_run: bool) -> Report:
@@ -63,7 +55,7 @@ def warn_of_warming(site: Site, wheels: Iterable[FoundFile]) -> None:
 
     def is_public(wheel: FoundFile) -> bool:
         if not wheel.outside:
-            return wheel.revision is None
+            return wheel.revision is None and not wheel.location.is_elsewhere
         roots = public_roots(site) if is_url(wheel.outside) else ()
         return any(wheel.outside.startswith(f"{root}/") for root in roots)
 

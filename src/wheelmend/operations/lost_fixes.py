@@ -92,6 +92,15 @@ class LostFixes:
         lost = (fix for past in in_order for fix in self._still_needed(at, past, opened))
         return list({each.recipe: each for each in lost}.values())
 
+    def of_upload(self, at: Location, wheel: Callable[[], Wheel]) -> list[LostFix]:
+        """For a new build: the fixes that earlier builds of its name got, and that it needs."""
+        project, opened = self._history.of(at.file.project), cache(wheel)
+        pasts = (past for key in _builds_of(project, at) for past in project.at(key))
+        fixes = (e for e in pasts if _is_fix(e) and e.event.was_finished and not e.deed.is_undone)
+        in_order = sorted(fixes, key=lambda each: each.event.moment)
+        lost = (fix for past in in_order for fix in self._still_needed(at, past, opened))
+        return list({each.recipe: each for each in lost}.values())
+
     def _still_needed(
         self, at: Location, past: Past, wheel: Callable[[], Wheel]
     ) -> Iterator[LostFix]:

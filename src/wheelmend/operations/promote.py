@@ -1,6 +1,6 @@
 """Plans a promotion: copies of wheels on another channel, which replace nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from wheelmend.audit.waivers import Waiver
-from wheelmend.errors import ConflictError, UsageError, VerificationError, require_published_hash
+from wheelmend.errors import UsageError, VerificationError, require_published_hash
 from wheelmend.fixes.apply import Mended, apply_recipes
 from wheelmend.fixes.recipe import Recipe
 from wheelmend.index.find import (
@@ -21,16 +21,15 @@ from wheelmend.index.find import (
     variant_lists,
     wanted_variants,
 )
-from wheelmend.index.goal import FileState
 from wheelmend.index.locate import named_variants, place, place_renamed
 from wheelmend.index.read import FoundFile, Reader
-from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selection, Selections, projects_in, spelled
 from wheelmend.operations import guards, listing, lost_fixes, release, warnings
+from wheelmend.operations.arriving import Arrival, is_yanked
 from wheelmend.operations.check.findings import Waivers
 from wheelmend.operations.installing import gate
 from wheelmend.operations.installing.offers import Draft
-from wheelmend.operations.mirrors import mirror_states
+from wheelmend.operations.linking import dependency_links
 from wheelmend.operations.patching import recipe_digests
 from wheelmend.operations.planning import Operation
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
@@ -39,7 +38,7 @@ from wheelmend.site.channel import Channel, Location
 from wheelmend.site.site import Site
 from wheelmend.store.base import etag_of
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
-from wheelmend.transaction.changes import Change, CopyOf, MirrorState, Patched
+from wheelmend.transaction.changes import Change, CopyOf, Patched
 from wheelmend.transaction.history import History
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.source import sha256_of
@@ -47,6 +46,12 @@ from wheelmend.wheel.splice import splice
 from wheelmend.wheel.status import Status
 from wheelmend.wheel.variant import TOP_LEVEL
 from wheelmend.wheel.wheel import Wheel
+
+_PROMOTION = Arrival(
+    "promoted",
+    "A promotion replaces nothing. Leave the wheel out with --exclude, or take the one that is "
+    "there away with `wheelmend withdraw --remove`.",
+)
 
 
 @dataclass(frozen=True)
@@ -116,6 +121,8 @@ class Promote(Operation):
         waves = release.link_waves({each.change.location: each.requirements for each in planned})
         variants = {each.location.variant for each in changes}
         changes = in_parallel(lambda each: self._listed(reader, each, variants, waves), changes)
+        needs = [(each.change, each.requirements) for each in planned]
+        changes += dependency_links(reader, needs, changes)
         if wheels:
             self._judge_release(reader, wheels, planned, changes)
         return changes
@@ -197,7 +204,7 @@ class Promote(Operation):
                 ours = builds.get(_identity(other))
                 if not ours or other.key in wheels or other.name.build_order <= ours.build_order:
                     continue
-                if _is_yanked(reader, other):
+                if is_yanked(reader, other):
                     reader.site.reporter.warn(f"{other.key} is yanked, so it is not promoted.")
                 elif not named or any(each.leaves_out(other) for each in self._selections):
                     reader.site.reporter.warn(
@@ -242,8 +249,7 @@ class Promote(Operation):
             only_creates=True,
         )
         new_sha256 = cache(lambda: _new_sha256(site, found, mended.wheel if mended else None))
-        _check_target_links(reader, change.location, new_sha256)
-        change = _against_target(reader, change, new_sha256)
+        change = _PROMOTION.at_target(reader, change, new_sha256)
         if change.writes_primary or not reader.links_to(change.location):
             self._names.note(self._history, change, new_sha256)
         return change
@@ -253,10 +259,6 @@ def _identity(location: Location) -> tuple[object, ...]:
     """What a wheel and its reissues share."""
     name = location.name
     return location.variant, name.project, name.parsed_version, name.tags, name.label
-
-
-def _is_yanked(reader: Reader, location: Location) -> bool:
-    return any(link.entry.yanked is not None for _, link in reader.links_to(location))
 
 
 def _without_yanked_reissues(found: list[FoundFile], named: set[str]) -> list[FoundFile]:
@@ -292,66 +294,8 @@ def _check_source(reader: Reader, found: FoundFile) -> None:
             warn(f"{page.key} links to another {source.filename}, but {source.key} is promoted.")
         elif link.entry.sha256 != (found.sha256 or sha256_of(found.open(), reader.site.reporter)):
             raise guards.stand_in_error(page, link, source, "other bytes were tested")
-    if _is_yanked(reader, source):
+    if is_yanked(reader, source):
         warn(f"{source.key} is yanked. The promoted wheel will not be.")
-
-
-def _check_target_links(reader: Reader, target: Location, new_sha256: Callable[[], str]) -> None:
-    """A link of that file name may be there already, and a promotion does not replace it."""
-    site = reader.site
-    if _is_yanked(reader, target):
-        site.reporter.warn(
-            f"{target.key} is yanked, and stays so. To offer it again, roll back the run that "
-            "yanked it, or take the yank off its links."
-        )
-    for page, link in reader.links_in_place_of(target):
-        if link.key and site.channel_at(link.key):
-            continue  # Where each variant has its folder, a page may list one name once for each.
-        if link.entry.sha256 is None:
-            site.reporter.warn(
-                f"{page.key} links to another {target.filename}, which installers may take in "
-                f"place of {target.key}."
-            )
-        elif link.entry.sha256 != new_sha256():
-            raise guards.stand_in_error(page, link, target, "installers may take other bytes")
-
-
-def _against_target(reader: Reader, change: Change, new_sha256: Callable[[], str]) -> Change:
-    """Raises ConflictError if any store has other bytes at the key."""
-    site, key = reader.site, change.key
-    live = reader.lookup(change.location)
-    mirrors = site.mirrors if isinstance(reader, StoreReader) else []
-    copies = {mirror: copy for mirror in mirrors if (copy := mirror.head(key))}
-    taken = {m.url(key): c.sha256 or m.rehash(c, site.reporter) for m, c in copies.items()}
-    if live:
-        stated = live.revision.sha256 if live.revision else live.sha256
-        taken = {reader.where + key: stated or sha256_of(live.open(), site.reporter)} | taken
-    if not taken:
-        return replace(change, mirrors={mirror.name: MirrorState.SAME for mirror in mirrors})
-    sha256 = new_sha256()
-    for url, actual in taken.items():
-        if actual != sha256:
-            raise ConflictError(
-                f"{url} exists already, with other bytes: its SHA-256 is {actual}, and the "
-                f"promoted wheel's would be {sha256}.",
-                "A promotion replaces nothing. Leave the wheel out with --exclude, or take the "
-                "one that is there away with `wheelmend withdraw --remove`.",
-            )
-    states = (
-        mirror_states(site, key, live.revision if live else None, settle=True) if mirrors else {}
-    )
-    if not live:
-        return replace(change, mirrors=dict.fromkeys(states, MirrorState.SAME))
-    etag = etag_of(live.revision)
-    return replace(
-        change,
-        status=Status.ALREADY_FIXED,
-        content=CopyOf(change.location, etag, sha256),
-        notes=(),
-        reason="it is promoted already",
-        before=FileState(True, etag, sha256),
-        mirrors=states,
-    )
 
 
 def _new_sha256(site: Site, found: FoundFile, new: Wheel | None) -> str:

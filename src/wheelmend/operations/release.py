@@ -149,5 +149,5 @@ def require_sound(
         raise FindingsError(
             f"The audit found {counted(len(errors), 'error')}, of "
             f"{some(e.finding.check for e in errors)}. {said_of(errors[0])}",
-            "Nothing was promoted. `wheelmend audit` shows them all, and --waive accepts one.",
+            "Nothing went live. `wheelmend audit` shows them all, and --waive accepts one.",
         )

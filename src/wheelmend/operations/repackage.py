@@ -115,6 +115,11 @@ class Repackage(Operation):
     def _change(self, reader: Reader, found: FoundFile, mended: Mended) -> Change:
         site, source = reader.site, found.location
         if mended.status == Status.NOT_APPLICABLE:
+            if found.outside and not reader.lookup(source):
+                site.reporter.warn(
+                    f"No recipe applies to {source.filename}, so it is not published. `wheelmend "
+                    "publish` puts a wheel on a channel as it is."
+                )
             return Change(
                 source, mended.status, FileState(sha256=found.sha256), reason=mended.reason
             )

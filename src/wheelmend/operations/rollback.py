@@ -152,6 +152,7 @@ class Rollback(Operation):
         def undo(chain: list[tuple[Run, Change]]) -> Change | None:
             done = chain[0][1]
             receipt, *later = (self._ledger.receipt(*each) for each in chain)
+            receipt = self._with_true_hash(receipt) if receipt and done.is_retired else receipt
             folder = done.location.channel if len(channels) > 1 else ""
             change = replace(_reversed(stores, done), receipt_folder=folder)
             if receipt and not done.before.has_faults:
@@ -169,6 +170,13 @@ class Rollback(Operation):
                 "lock file that names a removed wheel will no longer install."
             )
         return changes
+
+    def _with_true_hash(self, receipt: Receipt) -> Receipt:
+        """Retention reads no file, so its backup is hashed only now."""
+        primary, backup = self._site.primary, receipt.swaps[self._run.primary].backup
+        if not (held := backup and primary.vault.head(backup.key)):
+            return receipt
+        return replace(receipt, replaced_sha256=primary.rehash(held, self._site.reporter))
 
     def _later_runs(self, history: History, chosen: list[Change]) -> list[tuple[Run, set[str]]]:
         """Those to undo too, the oldest first. Raises ConflictError for one in the way."""
@@ -207,7 +215,8 @@ class Rollback(Operation):
         pages = reader.pages_of([goal], reader.stores, anew=False)
         state, saved = reader.look([goal], self._site.stores, pages), done.before
         live, links = state.primary(done.key), links_on(pages, goal.pages.keys, done.key)
-        now = FileState(live.file is not None, etag_of(live.file), live.sha256)
+        is_there = live.file is not None or done.location.is_elsewhere
+        now = FileState(is_there, etag_of(live.file), live.sha256)
         if isinstance(done.links, Add) and not now.exists:
             return Change(done.location, Status.ALREADY_FIXED, reason="it has been removed since")
         if not saved.has_faults:

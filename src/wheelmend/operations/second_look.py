@@ -5,6 +5,7 @@ Each swap checks its own file's bytes. This checks what no swap would notice.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from wheelmend.errors import ConflictError, UsageError
 from wheelmend.index.goal import Add, Yank
@@ -20,6 +21,7 @@ from wheelmend.store.base import etag_of
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.backup import changed_since_plan
 from wheelmend.transaction.changes import Change, Patched
+from wheelmend.transaction.events import Action
 from wheelmend.transaction.history import History
 from wheelmend.transaction.records import Receipt, Run, Staged, State
 from wheelmend.wheel.status import Status
@@ -46,11 +48,12 @@ def listed(reader: Reader, changes: Sequence[Change]) -> dict[str, bool]:
         for page in project.each_page():
             channels = {place.channel.name for place in project.places[page.key]}
             for link in page.links(at.file.version):
-                if not (link.key and (name := file_name(link.key)) and name.release == release):
+                key = link.file_key
+                if not (key and (name := file_name(key)) and name.release == release):
                     continue
                 # A file that channels share is judged by its links on the channel that was named.
-                if link.key not in judged or judged[link.key].channel in channels:
-                    found[link.key] = found.get(link.key, False) or link.entry.yanked is not None
+                if key not in judged or judged[key].channel in channels:
+                    found[key] = found.get(key, False) or link.entry.yanked is not None
     return found
 
 
@@ -59,8 +62,8 @@ def second_look(history: History, run: Run, staged: list[Staged], reader: StoreR
     guards.require_mirrors(reader, [each for each in run.changes if each.needs_run])
     try:
         if run.undoes:
-            chain = later_runs(history, run.undoes, [each.location for each in run.changes])
-            chain.without(run.cascade).require_none(
+            later = later_runs(history, run.undoes, [each.location for each in run.changes])
+            later.without(run.cascade).require_none(
                 None if run.command.get("cascade") else Weight.ASIDE
             )
         elif not any(each.before.has_faults for each in run.changes):
@@ -75,7 +78,8 @@ def _require_same_footing(
 ) -> None:
     for key in filter(None, in_parallel(lambda each: _overtaken(run, reader, *each), staged)):
         raise changed_since_plan(reader.site.primary, key)
-    for news in (*_news_of_releases(history, run, reader), *_names_taken(history, run, staged)):
+    found = (_news_of_releases(history, run, reader), _names_taken(history, run, staged))
+    for news in chain(*found, _news_for_retention(history, run, reader)):
         raise ConflictError(f"Since run {run.id} was planned, {news}.", _PLAN_AGAIN)
     try:
         guards.require_publishable(reader, run.changes)
@@ -121,6 +125,26 @@ def _news_of_releases(history: History, run: Run, reader: Reader) -> Iterator[st
             yield f"{at.key} was reissued as {key.rpartition('/')[2]}"
 
 
+def _news_for_retention(history: History, run: Run, reader: Reader) -> Iterator[str]:
+    """It may have counted on a version that has gone since, or on no other channel's link."""
+    if "retention" not in run.command:
+        return
+    channel, taking = (
+        run.changes[0].location.channel,
+        (Action.REMOVED, Action.UNLISTED, Action.YANKED),
+    )
+    for event in (each for name in run.projects for each in history.of(name).events.values()):
+        is_news = event.began_commit and event.moment > (run.planned_after or "")
+        for deed in event.deeds if is_news and event.run != run.id else ():
+            if deed.location.channel == channel and deed.action in taking and not deed.is_undone:
+                yield f"run {event.run} has {deed.action} {deed.location.key}"
+    for at in (each.location for each in run.changes if not each.location.is_elsewhere):
+        for name in {each.channel.name for each in reader.project(at).places_of(at.key)} - {
+            channel
+        }:
+            yield f"the {name} channel has come to link to {at.key}"
+
+
 def _news_of_links(
     change: Change, key: str, was_yanked: bool | None, is_yanked: bool | None
 ) -> Iterator[str]:
@@ -161,6 +185,8 @@ def _names_taken(history: History, run: Run, staged: list[Staged]) -> Iterator[s
 def _overtaken(run: Run, reader: StoreReader, change: Change, new: Receipt | None) -> str | None:
     """A key whose change since the plan would have stopped it, and that no swap would notice."""
     at, site = change.location, reader.site
+    if at.is_elsewhere:
+        return None
     if not change.needs_run:  # The report will still vouch for what was done already.
         is_done = change.status == Status.ALREADY_FIXED and change.before.exists
         return at.key if is_done and not _is_as_found(site, change) else None

@@ -40,12 +40,22 @@ def _hashes_of(deed: Deed) -> tuple[str | None, ...]:
     return (deed.source_sha256,) if deed.action == Action.LISTED else (deed.before, deed.after)
 
 
-def removal_of(history: History, at: Location) -> Event | None:
-    """The withdrawal that removed the file, if that is the last thing that happened to it."""
+def _last_in_force(history: History, at: Location) -> Past | None:
     past = (*_under_its_name(history, at, [at.channel]), *history.of(at.file.project).at(at.key))
     in_force = (e for e in past if not e.deed.is_undone and e.deed.action != Action.MENDED)
-    last = max(in_force, key=lambda each: each.event.moment, default=None)
+    return max(in_force, key=lambda each: each.event.moment, default=None)
+
+
+def removal_of(history: History, at: Location) -> Event | None:
+    """The withdrawal that removed the file, if that is the last thing that happened to it."""
+    last = _last_in_force(history, at)
     return last.event if last and last.deed.action == Action.REMOVED and last.event.reason else None
+
+
+def unlisting_of(history: History, at: Location) -> Event | None:
+    """The same, for any run that took its links away, a rollback too."""
+    last = _last_in_force(history, at)
+    return last.event if last and last.deed.action in (Action.REMOVED, Action.UNLISTED) else None
 
 
 def yank_of(history: History, at: Location) -> str | None:

@@ -34,7 +34,7 @@ def of_unread_pages(reader: Reader, changes: Sequence[Change]) -> None:
 def of_other_channels(reader: Reader, changes: Sequence[Change]) -> None:
     """Warns where a withdrawal reaches a channel that was not named."""
     reached: dict[str, list[str]] = {}
-    for at in (each.location for each in changes if each.needs_run):
+    for at in (c.location for c in changes if c.needs_run and not c.location.is_elsewhere):
         for name in {each.channel.name for each in reader.project(at).places_of(at.key)}:
             reached.setdefault(name, []).append(at.key)
     for name in sorted(reached.keys() - {each.location.channel for each in changes}):

@@ -1,17 +1,21 @@
 """Plans a withdrawal: a yank on every link of some wheels, or their removal."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
 from wheelmend.errors import NoMatchError, UsageError
 from wheelmend.index.find import live_wheels, match, signatures, variant_lists
-from wheelmend.index.goal import Drop, FileState, Yank
+from wheelmend.index.goal import Drop, FileState, Form, PageSet, Yank
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selections, projects_in, spelled
+from wheelmend.index.state import links_on
 from wheelmend.operations import guards, warnings
+from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.consequences import Consequences, consequences_of
 from wheelmend.operations.listing import with_lists_above
 from wheelmend.operations.mirrors import mirror_states
@@ -33,11 +37,13 @@ class Withdraw(Operation):
     """Yanks the selected wheels, or removes them with a backup."""
 
     name = "withdraw"
+    _drop = Drop()
 
     def __init__(
         self, selections: Selections, reason: str, remove: bool, overwrite_release: bool = False
     ) -> None:
-        self._selections, self._reason = selections, " ".join(reason.split())
+        self._selections = [dataclasses.replace(each, elsewhere=True) for each in selections]
+        self._reason = " ".join(reason.split())
         self._remove, self.overwrites_release = remove, overwrite_release
         if not (0 < len(self._reason) <= MAX_REASON and self._reason.isprintable()):
             raise UsageError(
@@ -82,15 +88,24 @@ class Withdraw(Operation):
             if removed := self._removed_before(reader):
                 return removed
             raise
+        changes, selected = self._withdrawn(reader, found), {each.location.key for each in found}
+        warnings.of_other_channels(reader, changes)
+        withdrawn = (each.location for each in changes if each.pages and each.key in selected)
+        self.consequences = consequences_of(reader, list(withdrawn), changes)
+        return changes
+
+    def _withdrawn(self, reader: Reader, found: list[FoundFile]) -> list[Change]:
+        """The changes for these files, and for those that go with them."""
         selected = {each.location.key for each in found}
         for location in (each.location for each in found):
             for page, link in reader.links_in_place_of(location):
-                if link.key not in selected:
+                if link.file_key not in selected:
                     consequence = "installers would go on taking it"
                     raise guards.stand_in_error(page, link, location, consequence)
         locations = [each.location for each in found]
-        found += _idle_variant_lists(reader, locations, self._remove)
+        found = [*found, *_idle_variant_lists(reader, locations, self._remove)]
         if self._remove:
+            _warn_of_files_that_stay(reader, locations)
             # A symbolic link stays, and works again after a rollback. Only the links to it go.
             second = {at.key: at for each in locations for at in reader.second_names_of(each)}
             files = [
@@ -101,14 +116,25 @@ class Withdraw(Operation):
         else:
             changes = in_parallel(lambda each: self._yank(reader, each), found)
             warnings.of_ignored_yanks(reader, changes)
-        warnings.of_other_channels(reader, changes)
-        withdrawn = (each.location for each in changes if each.pages and each.key in selected)
-        self.consequences = consequences_of(reader, list(withdrawn), changes)
         return changes
 
+    def _pages(self, reader: Reader, at: Location) -> PageSet:
+        """Of a file on another host, only the selected variants' links are withdrawn."""
+        if not at.is_elsewhere:
+            return reader.pages_for(at)
+        channel, project = reader.site.channel(at.channel), reader.project(at)
+        scope = Scope(reader.site, channel, self._selections)
+        keys = project.with_twins(
+            page.key
+            for page, _ in project.links_to(at.key)
+            for place in project.places[page.key]
+            if place.channel is channel and scope.selecting(at, place.variant)
+        )
+        return reader.pages_for(at, PageSet(tuple(keys), form=Form.of(channel)))
+
     def _yank(self, reader: Reader, found: FoundFile) -> Change:
-        location, pages = found.location, reader.pages_for(found.location)
-        if not (links := reader.project(location).links_to(location.key)):
+        location, pages = found.location, self._pages(reader, found.location)
+        if not (links := links_on(reader.project(location).pages, pages.keys, location.key)):
             if not reader.pages(pages.keys):
                 raise UsageError(
                     f"There is no page {(*pages.keys, 'for it')[0]}, so a yank of "
@@ -127,6 +153,8 @@ class Withdraw(Operation):
 
     def _removal(self, reader: Reader, found: FoundFile) -> Change:
         location, live = found.location, found.revision
+        if location.is_elsewhere:
+            return replace(self._unlisting(reader, location), before=state_of(found))
         return replace(
             self._unlisting(reader, location),
             before=state_of(found),
@@ -136,9 +164,11 @@ class Withdraw(Operation):
         )
 
     def _unlisting(self, reader: Reader, location: Location) -> Change:
-        pages = with_lists_above(reader, location, reader.pages_for(location))
-        notes = (f"remove, with the reason: {self._reason}",)
-        return Change(location, Status.WOULD_FIX, FileState(True), None, Drop(), pages, notes)
+        pages = with_lists_above(reader, location, self._pages(reader, location))
+        notes = (
+            f"{'unlist' if location.is_elsewhere else 'remove'}, with the reason: {self._reason}",
+        )
+        return Change(location, Status.WOULD_FIX, FileState(True), None, self._drop, pages, notes)
 
     def _removed_before(self, reader: Reader) -> list[Change]:
         """The same command again finds no wheel, but it finds its earlier run."""
@@ -148,11 +178,28 @@ class Withdraw(Operation):
         run = Ledger(site).newest_run(self.fingerprints(site))
         if not run or run.state != State.COMMITTED:
             return []
-        if any(in_parallel(site.primary.head, (each.key for each in run.changes))):
+        if any(in_parallel(reader.lookup, (each.location for each in run.changes))):
             return []
         reason = f"run {run.id} removed it"
         done = (replace(c, status=Status.ALREADY_FIXED, reason=reason) for c in run.changes)
         return [replace(each, before=FileState(), notes=(), mirrors={}, size=None) for each in done]
+
+
+def _warn_of_files_that_stay(reader: Reader, removed: list[Location]) -> None:
+    """Raises UsageError if a link to another host seems to be to a file of the store."""
+    by_host = {urlsplit(at.key).netloc: at for at in removed if at.is_elsewhere}
+    for host, at in by_host.items():
+        path = urlsplit(at.key).path.split("/")
+        tails = ("/".join(path[cut:]) for cut in range(1, len(path)))
+        stored = filter(reader.site.primary.head, tails) if isinstance(reader, StoreReader) else ()
+        for key in stored:
+            raise UsageError(
+                f"The index links to {at.key}, which is not known to be on this site, but the "
+                f"store has {key}.",
+                'If that host serves the store, name it in "public-url" or "hosts" in the site '
+                "file. Otherwise yank the file.",
+            )
+        reader.site.reporter.warn(f"The files on {host} stay there. Only the links to them go.")
 
 
 def _idle_variant_lists(reader: Reader, withdrawn: list[Location], remove: bool) -> list[FoundFile]:

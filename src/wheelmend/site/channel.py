@@ -15,17 +15,27 @@ from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.variant import TOP_LEVEL
 
 
+def is_url_key(key: str) -> bool:
+    """Whether it stands for a file on another host."""
+    return key.startswith(("http://", "https://"))
+
+
 class Location(Struct, frozen=True):
     """Where a file is published, or would be."""
 
     channel: str
     variant: str
     key: str
-    """Its path in every store."""
+    """Its path in every store or, for a file on another host, its URL."""
 
     def __post_init__(self) -> None:
-        if not is_plain_key(self.key):
+        if not is_plain_key(self.key.partition("://")[2] if self.is_elsewhere else self.key):
             raise ValueError(f"{self.key!r} is not a key")
+
+    @property
+    def is_elsewhere(self) -> bool:
+        """Whether it lies on another host, so that only its links are ours."""
+        return is_url_key(self.key)
 
     @property
     def folder(self) -> str:

@@ -1,7 +1,7 @@
 """The site that a command works on. Its stores connect on first use."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from wheelmend.site.tables import SiteFile
 from wheelmend.spelling import suggest
 from wheelmend.store.address import Address, BucketAddress, FolderAddress
 from wheelmend.store.base import Store
+from wheelmend.threads import Once
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,13 @@ class Site:
     reporter: Reporter = SILENT
     is_dry_run: bool = False
     """Whether the command has promised to write nothing, not even a cache."""
+    full_urls: dict[str, str] = field(default_factory=dict)
+    """The URLs that another index gave, by their form with no password and no query.
+
+    Only that form is shown or stored.
+    """
+    once: Once = field(default_factory=Once)
+    """For the connections to buckets that are none of its stores."""
 
     @property
     def origin(self) -> str:

@@ -120,6 +120,8 @@ class ChannelTable(Table):
     """The folder that wheels lie in, with {variant}, {project} and {version}."""
     immutable: bool = False
     """Whether overwriting a wheel needs --overwrite-release."""
+    generate: bool = False
+    """Whether wheelmend writes the whole pages. It implies `hashes` and `sidecars`."""
     hashes: bool | None = None
     """Whether every link has a hash. If left out, a new link is like the one beside it."""
     sidecars: bool = False
@@ -140,6 +142,10 @@ class ChannelTable(Table):
             raise ValueError('"pages" must name a page, such as "simple/{project}/index.html"')
         if all(each.has("folder") for each in self.page_patterns) and self.wheel_pattern is None:
             raise ValueError('wheels can\'t be found by a page with {folder}: add "wheels"')
+        if self.generate and self.wheels is None:
+            raise ValueError('"generate" needs to know where the files lie: add "wheels"')
+        if self.generate and self.hashes is False:
+            raise ValueError('"generate" gives every link a hash: take "hashes" out')
         self.wheel_pattern  # noqa: B018 - it raises for a wrong pattern
 
     @property

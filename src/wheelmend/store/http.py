@@ -1,6 +1,8 @@
 """Anonymous reads over HTTP: index pages, and wheels by range."""
 
 import logging
+import netrc
+import os
 import re
 import socket
 import tempfile
@@ -14,6 +16,8 @@ from urllib.parse import unquote, urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter, Retry
+from requests.auth import HTTPBasicAuth
+from requests.utils import get_auth_from_url
 
 from wheelmend import __version__
 from wheelmend.errors import AccessError, ConflictError, NoMatchError, StoreError
@@ -62,9 +66,33 @@ class _WaryAdapter(HTTPAdapter):
         return super().send(request, *args, **kwargs)
 
 
+def _with_own_login(request: requests.PreparedRequest) -> requests.PreparedRequest:
+    """The URL's, or its host's in .netrc. That file's `default` would go to any host."""
+    login: tuple[str, ...] = get_auth_from_url(request.url or "")
+    with suppress(OSError, ValueError, KeyError, netrc.NetrcParseError):
+        if not any(login):
+            hosts = netrc.netrc(Path(os.environ.get("NETRC", "~/.netrc")).expanduser()).hosts
+            login = hosts[urlsplit(request.url or "").hostname or ""][::2]
+    return HTTPBasicAuth(*(each.encode() for each in login))(request) if any(login) else request
+
+
+class _WarySession(requests.Session):
+    def __init__(self) -> None:
+        super().__init__()
+        self.auth = _with_own_login
+
+    def rebuild_auth(self, redirect: requests.PreparedRequest, answer: requests.Response) -> None:
+        old, new = answer.request.url or "", redirect.url or ""
+        if self.should_strip_auth(old, new):  # type: ignore[no-untyped-call]
+            redirect.headers.pop("Authorization", None)
+            if new.startswith("https:") or not old.startswith("https:"):
+                _with_own_login(redirect)
+
+
 @cache
 def _session(is_foreign: bool) -> requests.Session:
-    session, adapter = requests.Session(), _WaryAdapter if is_foreign else HTTPAdapter
+    session = _WarySession() if is_foreign else requests.Session()
+    adapter = _WaryAdapter if is_foreign else HTTPAdapter
     retry = Retry(
         total=1 if is_foreign else 4,
         backoff_factor=0.2,
@@ -110,7 +138,8 @@ def _get(
         refusal = ForbiddenError if status == 403 else NoMatchError
         raise refusal(cause, "Check that the file exists and is public.")
     if status == 401:
-        raise AccessError(cause, "Download the file yourself, and pass its path.")
+        remedy = "Put that host's login into ~/.netrc; or download the file, and pass its path."
+        raise AccessError(cause, remedy)
     raise StoreError(cause, "Check the URL, or try again later.")
 
 
@@ -151,6 +180,12 @@ def document(url: str, *, is_foreign: bool = False) -> Served:
         response.headers.get("Content-Type", ""),
     )
     return Served(data, int(max_age[1]) if max_age else 0, content_type)
+
+
+def index_page(url: str) -> tuple[bytes, str]:
+    """Another index's page, as an installer gets it, and the URL that its links start at."""
+    response = _get(url, is_foreign=True, accept=_AS_INSTALLERS_ASK)
+    return b"".join(_whole_body(response, MAX_DOCUMENT)), response.url
 
 
 def fetch(url: str) -> Served | None:

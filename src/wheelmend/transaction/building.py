@@ -10,7 +10,13 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from wheelmend.errors import BadWheelError, ConflictError, StoreError, require_published_hash
+from wheelmend.errors import (
+    BadWheelError,
+    ConflictError,
+    StoreError,
+    require_published_hash,
+    wrong_download,
+)
 from wheelmend.index.entry import requires_python_of, same_specifier
 from wheelmend.index.outside import open_outside
 from wheelmend.store.base import Pending, Revision, Store
@@ -21,7 +27,8 @@ from wheelmend.threads import Pool
 from wheelmend.transaction.backup import back_up, changed_since_plan, later_change, require_faithful
 from wheelmend.transaction.changes import Absent, Backup, Change, CopyOf, External, Patched
 from wheelmend.transaction.ledger import Ledger
-from wheelmend.transaction.records import Run
+from wheelmend.transaction.records import UNREAD, Run
+from wheelmend.wheel.source import Source
 from wheelmend.wheel.splice import Spliced, splice, verbatim
 from wheelmend.wheel.wheel import Wheel
 
@@ -122,6 +129,8 @@ class Builder:
         if live is None:
             return Prepared(None, None, self._build_from_elsewhere())
         backup = back_up(self._ledger, self._run, self._primary, change.location, live)
+        if change.is_retired and backup.size == live.size:  # The store's own copy is trusted.
+            return Prepared(backup, live.sha256 or change.before.sha256 or UNREAD, None)
         if not (isinstance(content, Patched | CopyOf) and content.source.key == change.key):
             return Prepared(backup, self._hash_backup(live, backup), self._build_from_elsewhere())
         try:
@@ -134,16 +143,17 @@ class Builder:
 
     def patched(self, source: Revision | None) -> tuple[Wheel, Wheel] | None:
         """The wheel before and after the run's recipes. None if the change applies none."""
-        content, site = self._change.content, self._site
-        if not isinstance(content, Patched | External):
+        content = self._change.content
+        if self._change.is_verbatim or not isinstance(content, Patched | External):
             return None
-        if source:
-            opened = self._primary.open(source)
-        else:
-            assert isinstance(content, External)
-            opened = open_outside(site, content.path_or_url)
-        wheel = Wheel(opened, content.source.name, site.work_dir)
+        wheel = Wheel(self._open(source), content.source.name, self._site.work_dir)
         return wheel, self._patch(wheel, self._change)
+
+    def _open(self, source: Revision | None) -> Source:
+        if source:
+            return self._primary.open(source)
+        assert isinstance(self._change.content, External)
+        return open_outside(self._site, self._change.content.path_or_url)
 
     def build(self, source: Revision | None) -> NewWheel:
         """Builds and hashes the new wheel, reading the source once."""
@@ -159,8 +169,7 @@ class Builder:
                 same_python = source is not None and same_specifier(old, new)
             spliced = splice(wheels[1], sinks, reporter)
             return NewWheel(source, spliced, digests, metadata, not same_python)
-        assert source is not None
-        opened, metadata = self._primary.open(source), b""
+        opened, metadata = self._open(source), b""
         if isinstance(opened, RangedSource):
             opened.ranges_ahead //= self.in_flight
         with suppress(BadWheelError):  # A copy is made even of what is no sound wheel.
@@ -168,7 +177,7 @@ class Builder:
                 metadata = Wheel(opened, self._change.location.name).core_metadata()
         spliced = verbatim(opened, sinks, reporter)
         digests.flush()
-        return NewWheel(source, spliced, digests, metadata)
+        return NewWheel(source, spliced, digests, metadata, python_changed=source is None)
 
     def _require_faithful(
         self, live: Revision, backup: Revision, sha256: str, accepted: tuple[str, ...]
@@ -215,6 +224,8 @@ class Builder:
         if isinstance(content, Backup) and actual != content.sha256:
             cause = f"{label} has SHA-256 {actual}, not the original's {content.sha256}."
             raise ConflictError(cause, _FIND_A_COPY)
+        if isinstance(content, External) and content.as_it_is and actual != content.sha256:
+            raise wrong_download(content.path_or_url, content.sha256 or "", actual)
         if isinstance(content, Patched | CopyOf | External):
             label = content.path_or_url if isinstance(content, External) else label
             require_published_hash(label, content.sha256, actual, self._run.accepted_sha256)

@@ -36,12 +36,13 @@ class CopyOf(_Content, frozen=True):
 
 
 class External(_Content, frozen=True):
-    """A wheel from a path or a URL, with the run's recipes applied."""
+    """A file from a path or a URL, with the run's recipes applied unless it goes `as_it_is`."""
 
     path_or_url: str
     source: Location
     """Where it would be published under its own name."""
     sha256: str | None
+    as_it_is: bool = False
 
 
 class Backup(_Content, frozen=True):
@@ -120,6 +121,16 @@ class Change(Struct, frozen=True, omit_defaults=True):
     @property
     def removes(self) -> bool:
         return isinstance(self.content, Absent) or isinstance(self.links, Drop)
+
+    @property
+    def is_retired(self) -> bool:
+        return isinstance(self.links, Drop) and self.links.is_retired
+
+    @property
+    def is_verbatim(self) -> bool:
+        """Whether it is another file, byte for byte."""
+        content = self.content
+        return isinstance(content, CopyOf) or (isinstance(content, External) and content.as_it_is)
 
     @property
     def kept_in(self) -> tuple[str, ...]:

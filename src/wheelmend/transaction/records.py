@@ -17,6 +17,8 @@ from wheelmend.store.traits import Traits
 from wheelmend.transaction.changes import Backup, Change
 
 FORMAT = 3
+UNREAD = "unread"
+"""Stands for the hash of a file that has none published, and whose bytes were not read."""
 _NotEmpty = Meta(min_length=1)
 
 
@@ -149,7 +151,10 @@ class Receipt(Struct, frozen=True):
     swaps: Annotated[dict[str, Swap], _NotEmpty]
     """By store."""
     replaced_sha256: str | None
-    """The true hash of what the primary held. None where the key did not exist."""
+    """The true hash of what the primary held; of a retired file, the published one or UNREAD.
+
+    None where the key did not exist.
+    """
     had_sidecar: bool
     sha256: str | None = None
     """None where the key is to be removed."""

@@ -12,12 +12,21 @@ from wheelmend.store.traits import Traits, access_only, portable, with_checksum
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.backup import back_up, changed_since_plan, later_change
 from wheelmend.transaction.building import Builder, NewWheel, PartStream, Patcher, Prepared
-from wheelmend.transaction.changes import Absent, Backup, Change, CopyOf, MirrorState, Patched
+from wheelmend.transaction.changes import (
+    Absent,
+    Backup,
+    Change,
+    CopyOf,
+    External,
+    MirrorState,
+    Patched,
+)
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Receipt, Run, State, Swap
 from wheelmend.wheel.splice import describe_mended
 
 _WHEELS_IN_FLIGHT = 3
+_IN_FLIGHT_WITH_NO_READ_AHEAD = 12
 
 
 def require_not_given_up(run: Run) -> Run:
@@ -56,7 +65,8 @@ def stage(
 
     wanted = [change for change in changes if change.needs_staging]
     plain = list(filter(_is_plain, wanted))
-    if in_flight := min(len(plain), _WHEELS_IN_FLIGHT):
+    most = _WHEELS_IN_FLIGHT if any(map(_reads_ahead, plain)) else _IN_FLIGHT_WITH_NO_READ_AHEAD
+    if in_flight := min(len(plain), most):
         in_parallel(lambda change: stage_one(change, in_flight), plain, in_flight)
     for change in filterfalse(_is_plain, wanted):
         stage_one(change)
@@ -64,8 +74,13 @@ def stage(
 
 def _is_plain(change: Change) -> bool:
     """Whether it only moves bytes. A recipe may need much memory, and scratch disk."""
-    is_copy = change.only_creates and not isinstance(change.content, Patched)
-    return is_copy or isinstance(change.content, Absent)
+    is_patched = isinstance(change.content, Patched | External) and not change.is_verbatim
+    return (change.only_creates and not is_patched) or isinstance(change.content, Absent)
+
+
+def _reads_ahead(change: Change) -> bool:
+    is_local = isinstance(change.content, External) and change.content.path_or_url.startswith("/")
+    return not (is_local or change.is_retired)
 
 
 def _stop_if_ended(ledger: Ledger, run: Run) -> None:
@@ -99,24 +114,29 @@ class Stager:
     def stage(self) -> None:
         """Prepares the change in every store of the run, without making anything live."""
         with ExitStack() as stack:
-            for mirror in (each for each in self._site.mirrors if each.name in self._run.stores):
-                if stream := self._stream_to(mirror):
-                    self.builder.streams[mirror.name] = stack.enter_context(stream)
+            for store in (each for each in self._site.stores if each.name in self._run.stores):
+                if stream := self._stream_to(store):
+                    self.builder.streams[store.name] = stack.enter_context(stream)
             self._stage()
 
-    def _stream_to(self, mirror: Store) -> PartStream | None:
-        """For a copy that the mirror can't make itself. An upload begins with its checksum."""
-        change, content = self._change, self._change.content
-        if not (change.only_creates and isinstance(content, CopyOf) and content.sha256):
+    def _stream_to(self, store: Store) -> PartStream | None:
+        """For a copy that the store can't make itself. An upload begins with its checksum."""
+        change, content, primary = self._change, self._change.content, self._site.primary
+        if not (change.only_creates and change.is_verbatim and store.features.parts):
             return None
-        if not mirror.features.parts or mirror.head(content.source.key) or mirror.head(change.key):
+        assert isinstance(content, CopyOf | External)
+        traits: Traits = {}
+        if isinstance(content, CopyOf):
+            is_at_hand = store is primary or store.head(content.source.key)
+            if not (source := None if is_at_hand else primary.head(content.source.key)):
+                return None
+            traits = portable(source.traits)
+        if not content.sha256 or (store is not primary and store.head(change.key)):
             return None
-        if not (source := self._site.primary.head(content.source.key)):
-            return None
-        traits = portable(source.traits) | self._access_of_its_page(mirror)
+        traits |= self._access_of_its_page(store)
         begun_with = with_checksum(traits, content.sha256)
-        pending = self._ledger.prepare(self._run, mirror, change.key, begun_with)
-        return PartStream(mirror, pending, traits, content.sha256)
+        pending = self._ledger.prepare(self._run, store, change.key, begun_with)
+        return PartStream(store, pending, traits, content.sha256)
 
     def _stage(self) -> None:
         change, primary = self._change, self._site.primary
@@ -189,6 +209,8 @@ class Stager:
             return swap
         if prepared.new is None:
             return replace(swap, remove=live is not None)
+        if stream := self.builder.streams.get(self._site.primary.name):
+            return replace(swap, traits=stream.traits, pending=stream.finish())
         swap = replace(swap, donor=prepared.new.source, traits=traits)
         return self._fill(self._site.primary, swap, prepared.new)
 

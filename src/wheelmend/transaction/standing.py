@@ -19,11 +19,11 @@ def projects_of(goals: Iterable[Goal]) -> set[str]:
 
 
 def batches(goals: Sequence[Goal]) -> list[list[Goal]]:
-    """Those that are written under one hold. A mending of a channel takes a project at a time."""
+    """Those that are written under one hold. A run over a channel takes a project at a time."""
     by_project: dict[str, list[Goal]] = {}
-    is_mending = all(each.before.has_faults for each in goals)
+    is_routine = all(each.before.has_faults or each.is_retired for each in goals)
     for goal in goals:
-        by_project.setdefault(goal.location.file.project if is_mending else "", []).append(goal)
+        by_project.setdefault(goal.location.file.project if is_routine else "", []).append(goal)
     return [by_project[name] for name in sorted(by_project)] or [[]]
 
 

@@ -52,6 +52,7 @@ class ProjectCache:
         site = scope.site
         stores = [str(each.address) for each in site.settings]
         whose = [__version__, stores, site.file.indexer, scope.channel.name, project]
+        whose += ["index"] * scope.generates
         self._path = folder / "check" / _digest(msgspec.msgpack.encode(whose)).hex()
         self._entries: dict[str, tuple[bytes, Facts]] = {}
         with suppress(OSError, msgspec.MsgspecError, ValueError, IndexError):

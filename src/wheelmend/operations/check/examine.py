@@ -13,22 +13,22 @@ from packaging.version import Version
 from wheelmend.audit.findings import Severity
 from wheelmend.errors import BadWheelError
 from wheelmend.index.compare import Difference, differences
-from wheelmend.index.goal import Drop, Goal, PageSet
+from wheelmend.index.entry import time_of
+from wheelmend.index.goal import AsFound, Drop, Goal, PageSet
 from wheelmend.index.read import Reader
 from wheelmend.index.read_public import PublicReader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.state import Copy, Pages
 from wheelmend.installers.question import essentials
-from wheelmend.operations.check.findings import Finding, Waivers
+from wheelmend.operations.check.findings import REMEDIES, Finding, Waivers
 from wheelmend.operations.check.subjects import Subject
 from wheelmend.progress import SILENT
 from wheelmend.threads import DIRECTORIES_AT_ONCE
+from wheelmend.transaction.records import UNREAD
 from wheelmend.wheel.limits import MIB
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.wheel import Wheel
 
-UNREAD = "unread"
-"""Stands for the hash of a wheel that has none published, and whose bytes were not read."""
 _few_wheels_open = threading.Semaphore(DIRECTORIES_AT_ONCE)
 
 
@@ -45,7 +45,8 @@ class Evidence:
 
     def __init__(self, reader: Reader, subject: Subject) -> None:
         self._reader, self._subject = reader, subject
-        self.held = reader.copies(subject.location.key, subject.links)
+        at, nothing = subject.location, dict.fromkeys(reader.stores, Copy())
+        self.held = nothing if at.is_elsewhere else reader.copies(at.key, subject.links)
         self.wheels = {store: copy.file for store, copy in self.held.items() if copy.file}
         """By store. The primary's is first, if it has one."""
         self.checksums = {s: wheel.sha256 for s, wheel in self.wheels.items() if wheel.sha256}
@@ -61,6 +62,16 @@ class Evidence:
     def hashes_disagree(self) -> bool:
         sizes = {wheel.size for wheel in self.wheels.values()}
         return len({*self.checksums.values(), *self.link_hashes}) > 1 or len(sizes) > 1
+
+    @property
+    def may_be_overwritten(self) -> bool:
+        """For `index`: whether it has no checksum, and is newer than its links say."""
+        found = self._subject.goal.links
+        if not (isinstance(found, AsFound) and found.generates) or self.checksums:
+            return False
+        told = (time_of(link.entry.upload_time) for _, link in self._subject.links)
+        stored = time_of(found.uploaded)
+        return any(not (each and stored and stored <= each) for each in told)
 
     @property
     def sidecar_is_another_wheels(self) -> bool:
@@ -136,7 +147,8 @@ class Evidence:
         if not self.link_hashes or ours in self.checksums.values():
             return True
         # A folder has no checksum to ask. A wheel that is whole was rebuilt, and not damaged.
-        return is_local(self._reader, primary) and self._is_whole()
+        is_indexed = self._subject.goal.generates and self._subject.location.is_wheel
+        return (is_indexed or is_local(self._reader, primary)) and self._is_whole()
 
     def _is_whole(self) -> bool:
         if not self._subject.location.is_wheel:
@@ -203,18 +215,21 @@ class Examination:
             self._pages |= reader.pages_of([lists], reader.stores, anew=False)
         self.primary, self.evidence = reader.primary, Evidence(reader, subject)
         evidence, self.goal = self.evidence, subject.goal
-        if not evidence.wheels:  # A file that no store has loses its links.
+        if not (
+            evidence.wheels or subject.location.is_elsewhere
+        ):  # A file that no store has loses its links.
             self.goal = replace(self.goal, links=Drop(), removed=True)
         if options.rehash or all(is_local(reader, store) for store in reader.stores):
             evidence.read_bytes(doubt_checksums=options.rehash)
             evidence.read_metadata()
-        elif evidence.hashes_disagree:
+        elif evidence.hashes_disagree or evidence.may_be_overwritten:
             evidence.read_bytes()
         states_python = any(link.entry.requires_python for _, link in subject.links)
         if evidence.sidecar_is_another_wheels or (states_python and not evidence.metadata):
             evidence.read_metadata()
         self.findings = self._judged()
-        if any(each.check in (*_ABOUT_METADATA, *_ABOUT_HASHES) for each in self.findings):
+        in_doubt = (each.check in (*_ABOUT_METADATA, *_ABOUT_HASHES) for each in self.findings)
+        if any(in_doubt) or (self.findings and self.goal.generates):
             self.look_closer()
 
     def look_closer(self, *, at_bytes: bool = False) -> None:
@@ -319,6 +334,8 @@ class Examination:
             )
         if self.evidence.metadata is None:
             return "Upload a readable wheel to the primary, then run `wheelmend check --fix`."
+        if not self.subject.links and self._of_metadata():
+            return REMEDIES["metadata-differs"]
         return "" if is_clear else _DECIDE
 
     def overwrites(self, finding: Finding) -> bool:

@@ -1,5 +1,6 @@
 """Examines a project's files, but for those that were sound last time and have not changed."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
@@ -46,6 +47,8 @@ class Examiner:
 
     def examine(self, project: Subjects, files: list[Subject], current: set[str]) -> list[Examined]:
         """`current` has the keys of the wheels that will be resolved, which are also asked for."""
+        elsewhere = [each for each in files if each.location.is_elsewhere]
+        files = [each for each in files if not each.location.is_elsewhere]
         files, served = self._served.files(files, current, project.held)
         if self._scope.channel.settings.self_contained.has(project.name):  # Its pins count too.
             offered = (each.location for each in files if each.is_offered)
@@ -56,7 +59,8 @@ class Examiner:
             found = () if is_explained else served.get(each.subject.location.key, ())
             return each._replace(findings=(*each.findings, *found))
 
-        return list(map(with_served, self._with_cache(project, files, current)))
+        examined = list(map(with_served, self._with_cache(project, files, current)))
+        return examined + [self._examine(project, each, False) for each in _worth_a_look(elsewhere)]
 
     def _with_cache(
         self, project: Subjects, files: list[Subject], current: set[str]
@@ -65,7 +69,8 @@ class Examiner:
             return self._examine(project, subject, subject.location.key in current)
 
         folder, reader = self._options.cache, self._reader
-        if not (folder and isinstance(reader, ListedReader) and self._purpose == "report"):
+        may_trust = self._purpose == "report" or self._scope.generates
+        if not (folder and isinstance(reader, ListedReader) and may_trust):
             return in_parallel(examine, files)
         cache, known = ProjectCache(folder, self._scope, project.name), dict[str, Examined]()
         prints = {each.location.key: _fingerprint(reader, project, each) for each in files}
@@ -104,6 +109,15 @@ class Examiner:
         return Examined(subject, facts, tuple(examination.findings), mend, is_stored)
 
 
+def _worth_a_look(elsewhere: list[Subject]) -> Iterator[Subject]:
+    """Of links to other hosts, the few that may differ from page to page, or stand for a page."""
+    for each in elsewhere:
+        yanks, goal = {link.entry.yanked for _, link in each.links}, each.goal
+        listing = {page.key for page, _ in each.links}
+        if goal.pages.above or len(yanks) > 1 or not listing.issuperset(goal.pages.keys):
+            yield each
+
+
 def _fingerprint(reader: ListedReader, project: Subjects, subject: Subject) -> bytes:
     """Of all that the file's findings depend on."""
     goal, pages = subject.goal, project.project.pages
@@ -113,6 +127,8 @@ def _fingerprint(reader: ListedReader, project: Subjects, subject: Subject) -> b
         (page.key, page.store, page.has_hashes, len(page.links_called(subject.location)))
         for page in copies
     ]
+    held = (each for key in goal.pages.keys for each in pages.get(key, {}).values())
+    forms = [(page.is_generated, its.traits.get("ContentType")) for page, its in held]
     identity = reader.identity(subject.location.key)
     lists = reader.etags(goal.pages.lists)
-    return ProjectCache.fingerprint([identity, goal.pages, goal.links, links, around, lists])
+    return ProjectCache.fingerprint([identity, goal.pages, goal.links, links, around, forms, lists])

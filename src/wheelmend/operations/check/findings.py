@@ -51,6 +51,7 @@ REMEDIES = {
     "dependency-unlisted": f"{_FIX} lists it again.",
     "metadata-differs": "Upload a wheel whose METADATA has the name and version of the file.",
     "page-missing": "Copy the page from the primary, or run the program that writes the pages.",
+    "page-foreign": "`wheelmend index` takes it over.",
     "page-misplaced": f"{_FIX} writes the page under the normalized name.",
     "page-not-served": "Check who may read the page, and that the public URL is the store's.",
     "page-type-wrong": f"{_FIX} sets the type.",

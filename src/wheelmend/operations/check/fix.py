@@ -40,6 +40,7 @@ class CheckFix(Operation):
     """The operation behind `check --fix`. It plans its changes from a survey of the channel."""
 
     name = "check"
+    _may_be_empty = False
 
     def __init__(self, scope: Scope, options: Options, purpose: Purpose) -> None:
         self._scope, self._options, self._purpose = scope, options, purpose
@@ -52,7 +53,7 @@ class CheckFix(Operation):
     def plan(self, reader: Reader, history: History) -> list[Change]:
         look = partial(survey, self._scope, self._options, self._purpose, history=history)
         try:
-            self.found = look()
+            self.found = look(may_be_empty=self._may_be_empty)
         except NoMatchError:
             if not self._has_dropped_links(reader.site):
                 raise

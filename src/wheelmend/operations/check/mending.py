@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from wheelmend.index.compare import PageCure, SidecarCure
+from wheelmend.index.compare import FormCure, PageCure, SidecarCure
 from wheelmend.index.goal import AsFound, FileState, Goal, PageState
 from wheelmend.index.read import Reader
 from wheelmend.index.state import Copy
-from wheelmend.operations.check.examine import UNREAD, Examination
+from wheelmend.operations.check.examine import Examination
 from wheelmend.operations.check.findings import Finding, Waivers
 from wheelmend.store.base import Document, Revision, etag_of
 from wheelmend.transaction.changes import Change, CopyOf, MirrorState
+from wheelmend.transaction.records import UNREAD
 from wheelmend.wheel.status import Status
 
 _ADDING_LINKS = ("link-missing", "page-misplaced", "dependency-unlisted")
@@ -76,7 +77,7 @@ def _mend(reader: Reader, examination: Examination, wanted: list[Finding]) -> Me
         # Staging gives the wheel to every mirror that does not publish its checksum.
         copied = [m for m, it in mirrors.items() if it.lags or evidence.checksums.get(m) != sha256]
     goal = examination.goal
-    if isinstance(goal.links, AsFound) and checks.isdisjoint(_ADDING_LINKS):
+    if isinstance(goal.links, AsFound) and checks.isdisjoint(_ADDING_LINKS) and not goal.generates:
         goal = dataclasses.replace(goal, links=replace(goal.links, lacking=()))
     change = replace(
         change,
@@ -122,7 +123,7 @@ def _faulty_parts(examination: Examination, goal: Goal, copied: list[str]) -> Fi
             copies[each.store] = _with_sidecar(copies[each.store], each.key, data)
     found = examination.differences(copies, goal)
     cures = [each.cure for each in found if isinstance(each.cure, PageCure)]
-    faulty = [cure.page for cure in cures]
+    faulty = [each.cure.page for each in found if isinstance(each.cure, PageCure | FormCure)]
     if any(
         e.link and e.entry and e.link.entry.yanked != e.entry.yanked
         for e in (c.edit for c in cures)
@@ -134,7 +135,8 @@ def _faulty_parts(examination: Examination, goal: Goal, copied: list[str]) -> Fi
     for page in faulty:
         pages.setdefault(page.key, {})[page.store] = PageState()
     live = copies[primary].file
-    return FileState(live is not None, etag_of(live), None, pages, sidecars, has_faults=True)
+    exists = live is not None or goal.location.is_elsewhere
+    return FileState(exists, etag_of(live), None, pages, sidecars, has_faults=True)
 
 
 def _with_sidecar(copy: Copy, key: str, data: bytes | None) -> Copy:

@@ -27,6 +27,8 @@ class Scope:
     site: Site
     channel: Channel
     selections: Selections
+    generates: bool = False
+    """Whether it is for `index`, which lists every file and takes every page over."""
 
     @property
     def projects(self) -> set[str] | None:

@@ -1,12 +1,12 @@
 """The files of one project that `check` looks at, each with what should be true of it."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import product
 
 from wheelmend.audit.findings import Severity
+from wheelmend.index.entry import as_upload_time
 from wheelmend.index.goal import AsFound, Form, Goal, PageSet
 from wheelmend.index.name_list import Mention
 from wheelmend.index.page import PageError
@@ -14,18 +14,17 @@ from wheelmend.index.project import PagePlace, Project
 from wheelmend.index.read import Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.state import Linked
+from wheelmend.index.want_form import LIKE_A_FILE
 from wheelmend.operations.check.findings import Finding
 from wheelmend.operations.check.listed import ListedReader
 from wheelmend.operations.check.pins import Needed
 from wheelmend.operations.check.scope import Scope
-from wheelmend.operations.used_names import yank_of
-from wheelmend.site.channel import Location
+from wheelmend.operations.used_names import unlisting_of, yank_of
+from wheelmend.site.channel import Location, is_url_key
 from wheelmend.site.file_name import file_name, wheel_name
 from wheelmend.site.patterns import is_plain_key
 from wheelmend.transaction.history import History
 from wheelmend.wheel.variant import TOP_LEVEL
-
-_LOOKS_LIKE_A_FILE = re.compile(r"\.(?!html?$)\w+$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +64,14 @@ def pages_of(scope: Scope, reader: Reader, name: str, folders: Iterable[str] = (
     return project
 
 
+def all_projects(scope: Scope, reader: Reader, history: History) -> tuple[set[str], list[Finding]]:
+    """The channel's projects, and a finding for each flat page that can't be read."""
+    flat = Subjects(scope, reader, history, "")
+    listed = {name for page in flat.project.each_page() for name in page.by_project}
+    own = reader.all_projects(scope.channel, scope.named_variants)
+    return (own | listed) - {""}, flat.unreadable()
+
+
 class Subjects:
     """Reads one project. Few are held at once."""
 
@@ -81,6 +88,8 @@ class Subjects:
         self.misplaced: dict[str, str] = {}
         """By the key of a page under another spelling: where installers look for it."""
         self._mentioned: set[str] = set()
+        self.unlisted: dict[str, str] = {}
+        """By key: the run that took the links of a file which `index` would otherwise list."""
         self._read(())
         if any(pattern.has("folder") for pattern in self._channel.pages):
             self._read({key.rpartition("/")[0] for key in self._keys()})
@@ -98,14 +107,18 @@ class Subjects:
         self.project = pages_of(self._scope, self._reader, self.name, folders)
         self.links: dict[str, Linked] = {}
         """By the key that they lead to."""
+        self.elsewhere: dict[str, Linked] = {}
+        """The same, for the files on other hosts."""
         self.unnamed: set[str] = set()
         """The files of the site whose names tell no project and version."""
         for page in self.project.each_page():
             for link in page.by_project.get(self.name, ()):
-                if link.key:
-                    self.links.setdefault(link.key, []).append((page, link))
+                if key := link.file_key:
+                    (self.links if link.key else self.elsewhere).setdefault(key, []).append(
+                        (page, link)
+                    )
             others = (link.entry.filename for link in page.by_project.get("", ()) if link.key)
-            self.unnamed.update(filter(_LOOKS_LIKE_A_FILE.search, others))
+            self.unnamed.update(filter(LIKE_A_FILE.search, others))
         self.held = self._reader.held(self.name, self.links)
         """The keys of its files in the stores, and of those that only a sidecar is left of."""
 
@@ -123,13 +136,16 @@ class Subjects:
         is_shared = sum(each.wheels == channel.wheels for each in channels) > 1
         return not is_shared and self._scope.site.channel_at(key) is channel
 
-    def _keys(self) -> list[str]:
-        wheels = (key for key in self.held if key.endswith(".whl") and is_plain_key(key))
-        return sorted({*self.links, *filter(self._is_ours, wheels)})
+    def _keys(self, *, of_any_kind: bool = False) -> list[str]:
+        stored = (k for k in self.held if (of_any_kind or k.endswith(".whl")) and is_plain_key(k))
+        return sorted({*self.links, *filter(self._is_ours, stored)})
+
+    def _links_to(self, key: str) -> Linked:
+        return self.links.get(key) or self.elsewhere.get(key, [])
 
     def _variants(self, key: str) -> list[str]:
-        listing = {self.project.places[page.key][0].variant for page, _ in self.links.get(key, ())}
-        if self._channel.has_variant_folders and self._is_ours(key):
+        listing = {self.project.places[page.key][0].variant for page, _ in self._links_to(key)}
+        if self._channel.has_variant_folders and key not in self.elsewhere and self._is_ours(key):
             own = self._channel.variant_at(key) or TOP_LEVEL
             is_everywhere = own == TOP_LEVEL and self._channel.settings.top_level_everywhere
             return [own, *(() if is_everywhere else sorted(listing - {own, TOP_LEVEL}))]
@@ -138,26 +154,29 @@ class Subjects:
             return [labelled]
         return sorted(listing - {TOP_LEVEL}) or [TOP_LEVEL]
 
-    def selected(self) -> list[Subject]:
-        """Of the files with a link, and the wheels in the channel's folders."""
-        found = []
-        for key in self._keys():
+    def files(self, *, of_any_kind: bool) -> Iterator[tuple[Location, tuple[str, ...], Linked]]:
+        """The selected ones of the files with a link, and of the wheels in the channel's folders.
+
+        `of_any_kind` adds the other files in those folders. Each comes with its variants.
+        """
+        names = {key.rpartition("/")[2] for key in self.held}
+        elsewhere = (key for key in self.elsewhere if key.rpartition("/")[2] not in names)
+        for key in (*self._keys(of_any_kind=of_any_kind), *sorted(elsewhere)):
             if not (name := file_name(key)):
-                self.unnamed.add(key.rpartition("/")[2])
+                self.unnamed.update([key.rpartition("/")[2]] * (key not in self.elsewhere))
             elif name.kind != "signature":
                 at = Location(self._channel.name, TOP_LEVEL, key)
                 if variants := [v for v in self._variants(key) if self._scope.selecting(at, v)]:
-                    found.append(self._subject(key, variants))
-        return found
+                    holder = self._scope.site.holder_of(key, self._channel)
+                    yield Location(holder.name, variants[0], key), (*variants,), self._links_to(key)
 
-    def _subject(self, key: str, variants: list[str]) -> Subject:
-        channel, links = self._channel, self.links.get(key, [])
-        holder = self._scope.site.holder_of(key, channel)
-        at = Location(holder.name, variants[0], key)
-        is_ours = holder is channel and at.is_wheel
-        lacking = self.project.lacking(channel, at, variants, links) if is_ours else ()
+    def selected(self) -> list[Subject]:
+        return [self._subject(*each) for each in self.files(of_any_kind=self._scope.generates)]
+
+    def _subject(self, at: Location, variants: tuple[str, ...], links: Linked) -> Subject:
+        channel, generates = self._channel, self._scope.generates
         new_pages = self._new_pages(at, links)
-        lacking = tuple(dict.fromkeys((*lacking, *new_pages)))
+        lacking = tuple(dict.fromkeys((*self._lacking(at, variants, links), *new_pages)))
         keys = self.project.with_twins([*(page.key for page, _ in links), *lacking])
         own = [k for k in channel.own_pages(at.variant, **at.placeholders) if k in keys]
         shared = tuple(each for each in keys if each not in own)
@@ -165,13 +184,38 @@ class Subjects:
             tuple(own),
             shared,
             (),
-            self._mentions(key, keys),
+            self._mentions(at, keys),
             Form.of(channel),
             tuple(filter(channel.is_flat, keys)),
         )
-        yanked = yank_of(self._history, at) if new_pages else None
-        found = AsFound(lacking, uploaded=self._upload_time(key, links), yanked=yanked)
-        return Subject(at, tuple(variants), links, Goal(at, pages, found), new_pages)
+        yanked = yank_of(self._history, at) if new_pages or (generates and lacking) else None
+        uploaded = self._upload_time(at.key, links)
+        found = AsFound(lacking, uploaded=uploaded, yanked=yanked, generates=generates)
+        return Subject(at, variants, links, Goal(at, pages, found), new_pages)
+
+    def _lacking(self, at: Location, variants: tuple[str, ...], links: Linked) -> tuple[str, ...]:
+        """The pages that are to list it too."""
+        channel, project = self._channel, self.project
+        if not self._scope.generates:
+            is_ours = at.channel == channel.name and at.is_wheel and not at.is_elsewhere
+            return project.lacking(channel, at, variants, links) if is_ours else ()
+        if not links and (event := unlisting_of(self._history, at)):
+            self.unlisted[at.key] = event.run
+            return ()
+        listing, wanted = {page.key for page, _ in links}, list[str]()
+        for place in (Location(channel.name, each, at.key) for each in variants):
+            own = channel.own_pages(place.variant, **at.placeholders)
+            wanted += own if at.is_elsewhere else self._reader.possible_pages(place)
+        return tuple(k for k in wanted if k not in listing and not self._has_namesake(k, at))
+
+    def _has_namesake(self, page_key: str, at: Location) -> bool:
+        """Where each variant has its folder, a page may list one name once for each."""
+        copies = (each.page for each in self.project.pages.get(page_key, {}).values())
+        others = (link.key for page in copies for link in page.links_called(at))
+        return any(
+            at.is_elsewhere or not key or self._channel.variant_at(key) in (None, at.variant)
+            for key in others
+        )
 
     def _new_pages(self, at: Location, links: Linked) -> dict[str, tuple[str, str]]:
         found = {}
@@ -190,17 +234,20 @@ class Subjects:
 
     def _upload_time(self, key: str, links: Linked) -> str:
         """For a link that lacks one on a page that has them: another link's, or the store's."""
-        if not any(page.has_upload_times and not link.entry.upload_time for page, link in links):
+        generates = self._scope.generates
+        lacks = (page.has_upload_times and not link.entry.upload_time for page, link in links)
+        if is_url_key(key) or not (generates or any(lacks)):
             return ""
         stamp = self._reader.stamp(key) if isinstance(self._reader, ListedReader) else None
         stored = datetime.fromtimestamp(stamp[1], UTC) if stamp else datetime.now(UTC)
-        told = (link.entry.upload_time for _, link in links)
-        return next(filter(None, told), f"{stored:%Y-%m-%dT%H:%M:%S.%f}Z")
+        told = (link.entry.upload_time for _, link in links if not generates)
+        return next(filter(None, told), as_upload_time(stored))
 
-    def _mentions(self, key: str, page_keys: list[str]) -> tuple[Mention, ...]:
+    def _mentions(self, at: Location, page_keys: list[str]) -> tuple[Mention, ...]:
         """A page's first file stands for it on the lists, as does one that is gone."""
         if not isinstance(self._reader, StoreReader):
             return ()
-        keys = [each for each in page_keys if each not in self._mentioned or key not in self.held]
-        self._mentioned.update(keys)
+        is_gone = at.key not in self.held and not at.is_elsewhere
+        keys = [each for each in page_keys if each not in self._mentioned or is_gone]
+        self._mentioned.update(each for each in keys if each in self.project.pages)
         return tuple(m for each in keys for m in self._reader.mentions(self._channel, each))

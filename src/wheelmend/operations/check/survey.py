@@ -15,6 +15,7 @@ from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selection
 from wheelmend.operations.check import releases
 from wheelmend.operations.check.dead_links import DeadLinks
+from wheelmend.operations.check.elsewhere import of_their_bytes
 from wheelmend.operations.check.examine import Options
 from wheelmend.operations.check.examiner import Examined, Examiner, Purpose
 from wheelmend.operations.check.findings import Finding
@@ -23,7 +24,7 @@ from wheelmend.operations.check.mending import Mend
 from wheelmend.operations.check.pins import Pins
 from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.check.served import Served
-from wheelmend.operations.check.subjects import Subject, Subjects
+from wheelmend.operations.check.subjects import Subject, Subjects, all_projects
 from wheelmend.operations.installing.completeness import Comparison, on_offer, release_before
 from wheelmend.operations.installing.gate import no_such_release
 from wheelmend.operations.installing.offers import Draft, Offers
@@ -55,6 +56,8 @@ class Survey:
     unseen: list[str] = field(default_factory=list)
     """What was not looked at, in sentences."""
     mends: list[Mend] = field(default_factory=list)
+    unlisted: dict[str, str] = field(default_factory=dict)
+    """The files that `index` leaves without a link, each with the run that took it."""
 
 
 def survey(
@@ -112,12 +115,15 @@ class _Surveyor:
         self._examiner = Examiner(scope, reader, self._served, options, purpose)
         self._matched: set[Selection] = set()
         self._variants: set[str] = set()
+        self._unlisted: dict[str, str] = {}
         self._dead_links, self._unnamed = DeadLinks(scope), set[str]()
 
     def run(self, may_be_empty: bool) -> Survey:
         scope, reader = self._scope, self._reader
-        projects = sorted(scope.projects or self._all_projects())
-        tally = sum(in_parallel(self._project, projects, _PROJECTS_AT_ONCE), Counter[str]())
+        projects = scope.projects
+        if projects is None:
+            projects, self._findings = all_projects(scope, reader, self._history)
+        tally = sum(in_parallel(self._project, sorted(projects), _PROJECTS_AT_ONCE), Counter[str]())
         if not (may_be_empty or any(each.check == "page-unreadable" for each in self._findings)):
             self._require_matches()
         if (like := self._options.like) and not (self._has_compared or may_be_empty):
@@ -125,13 +131,17 @@ class _Surveyor:
         if isinstance(reader, StoreReader):
             self._relist_pinned()
             self._spare_doubtful_links()
-        verdict = self._resolve()
-        self._findings += [*verdict.findings, *self._open_runs()]
+        verdict = Verdict() if scope.generates else self._resolve()
+        self._findings += [*verdict.findings, *(() if scope.generates else self._open_runs())]
         mends, unseen = (
             [m for _, m in sorted(self._mends.items())],
-            [*self._unseen(tally), *verdict.unseen],
+            [
+                *self._unseen_names(),
+                *(() if scope.generates else self._unseen(tally)),
+                *verdict.unseen,
+            ],
         )
-        result = Survey([], [], tally["wheels"], tally["projects"], unseen, mends)
+        result = Survey([], [], tally["wheels"], tally["projects"], unseen, mends, self._unlisted)
         order = list(Severity)
         # Files that share a page or a list share its faults.
         distinct = {
@@ -142,13 +152,6 @@ class _Surveyor:
         ):
             (result.waived if self._options.waivers.cover(f) else result.findings).append(f)
         return result
-
-    def _all_projects(self) -> set[str]:
-        flat = Subjects(self._scope, self._reader, self._history, "")
-        self._findings += flat.unreadable()
-        listed = {name for page in flat.project.each_page() for name in page.by_project}
-        own = self._reader.all_projects(self._scope.channel, self._scope.named_variants)
-        return own | listed - {""}
 
     def _spare_doubtful_links(self) -> None:
         self._findings = list(map(self._dead_links.judged, self._findings))
@@ -186,27 +189,37 @@ class _Surveyor:
         for key, proper in list(project.misplaced.items()):
             if proper not in project.project.pages and self._served.has_page(proper):
                 del project.misplaced[key]
-        files = project.selected()
+        # Beside a page that can't be read, every file would seem to lack its link.
+        files = [] if scope.generates and project.unreadable() else project.selected()
         wheels = [each for each in files if each.location.is_wheel]
         self._unnamed |= project.unnamed
+        self._unlisted |= project.unlisted
         if len(wheels) >= _WORTH_A_NOTE:
             scope.site.reporter.note(f"Checking {counted(len(wheels), 'wheel')} of {name}.")
         for subject, variant in ((each, v) for each in files for v in each.variants):
             self._matched.update(scope.selecting(subject.location, variant))
             self._variants.add(variant.lower())
-        current = self._current(wheels)
-        self._asked_for.update(each.key for each in current)
-        findings = [*project.unreadable(), *self._served.pages(project, files)]
-        examined = self._examiner.examine(project, files, {each.key for each in current})
+        current = [] if scope.generates else self._current(wheels)
+        keys, findings = {each.key for each in current}, project.unreadable()
+        self._asked_for.update(each.key for each in current if not each.is_elsewhere)
+        findings += () if scope.generates else self._served.pages(project, files)
+        examined = self._examiner.examine(project, files, keys)
         findings += chain.from_iterable(each.findings for each in examined)
         self._mends |= {e.subject.location.key: e.mend for e in examined if e.mend}
         stored = [e for e in examined if e.is_stored and e.subject.location.is_wheel]
-        findings += self._of_releases(project, stored, current)
+        unanswered: set[str] = set()
+        if not scope.generates:
+            elsewhere, rehash = [f for f in files if f.location.is_elsewhere], self._options.rehash
+            of_elsewhere, unanswered = of_their_bytes(self._offers, elsewhere, keys, rehash=rehash)
+            unsound = unanswered.union(each.about[0] for each in of_elsewhere)
+            self._to_resolve += (at for at in current if at.is_elsewhere and at.key not in unsound)
+            findings += [*of_elsewhere, *self._of_releases(project, stored, current)]
         self._dead_links.note(project, findings)
         self._findings.extend(findings)
         return Counter(
             projects=int(bool(wheels)),
             wheels=len(wheels),
+            unanswered=len(unanswered),
             unhashed=sum(not each.facts.is_hashed for each in stored),
             unopened=sum(not each.facts.is_opened for each in stored),
         )
@@ -313,6 +326,13 @@ class _Surveyor:
             found.append(Finding("fix-lost", Severity.WARNING, where, message, about))
         return found
 
+    def _unseen_names(self) -> Iterator[str]:
+        if self._unnamed:
+            yield (
+                f"The name of {counted(len(self._unnamed), 'file')} is not that of a wheel or an "
+                f"sdist, such as {min(self._unnamed)[:255]}. Such a file is not checked."
+            )
+
     def _unseen(self, tally: Counter[str]) -> Iterator[str]:
         if not isinstance(self._reader, StoreReader):
             yield (
@@ -337,11 +357,8 @@ class _Surveyor:
             yield "With no public URL, it was not seen how pages and files are served."
         for host, cause in self._served.silent.items():
             yield f"It was not seen what {host} serves. {cause}"
-        if self._unnamed:
-            yield (
-                f"The name of {counted(len(self._unnamed), 'file')} is not that of a wheel or an "
-                f"sdist, such as {min(self._unnamed)[:255]}. Such a file is not checked."
-            )
+        if count := tally["unanswered"]:
+            yield f"Other hosts gave no answer, or a refusal, for {counted(count, 'linked file')}."
         if count := tally["unhashed"]:
             yield f"The bytes of {counted(count, 'wheel')} were not hashed; --rehash does that."
         if count := tally["unopened"]:

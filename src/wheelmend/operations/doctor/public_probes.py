@@ -46,7 +46,7 @@ def _example(site: Site, channel: Channel, files: Mapping[str, Revision]) -> Exa
         stored = site.primary.head(key)
         if stored and stored.size <= _LARGEST_PAGE and (found := site.primary.get(key)):
             page = read_page(key, found.data, site.primary.name, hosts)
-            if link := page.any_wheel_link():
+            if link := page.any_wheel_link:
                 return Example(page, link)
     return None
 

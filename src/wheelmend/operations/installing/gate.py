@@ -40,7 +40,7 @@ def report(site: Site, verdict: Verdict, waivers: Waivers | None = None) -> None
         raise FindingsError(
             f"The check found {counted(len(errors), 'error')}, of "
             f"{some(each.check for each in errors)}. {_sentence(errors[0])}",
-            f"Nothing was promoted. {errors[0].remedy} --waive CHECK[:GLOB] accepts a finding.",
+            f"Nothing went live. {errors[0].remedy} --waive CHECK[:GLOB] accepts a finding.",
         )
 
 
@@ -53,15 +53,15 @@ def _sentence(finding: Finding) -> str:
 def of_promotion(
     reader: Reader, draft: Draft, selections: Selections, like: Version | None
 ) -> Verdict:
-    """Resolves the promoted releases, and compares each with the one before on the target."""
-    wheels = [each for each in draft.changes if each.location.is_wheel and each.made_from]
+    """Resolves the new releases, and compares each with the one before on the target."""
+    wheels = [each for each in draft.changes if each.location.is_wheel and each.content]
     if not wheels:
         return Verdict()
     site, first = reader.site, wheels[0]
-    assert first.made_from is not None
     offers = Offers(reader, site.channel(first.location.channel), draft, keep=True)
-    source = Offers(reader, site.channel(first.made_from.channel), Draft(), keep=True)
-    verdict = resolve(offers, (each.location for each in wheels), others=[source])
+    came_from = [site.channel(first.made_from.channel)] if first.made_from else []
+    sources = [Offers(reader, each, Draft(), keep=True) for each in came_from]
+    verdict = resolve(offers, (each.location for each in wheels), others=sources)
     any_version = tuple(replace(each, version="") for each in selections)
     scope, compared = Scope(site, offers.channel, any_version), 0
     for release in dict.fromkeys(each.location.file.release for each in wheels):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urljoin, urlsplit
 
 from wheelmend.errors import BadWheelError, NoMatchError, WheelmendError
-from wheelmend.index.entry import requires_python_of
+from wheelmend.index.entry import Entry, requires_python_of
 from wheelmend.index.goal import Add, Yank
 from wheelmend.index.links import installers_url, page_url
 from wheelmend.index.name_list import NameList, mentions_of
@@ -83,7 +83,7 @@ class Offers:
     def _as_drafted(self, page: Page, links: Sequence[Link]) -> Iterator[Candidate]:
         base = urljoin(page_url(self.reader.site.public_url, page.key), page.base)
         for link in links:
-            entry, change = link.entry, self._changes.get(link.key or "")
+            entry, change = link.entry, self._changes.get(link.file_key or "")
             yanked, python = entry.yanked, entry.requires_python
             if change and isinstance(change.links, Yank):
                 yanked = change.links.reason
@@ -97,15 +97,27 @@ class Offers:
                     url = urljoin(base, url)
                 has_sidecar = bool(entry.metadata_hashes)
                 yield Candidate(
-                    entry.filename, python, yanked, link.key, url, has_sidecar, page.key
+                    entry.filename,
+                    python,
+                    yanked,
+                    link.key,
+                    url,
+                    has_sidecar,
+                    page.key,
+                    link.file_key,
                 )
 
     def _new(self, change: Change) -> Candidate:
         assert isinstance(change.links, Add)
-        python = change.links.source.requires_python if change.links.source else None
+        at, told = change.location, change.links.source or Entry("", "")
+        python, has_sidecar = told.requires_python, bool(told.metadata_hashes)
+        if at.is_elsewhere:
+            return Candidate(
+                at.filename, python, told.yanked, None, told.url, has_sidecar, "", at.key
+            )
         if python and change.key in self._draft.metadata:  # A recipe may change it.
             python = requires_python_of(self._draft.metadata[change.key])
-        return Candidate(change.location.filename, python, key=change.key)
+        return Candidate(at.filename, python, told.yanked, at.key, file_key=at.key)
 
     def metadata(self, file: Candidate) -> bytes:
         """Raises GapError."""
@@ -135,8 +147,9 @@ class Offers:
         if file.key and not public_url:
             is_lost = file.has_sidecar and not reader.get(f"{file.key}.metadata", reader.primary)
             return Gap(Kind.BROKEN, _clause(file, "has lost its sidecar")) if is_lost else None
-        if (host := _host_of(file.url)) in self._silent_hosts:
-            return None
+        unreached = Gap(Kind.UNSEEN, f"{(host := _host_of(file.url))} can't be reached")
+        if host in self._silent_hosts:
+            return None if file.key else unreached
         try:
             for url in (file.url, *[_sidecar_url(file)] * file.has_sidecar):
                 http.require_served(url, is_foreign=file.key is None)
@@ -147,6 +160,7 @@ class Offers:
             return Gap(Kind.BROKEN, _clause(file, f"can't be had: {error.cause}"))
         except WheelmendError:
             self._silent_hosts.add(host)
+            return None if file.key else unreached
         return None
 
     def _is_public(self, file: Candidate) -> bool:
@@ -234,7 +248,7 @@ class VariantIndex:
 
     def metadata_at(self, at: Location) -> bytes:
         """Raises GapError, also if the wheel is not listed."""
-        for file in (each for each in self.files(at.file.project) if each.key == at.key):
+        for file in (each for each in self.files(at.file.project) if each.file_key == at.key):
             return self.metadata(file)
         raise GapError(Kind.UNSEEN, f"no page of its variant lists {at.filename}")
 
@@ -259,7 +273,12 @@ def _is_installable(filename: str) -> bool:
 
 def _clause(file: Candidate, problem: str) -> str:
     """It names the project by itself too, by which the chain to it is found."""
-    name = WheelName.parse(file.filename)
+    name = (
+        WheelName.parse(file.filename)
+        if file.filename.endswith(".whl")
+        else file_name(file.filename)
+    )
+    assert name is not None
     return f"The wheel of {name.project} {name.version} {problem.removesuffix('.')}"
 
 

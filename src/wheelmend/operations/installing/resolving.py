@@ -101,14 +101,14 @@ def _admitted(offers: Offers, at: Location, tried: list[Machine]) -> list[Machin
 
 def _bounds(index: VariantIndex, at: Location) -> list[str | None]:
     """Requires-Python, as its link and the wheel itself state it."""
-    stated = (each.requires_python for each in index.files(at.file.project) if each.key == at.key)
+    stated = (e.requires_python for e in index.files(at.file.project) if e.file_key == at.key)
     return [*stated, *MetadataFields.parse(index.metadata_at(at)).values("Requires-Python")]
 
 
 def _answer(resolver: Resolver, offers: Offers, case: Case, wheels: list[Location]) -> Resolution:
     index, can_ask = offers.index_of(case.variant), uv.can_stand_in_for(case.machine)
     try:
-        listed = {each.key for each in index.files(case.project)}
+        listed = {each.file_key for each in index.files(case.project)}
         if not (wheels := [each for each in wheels if each.key in listed]):
             return Resolution(unseen=("its variant's own page does not list it",))
         with suppress(GapError):  # Then uv meets the same gap.

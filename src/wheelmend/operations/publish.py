@@ -1,0 +1,283 @@
+"""Plans a publication: a promotion whose files lie on no channel."""
+
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+from packaging.version import Version
+
+from wheelmend.audit.waivers import Waiver
+from wheelmend.errors import BadWheelError, ConflictError, UsageError, wrong_download
+from wheelmend.fixes.apply import Mended, apply_recipes
+from wheelmend.fixes.recipe import Recipe
+from wheelmend.index.entry import Entry, requires_python_of
+from wheelmend.index.incoming import Incoming
+from wheelmend.index.locate import place, variants_to_get
+from wheelmend.index.other_index import sha256_of_entry
+from wheelmend.index.outside import open_outside
+from wheelmend.index.read import FoundFile, Reader
+from wheelmend.index.selection import Selection
+from wheelmend.operations import guards, listing, lost_fixes, release, warnings
+from wheelmend.operations.arriving import Arrival
+from wheelmend.operations.check.findings import Waivers
+from wheelmend.operations.installing import gate
+from wheelmend.operations.installing.offers import Draft
+from wheelmend.operations.patching import recipe_digests
+from wheelmend.operations.planning import Operation
+from wheelmend.operations.recipe_scope import warn_of_idle_recipes
+from wheelmend.operations.used_names import UsedNames
+from wheelmend.site.channel import Channel, Location
+from wheelmend.site.file_name import SIGNATURE, project_of
+from wheelmend.site.site import Site
+from wheelmend.threads import DIRECTORIES_AT_ONCE, Once, in_parallel
+from wheelmend.transaction.changes import Change, External
+from wheelmend.transaction.history import History
+from wheelmend.wheel.metadata import MetadataFields
+from wheelmend.wheel.source import Source, sha256_of
+from wheelmend.wheel.splice import splice
+from wheelmend.wheel.status import Status
+from wheelmend.wheel.wheel import Wheel
+
+_NAME_IS_TAKEN = (
+    "Give the new file another version or a build tag. Or pass --replace, which breaks the lock "
+    "files that have the old hash."
+)
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """How files are to be published."""
+
+    target: Channel
+    variants: tuple[str, ...] = ()
+    """As typed. With none, each file's name decides."""
+    recipes: Sequence[Recipe] = ()
+    replace: bool = False
+    overwrite_release: bool = False
+    audit_waivers: Sequence[Waiver] | None = None
+    check_waivers: Waivers | None = None
+    """With either kind of waivers, even none, an error of that kind refuses the plan."""
+    like: Version | None = None
+
+
+@dataclass(frozen=True)
+class _Read:
+    """One file for one variant, once its recipes are applied."""
+
+    file: Incoming
+    source: Location
+    """Under the name that it came with."""
+    filename: str
+    size: int
+    source_sha256: str
+    sha256: str
+    notes: tuple[str, ...]
+    status: Status | None
+    """Of the recipes."""
+    metadata: bytes
+    """A wheel's essential fields."""
+
+    @property
+    def is_patched(self) -> bool:
+        return self.status == Status.WOULD_FIX
+
+
+class Publish(Operation):
+    """Puts files on a channel, byte for byte unless recipes are given."""
+
+    name = "publish"
+    reach = "wanted"
+
+    def __init__(self, files: Sequence[Incoming], wishes: Wishes) -> None:
+        self._files, self._wishes, self._target = files, wishes, wishes.target
+        self.recipes, self.overwrites_release = wishes.recipes, wishes.overwrite_release
+        self._arrival = Arrival("published", _NAME_IS_TAKEN, wishes.replace)
+        self._names = UsedNames()
+
+    def command(self) -> dict[str, Any]:
+        return {
+            "files": sorted(each.origin for each in self._files),
+            "to": self._target.name,
+            "variants": sorted(self._wishes.variants),
+            "recipes": recipe_digests(self.recipes),
+            "replace": self._wishes.replace,
+        }
+
+    def require_consent(self, reader: Reader, changes: Sequence[Change]) -> None:
+        if not self.overwrites_release:
+            remedy = (
+                "Give the new file another version or a build tag, or pass --overwrite-release."
+            )
+            guards.refuse_overwriting_immutable(reader, changes, remedy)
+            self._names.refuse_other_bytes()
+
+    def plan(self, reader: Reader, history: History) -> list[Change]:
+        self._names, typed = UsedNames(), self._wishes.variants
+        history.read_settled({project_of(each.filename) for each in self._files})
+        sources = [
+            (file, Location(self._target.name, variant, file.filename))
+            for file in self._files
+            for variant in variants_to_get(reader, self._target, typed, file.filename)
+        ]
+        once = Once()
+        read = in_parallel(
+            lambda each: self._read(reader.site, *each, once), sources, DIRECTORIES_AT_ONCE
+        )
+        read = _without_void_signatures(reader.site, read)
+        places = in_parallel(
+            lambda e: place(reader, self._target, e.source.variant, e.filename), read
+        )
+        by_key = defaultdict[str, list[tuple[_Read, Location]]](list)
+        for each, at in zip(read, places, strict=True):
+            by_key[at.key].append((each, at))
+        wheels = {at: each for each, at in zip(read, places, strict=True) if at.is_wheel}
+        waves = release.link_waves(
+            {at: release.requirements_in(each.metadata, at.name) for at, each in wheels.items()}
+        )
+        changes = in_parallel(
+            lambda same: self._change(reader, history, same, waves, by_key), by_key.values()
+        )
+        self._names.warn(history)
+        warnings.of_lost_attestations(reader, [each for each in changes if each.before.exists])
+        if wheels:
+            self._judge(reader, history, wheels, changes)
+        return changes
+
+    def _read(self, site: Site, file: Incoming, source: Location, once: Once) -> _Read:
+        opened = open_outside(site, file.origin)
+        if not opened.size:
+            raise BadWheelError(f"{file.origin} is empty.", "Build it again.")
+        stated = once(file.origin, lambda: _sha256_of(site, file, opened))
+        if not source.is_wheel:
+            return _Read(file, source, file.filename, opened.size, stated, stated, (), None, b"")
+        mended = self._mended(site, opened, source)
+        _require_own_metadata(file, mended.wheel)
+        sha256 = stated
+        if mended.status == Status.WOULD_FIX:
+            spliced = splice(mended.wheel, (), site.reporter)
+            if spliced.old_sha256 != stated:
+                raise wrong_download(file.origin, stated, spliced.old_sha256)
+            sha256 = spliced.sha256
+        name, metadata = str(mended.wheel.name), release.essentials_of(mended.wheel)
+        name = name if mended.wheel.name != source.name else file.filename
+        return _Read(
+            file, source, name, opened.size, stated, sha256, mended.changes, mended.status, metadata
+        )
+
+    def _mended(self, site: Site, opened: Source, source: Location) -> Mended:
+        wheel = Wheel(opened, source.name, site.work_dir)
+        return apply_recipes(wheel, self.recipes, source.variant)
+
+    def _change(
+        self,
+        reader: Reader,
+        history: History,
+        same: list[tuple[_Read, Location]],
+        waves: dict[str, int],
+        keys: Container[str],
+    ) -> Change:
+        """`same` has all that would get one key: several variants' file, or a file given twice."""
+        read, at = same[0]
+        for other, _ in (each for each in same if each[0].sha256 != read.sha256):
+            raise ConflictError(
+                f"{read.file.origin} and {other.file.origin} would both become {at.key}, and their "
+                "bytes differ.",
+                "Leave one of them out, or publish each with a --variant of its own.",
+            )
+        change = Change(
+            at,
+            Status.WOULD_FIX,
+            content=External(
+                read.file.origin, read.source, read.source_sha256, not read.is_patched
+            ),
+            notes=("publish", *read.notes),
+            size=read.size,
+            only_creates=True,
+        )
+        change = self._arrival.at_target(reader, change, lambda: read.sha256)
+        if change.writes_primary or not reader.links_to(at):
+            self._names.note(history, change, lambda: read.sha256)
+        if at.file.kind == "signature":
+            return change
+        told = _told(reader.site, read, is_signed=at.key + SIGNATURE in keys)
+        places = list(dict.fromkeys(place for _, place in same))
+        pages, links = listing.as_published(reader, places, told, waves.get(at.file.project, 0))
+        return replace(change, pages=pages, links=links)
+
+    def _judge(
+        self, reader: Reader, history: History, wheels: dict[Location, _Read], changes: list[Change]
+    ) -> None:
+        site, wishes, fixes = reader.site, self._wishes, lost_fixes.LostFixes(history)
+        outcomes = [(each.source, each.status) for each in wheels.values()]
+        warn_of_idle_recipes(site.reporter, self.recipes, outcomes)
+        release.warn_of_holes(reader, list(wheels))
+        variants = tuple(sorted({at.variant for at in wheels}))
+        projects = sorted({at.file.project for at in wheels})
+        selections = [Selection(self._target.name, each, variants=variants) for each in projects]
+        draft = Draft(changes, {at.key: each.metadata for at, each in wheels.items()})
+        verdict = gate.of_promotion(reader, draft, selections, wishes.like)
+
+        def opened(read: _Read) -> Source:
+            return open_outside(site, read.file.origin)
+
+        def lost(at: Location) -> list[lost_fixes.LostFix]:
+            read = wheels[at]
+            return fixes.of_upload(at, lambda: self._mended(site, opened(read), read.source).wheel)
+
+        new = [c.location for c in changes if c.writes_primary and c.location in wheels]
+        verdict.findings += release.forgotten(history, [(at, lost(at)) for at in new])
+        gate.report(site, verdict, wishes.check_waivers)
+        if wishes.audit_waivers is not None:
+            found = [FoundFile(each.source, partial(opened, each)) for each in wheels.values()]
+            release.require_sound(site, found, self.recipes, wishes.audit_waivers)
+
+
+def _sha256_of(site: Site, file: Incoming, opened: Source) -> str:
+    """Staging holds the bytes to it, so a file with a published hash need not be read now."""
+    stated = sha256_of_entry(site, file.entry) if file.entry else None
+    return stated or sha256_of(opened, site.reporter)
+
+
+def _require_own_metadata(file: Incoming, wheel: Wheel) -> None:
+    fields = MetadataFields.parse(wheel.core_metadata())
+    project, version = ("".join(fields.values(each)[:1]) for each in ("Name", "Version"))
+    if not (wheel.name.has_project(project) and wheel.name.has_version(version)):
+        raise BadWheelError(
+            f"The METADATA of {file.origin} is that of {project[:100]} {version[:100]}, so pip "
+            "would refuse the wheel.",
+            "Build it again. To give a wheel another version, use a recipe and not a rename.",
+        )
+
+
+def _without_void_signatures(site: Site, read: list[_Read]) -> list[_Read]:
+    """Also refuses an sdist that would be left with another version than its wheels."""
+    patched = [each for each in read if each.is_patched]
+    moved = {
+        each.source.file.release
+        for each in patched
+        if replace(each.source, key=each.filename).file.release != each.source.file.release
+    }
+    for each in (
+        e for e in read if e.source.file.kind == "sdist" and e.source.file.release in moved
+    ):
+        raise UsageError(
+            f"The recipes give the wheels another version, which they can't give {each.filename}.",
+            "Name the wheels alone.",
+        )
+    void = {each.file.filename + SIGNATURE for each in patched}
+    for name in sorted(void & {each.filename for each in read}):
+        site.reporter.warn(f"{name} is left out, since it does not hold for the changed bytes.")
+    return [each for each in read if each.filename not in void]
+
+
+def _told(site: Site, read: _Read, *, is_signed: bool) -> Entry:
+    """What its link says beyond its bytes. Here it is new, so it gets a new upload time."""
+    said = read.file.entry or Entry("", "")
+    if said.yanked is not None:
+        site.reporter.warn(f"{read.file.origin} is yanked, so its copy will be too.")
+    provenance = None if read.is_patched else said.provenance
+    python = requires_python_of(read.metadata) if read.metadata else said.requires_python
+    return Entry("", "", {}, python, yanked=said.yanked, provenance=provenance, is_signed=is_signed)
