@@ -7,10 +7,10 @@ branding:
 # An empty input leaves the command's own default. docs/action.md is held to this file by a test.
 inputs:
   command:
-    description: repackage, plan, stage, commit, refresh, verify, promote, withdraw, check, runs, rollback, abort, prune, audit, diff, status, doctor or wait-for-indexer.
+    description: repackage, plan, stage, commit, refresh, verify, publish, index, promote, withdraw, check, runs, rollback, abort, prune, audit, diff, status, doctor or wait-for-indexer.
     required: true
   package:
-    description: List of projects, each as NAME or NAME==VERSION. The site's default if empty.
+    description: List of projects, each as NAME or NAME==VERSION, or for withdraw with a range. The site's default if empty.
   version:
     description: The version of each project that is named without one. The site's default if empty.
   rocm:
@@ -27,22 +27,30 @@ inputs:
     description: List of patterns for the file names to leave out.
   selection:
     description: A TOML file that selects the wheels, in place of package, version, rocm, python, platform and wheel.
+  paths:
+    description: List of wheels, sdists, their folders or s3://BUCKET/PREFIX, to publish. A path with a space needs a line of its own.
+  from-index:
+    description: The URL of another index, on which to make the selection.
+  links-only:
+    description: true lists that index's files, and copies none.
+  replace:
+    description: true lets publish give other bytes a name that is in use.
   from:
     description: The channel to promote from.
   to:
     description: The channel to promote to.
   audit:
-    description: true refuses a promotion if the audit finds an error.
+    description: true refuses to promote or publish if the audit finds an error.
   check:
-    description: true refuses a promotion if the release would not install, or has lost a platform or a fix.
+    description: true refuses to promote or publish if the release would not install, or has lost a platform or a fix.
   like:
     description: The release to compare with, for completeness. The one before if empty.
   no-resolve:
     description: true does not ask uv whether the releases install.
   cache-dir:
-    description: A folder in which check remembers sound files, for the next check.
+    description: A folder in which check and index remember sound files, for the next time.
   no-cache:
-    description: true makes check read every file anew, and remember nothing.
+    description: true makes check or index read every file anew, and remember nothing.
   cascade:
     description: true also undoes the later runs that built on the one that is rolled back.
   reason:
@@ -50,7 +58,7 @@ inputs:
   remove:
     description: true takes the wheels away, with a backup, in place of a yank.
   sdists:
-    description: true promotes or withdraws the version's sdists too.
+    description: true takes the version's sdists too.
   recipe:
     description: List of built-in names or TOML files. A path with a space needs a line of its own.
   dry-run:
@@ -86,7 +94,9 @@ inputs:
   limit:
     description: How many runs to list, or 0 for all. 50 if empty.
   older-than:
-    description: Delete the backups of ended runs that began this many days ago or more.
+    description: For prune, delete the backups of ended runs that began this many days ago or more. For withdraw, select the versions whose files are all older than this many days.
+  keep-last:
+    description: For withdraw, select all versions but each variant's newest so many.
   waive:
     description: List of findings to accept, each CHECK or CHECK:GLOB.
   for-pypi:

@@ -50,7 +50,7 @@ def _fill(release, wheels):
 
 
 @contextmanager
-def _channel_of(wheels):
+def channel_of(wheels):
     with s3_server(minio=True) as server:
         # manage_v2 knows only these names. The buckets go with the server, so none is emptied.
         release = Release(server, ("pytorch", "pytorch-downloads"))
@@ -65,14 +65,19 @@ def _requests_a_wheel(release, wheels, flags):
         return len(wire.requests) / wheels
 
 
-def _add_a_build(release, version):
-    """A new release of torch in one variant: 20 wheels."""
+def put_a_build(release, version):
+    """A new release of torch in one variant: 20 wheels. Returns their links."""
     folder, links = f"{release.channel}/cpu", []
     for name in (f"torch-{version}+cpu-{tag}.whl" for tag in TAGS):
         release.put_wheel(f"{folder}/{name}", wheel := wheel_bytes(name, {}, metadata=METADATA))
         hashes = f'#sha256={sha256(wheel)}" data-core-metadata="sha256={sha256(metadata_of(wheel))}'
         links.append(f'<a href="/{folder}/{quote(name)}{hashes}">{name}</a>\n')
-    keys = (f"{each}/torch/index.html" for each in (folder, release.channel))
+    return links
+
+
+def _add_a_build(release, version):
+    links = put_a_build(release, version)
+    keys = (f"{release.channel}/{each}torch/index.html" for each in ("cpu/", ""))
     release.write_index({key: release.get(key) + "".join(links).encode() for key in keys})
 
 
@@ -81,7 +86,7 @@ def check(results, inputs, scratch, options):
     for wheels in (options.check_wheels, 10 * options.check_wheels):
         what = f"check of {wheels:,} wheels"
         flags = ("check", "--no-resolve", "--cache-dir", scratch / f"cache-{wheels}")
-        with _channel_of(wheels) as release:
+        with channel_of(wheels) as release:
             if not seconds:  # The proxy that counts is slow.
                 requests = _requests_a_wheel(release, wheels, (*flags[:2], "--no-cache"))
                 results.check(f"{what}: requests", requests, "a wheel", at_most=5)

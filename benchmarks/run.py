@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 import wheelmend
-from benchmarks import channel, local, promotion, remote
+from benchmarks import channel, local, own_index, promotion, remote
 from benchmarks.chart import chart
 from benchmarks.measure import Results
 from tests.support.large import grow, require_free_gigabytes
@@ -21,6 +21,7 @@ LOCAL = (local.small, local.big, local.members, local.audit)
 REMOTE = (
     *(remote.capped, remote.commit, remote.pages, remote.wide, remote.stage, remote.faulty),
     *(remote.history, channel.check, channel.resolve, promotion.promote),
+    *(own_index.publish, own_index.index, own_index.retire),
 )
 SECTIONS = {section.__name__: section for section in (*LOCAL, *REMOTE)}
 

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.libraries import broken_torch_files
+from tests.support.own_index import MAIN, Upstream, file_of
 from tests.support.programs import wheelmend
 from tests.support.proxy import error
 from tests.support.publishing import NAME, VARIANTS, is_swap
@@ -142,11 +143,15 @@ def test_every_example_in_the_help_works(release, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("WHEELMEND_BUCKET", release.buckets["s3"])
     monkeypatch.setenv("WHEELMEND_PUBLIC_URL", release.public_url)
-    for name, command in COMMANDS.items():
-        assert any(line.split()[0] == name for line in command.examples)
-        for line in command.examples:
-            expanded = [path for word in shlex.split(line) for path in glob.glob(word) or [word]]  # noqa: PTH207
-            wheelmend(*expanded, expect=4 if name == "audit" else 0)
+    (tmp_path / "site.toml").write_text(f'[[stores]]\nname = "s3"\nurl = "s3://any/own"\n{MAIN}')
+    with Upstream() as upstream:
+        upstream.add(file_of("idna 1.0"))
+        for name, command in COMMANDS.items():
+            assert any(line.split()[0] == name for line in command.examples)
+            for line in command.examples:
+                words = shlex.split(line.replace("https://example.org", upstream.url))
+                expanded = [path for word in words for path in glob.glob(word) or [word]]  # noqa: PTH207
+                wheelmend(*expanded, expect=4 if name == "audit" else 0)
 
 
 def test_a_misspelt_command_gets_the_nearest():

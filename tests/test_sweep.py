@@ -17,7 +17,7 @@ import pytest
 from tests.support.proxy import OBJECT_WRITES
 from tests.support.release import STORES, metadata_of
 from tests.support.sweep.sites import ANSWERS, Buckets, Folders
-from tests.support.sweep.stories import STORIES, files_of
+from tests.support.sweep.stories import STORIES, files_of, sources
 from tests.support.wheels import sha256
 
 # `all`, or how many groups of cases to draw from each story on each site.
@@ -129,10 +129,10 @@ def differing(seen, wanted):
 class Sweep:
     """One story on one site. It begins with a run and a rollback that nothing disturbs."""
 
-    def __init__(self, site, name, recovered):
+    def __init__(self, site, name, recovered, given):
         self.site, self.name, self.recovered = site, name, recovered
-        self.files, self.flags = files_of(STORIES[name]), site.flags(STORIES[name].indexer)
-        self.command = (*STORIES[name].command, *self.flags)
+        self.files, self.flags = files_of(STORIES[name]), site.flags(STORIES[name])
+        self.command = (*(given.get(word, word) for word in STORIES[name].command), *self.flags)
         if isinstance(site, Folders):  # Its survey forks, so this is what loads the modules.
             site.reset(self.files)
             run = site.warm.run(*self.command, fork=False).json["run"]
@@ -254,6 +254,7 @@ def sweeps(request, tmp_path_factory):
     recovered = (shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared) / "recovered"
     recovered.mkdir(exist_ok=True)
     with ExitStack() as stack:
+        given = stack.enter_context(sources(tmp_path_factory.mktemp("dist")))
 
         @cache
         def site(kind):
@@ -262,7 +263,7 @@ def sweeps(request, tmp_path_factory):
                 return stack.enter_context(Buckets(request.getfixturevalue("server"), folder))
             return stack.enter_context(Folders(folder))
 
-        yield cache(lambda kind, story: Sweep(site(kind), story, recovered))
+        yield cache(lambda kind, story: Sweep(site(kind), story, recovered, given))
 
 
 def log(line):

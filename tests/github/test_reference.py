@@ -24,6 +24,7 @@ EVERY_COMMANDS_INPUTS = STORE_INPUTS | {"config", "verbose", "work-dir"}
 TAKEN = {
     name: inputs.arguments_by_input(inputs.parser_for(name)) for name in inputs.ACTION_COMMANDS
 }
+CALLERS = [each for each in sorted(ROOT.glob("examples/github/*")) if ".yml@" in each.read_text()]
 each_workflow = pytest.mark.parametrize(
     "name", ["check.yml", "doctor.yml", "repackage.yml", "runs.yml"]
 )
@@ -154,7 +155,7 @@ def test_what_act_can_not_check(name):
                 assert first.get("if") in (None, "inputs.config != ''")
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/github/*")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", CALLERS, ids=lambda path: path.name)
 def test_an_example_grants_exactly_what_the_workflow_asks_for(path):
     caller = calling_job(path)
     called = workflow(re.search(r"([\w.]+)@", caller["uses"])[1])
@@ -169,7 +170,7 @@ def test_the_trust_policy_has_both_subjects_of_the_examples_environment():
     [statement] = json.loads((ROOT / "examples/oidc-trust-policy.json").read_text())["Statement"]
     subjects = statement["Condition"]["StringEquals"]["token.actions.githubusercontent.com:sub"]
     # A scheduled check can't wait for an approval, and has a read-only role of its own.
-    for path in set(ROOT.glob("examples/github/*")) - {ROOT / "examples/github/check-index.yml"}:
+    for path in set(CALLERS) - {ROOT / "examples/github/check-index.yml"}:
         caller = calling_job(path)
         assert subjects == [
             f"repo:{repository}:environment:{caller['with']['environment']}"

@@ -10,13 +10,12 @@ import random
 import subprocess
 import sys
 from html import escape
-from pathlib import Path
 from urllib.parse import quote, unquote
 
 import pytest
 from packaging import tags
 
-from tests.support.programs import install
+from tests.support.programs import find_pip, install
 from tests.support.sites import page_of
 from tests.support.web import QuietHandler, serving
 from tests.support.wheels import wheel_bytes
@@ -109,13 +108,6 @@ def index(pages):
 
 def pins(projects):
     return [f"{project}==1.0+cpu" for project in projects]
-
-
-def find_pip(age):
-    for venv in (Path(sys.prefix), Path(__file__).parents[2] / ".venv"):
-        if (pip := venv / "pips" / age / "pip").is_dir():
-            return pip
-    return (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the pips of .ci/install")
 
 
 def ask_pip(age, index, projects):

@@ -6,6 +6,7 @@ nothing. `make pairs` holds the first at each of its writes, and `make test` tak
 
 import os
 import random
+import re
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
@@ -13,7 +14,7 @@ from itertools import product
 import pytest
 
 from tests.support.generated.layout import Layout
-from tests.support.generated.owner import MODULE, Owner
+from tests.support.generated.owner import MODULE, Owner, built
 from tests.support.generated.play import REFUSALS
 from tests.support.generated.site import PROJECT, Site
 from tests.support.held import Held
@@ -57,6 +58,16 @@ SCENES = {
         pick(commands_on("stable"), "fix reissue yank remove rollback")
         | {"cascade": "rollback EARLIER --cascade"},
     ),
+    "copied in": (
+        "publish DIST_0.9 --channel test",
+        {
+            "index": "index --channel test --no-cache",
+            "publish": "publish DIST_2.0 --channel test",
+            "replace": "publish DIST_1.0 --channel test --replace",
+            "retire": "withdraw --channel test --keep-last 1 --remove",
+        }
+        | pick(commands_on("test"), "yank remove rollback"),
+    ),
     "yanked": (
         f"withdraw {ON} test --reason earlier",
         pick(commands_on("test"), "reissue yank remove promote rollback")
@@ -87,6 +98,13 @@ class Scene:
             fix = f'path = "{MODULE}"\nfind = "{line} = 0"\nreplace = "{line} = 1"'
             path = self._names[f"RECIPE_{line}"] = site.folder / f"{line}.toml"
             path.write_text(f'name = "{line}"\n[[fix]]\nkind = "patch-text"\n{fix}\n')
+        for version in ("0.9", "1.0", "2.0"):
+            path = self._names[f"DIST_{version}"] = (
+                site.folder / f"demo_pkg-{version}-py3-none-any.whl"
+            )
+            path.write_bytes(built(path.name, ""))
+        for store in site.stores if name == "copied in" else ():
+            store.put(f"test/files/{(older := 'demo_pkg-0.5-py3-none-any.whl')}", built(older, ""))
         self._names["EARLIER"] = wheelmend(*self._words(first)).json["run"]
         if name == "fixed":  # So that there is something to mend: a dead link, a wrong sidecar.
             for store, key in ((s, key) for s in site.stores for key in s.files()):
@@ -98,6 +116,13 @@ class Scene:
     def _words(self, command):
         words = [self._names.get(word, word) for word in command.split()]
         return [*words, "--config", self.site.config, "--json"]
+
+    def stored(self):
+        """Without the upload times, which differ from one scene to the next."""
+        return [
+            {key: re.sub(rb'upload-time="[^"]*', b"", data) for key, data in files.items()}
+            for files in self.site.stored()
+        ]
 
     def words(self, name):
         return self._words(self._commands[name])
@@ -115,7 +140,7 @@ class Pair:
     @contextmanager
     def _fresh(self):
         folder, server = self._where
-        layout = replace(LAYOUT, bucket=bool(server))
+        layout = replace(LAYOUT, bucket=bool(server), generates=self._scene == "copied in")
         with Site(layout, folder, server) as site:
             yield Scene(site, self._scene)
 
@@ -124,14 +149,14 @@ class Pair:
         done = set()
         with self._fresh() as scene:
             if names[0] == "rollback last":  # It may give the other's run up, and undo nothing.
-                yield {names[0]}, scene.site.stored()
+                yield {names[0]}, scene.stored()
             for name in names:
                 command = Held(*scene.words(name))
                 result = command.result()
                 assert result.status in (0, *REFUSALS), result.stderr
                 self.writes = command.writes if self.writes is None else self.writes
                 done |= set() if result.status else {name}
-                yield set(done), scene.site.stored()
+                yield set(done), scene.stored()
 
     def fault_at(self, write):
         with self._fresh() as scene:
@@ -140,7 +165,7 @@ class Pair:
             second = Held(*scene.words(self._names[1]), SECONDS_OF_TRUST=0)
             second.until_waiting()
             results = [first.result(), second.result()]
-            stored, where = scene.site.stored(), first.writes[write - 1 : write]
+            stored, where = scene.stored(), first.writes[write - 1 : write]
         done = {name for name, each in zip(self._names, results, strict=True) if not each.status}
         # A check that ends after its mending was rolled back finds the faults again.
         statuses = (0, *REFUSALS, *[4] * ("rollback last" in self._names))

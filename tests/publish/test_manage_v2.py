@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from tests.support.indexer import TEST_INFRA, run_manage_v2
+from tests.support.own_index import Upstream, file_of
 from tests.support.programs import install, run_python, wheelmend
 from tests.support.publishing import PYTHONS, VARIANTS
 from tests.support.release import STORES, Release
@@ -114,3 +115,27 @@ def test_manage_v2_changes_no_hash_after_a_promotion(monkeypatch, tmp_path):
         for wheel in report["wheels"]:
             page = f"whl/{wheel['filename'].split('-')[0]}/index.html"
             assert all(wheel["sha256"].encode() in b"".join(indexed[s, page]) for s in STORES)
+
+
+def test_manage_v2_leaves_links_standing_but_for_its_own_copies(monkeypatch, tmp_path):
+    with (
+        s3_server() as server,
+        Release(server, ("pytorch", "pytorch-downloads")) as release,
+        Upstream() as upstream,
+    ):
+        for name, value in release.environment().items():
+            monkeypatch.setenv(name, value)
+        release.publish_broken(["rocm7.2"])
+        projects = ("sympy", "filelock", "unheard-of")
+        upstream.add(*(file_of(f"{each.replace('-', '_')} 1.0") for each in projects))
+        source = ("--from-index", upstream.index, "--links-only", "--package", *projects)
+        wheelmend("publish", *release.flags, *source, "--variant", "rocm7.2")
+        to_pypi = b'<a href="https://files.pythonhosted.org/filelock-2.0-py3-none-any.whl">2.0</a>'
+        release.put("whl/test/filelock/index.html", to_pypi, ContentType="text/html")
+        pages = {each: f"whl/test/rocm7.2/{each}/index.html" for each in projects}
+        ours = {each: release.get(key) for each, key in pages.items()}
+        run_manage_v2(release, tmp_path)
+        for store in STORES:
+            now = {each: release.get(key, store) for each, key in pages.items()}
+            assert now == ours | {"filelock": to_pypi}
+            assert b"unheard-of/" in release.get("whl/test/rocm7.2/index.html", store)

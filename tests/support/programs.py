@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
+import pytest
 from uv import find_uv_bin
 
 from tests.support import forks
@@ -121,6 +122,13 @@ def install(installer, target, *args, check=True, deps=False):
     done = {"pip": _pip_install, "uv": _uv_install}[installer](*map(str, flags))
     assert not (check and done.returncode), done.stdout + done.stderr
     return done
+
+
+def find_pip(age):
+    for venv in (Path(sys.prefix), Path(__file__).parents[2] / ".venv"):
+        if (pip := venv / "pips" / age / "pip").is_dir():
+            return pip
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the pips of .ci/install")
 
 
 def install_over_http(installer, target, wheel, check=True):

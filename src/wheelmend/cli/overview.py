@@ -43,10 +43,10 @@ GROUPS = {
     "Release": {
         "publish": _command(
             "put wheels and sdists on a channel",
-            "publish dist --dry-run",
+            "publish dist --channel nightly",
             "publish --from-index https://example.org/simple --package idna --links-only",
         ),
-        "index": _command("write a channel's pages from its files", "index --dry-run"),
+        "index": _command("write a channel's pages from its files", "index --config site.toml"),
         "promote": _command(
             "copy a release from one channel to another",
             "promote --from test --to release --package torch==2.13.0 --dry-run",

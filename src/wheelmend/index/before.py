@@ -74,19 +74,19 @@ def states_before(reader: StoreReader, goals: Sequence[Goal]) -> dict[str, FileS
 def _pages_that_change_form(
     reader: StoreReader, goals: Sequence[Goal], pages: Pages
 ) -> dict[tuple[str, str, str], Blank]:
-    """By file, page and store. Each page is kept once, with the first of its files."""
-    wholes: dict[tuple[str, str], tuple[str, Blank]] = {}
+    """By file, page and store. A page's bytes are kept once, with the first of its files."""
+    wholes, kept = dict[tuple[str, str, str], Blank](), set[tuple[str, str]]()
     for goal in (each for each in goals if each.before.has_faults):
         for key, store in product((*goal.before.pages, *goal.pages.lists), reader.stores):
-            if (key, store) in wholes or key not in pages:
+            if (key, store) in kept or key not in pages:
                 continue
             if (held := pages[key].get(store)) and new_form(goal, held.page):
-                whole = Blank(held.page.data, held.revision.traits)
-                wholes[key, store] = goal.location.key, whole
+                wholes[goal.location.key, key, store] = Blank(held.page.data, held.revision.traits)
+                kept.add((key, store))
             has_twin = any(pages.get(twin) for twin in twins_of(key, goal.pages.keys))
             if goal.generates and has_twin and not held:
-                wholes[key, store] = goal.location.key, NO_PAGE
-    return {(file, *at): whole for at, (file, whole) in wholes.items()}
+                wholes[goal.location.key, key, store] = NO_PAGE
+    return wholes
 
 
 def _links(goal: Goal, page: Page) -> list[Link]:

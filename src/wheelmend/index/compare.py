@@ -91,8 +91,7 @@ def compare(state: Snapshot, wanted: Wanted) -> Iterator[Difference]:
 def _of_forms(state: Snapshot, goal: Goal, keys: Sequence[str], check: str) -> Iterator[Difference]:
     def is_all_on_a_twin(page: Page) -> bool:
         held = (state.pages[key].get(page.store) for key in twins_of(page.key, keys))
-        listed = {link.entry.filename for each in held if each for link in each.page.each_link()}
-        return listed.issuperset(link.entry.filename for link in page.each_link())
+        return any(each and each.page.filenames >= page.filenames for each in held)
 
     for page, _ in (held for key in keys for held in state.pages.get(key, {}).values()):
         if (model := new_form(goal, page)) and (model.data or is_all_on_a_twin(page)):

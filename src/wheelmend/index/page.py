@@ -236,6 +236,10 @@ class Page(ABC):
             found.setdefault(project_of(link.entry.filename), []).append(link)
         return found
 
+    @cached_property
+    def filenames(self) -> frozenset[str]:
+        return frozenset(link.entry.filename for link in self.each_link())
+
     @property
     def is_empty(self) -> bool:
         return not self.positions()

@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 
 from wheelmend.index.encodings import empty_list, empty_page, read_list, read_page
 from wheelmend.index.goal import (
+    NO_PAGE,
     Add,
     AsFound,
     Blank,
@@ -74,16 +75,22 @@ def _as_it_was(state: Snapshot, goal: Goal, saved: FileState) -> Iterator[Wanted
     keeps_yanks = not sets_yanks(goal.links)
     for key in (key for key in saved.pages if key in goal.pages.keys):
         for store in (store for store in saved.pages[key] if store in state.stores):
-            held = state.pages[key].get(store)
+            held, was = state.pages[key].get(store), saved.on(key, store)
+            # A page that was made from its twin goes as a whole. Until then, it must hide nothing.
+            if not (held or was.links) or (was.whole == NO_PAGE and _was_listed(saved, key)):
+                continue
             page, edits = held.page if held else _blank_page(state, goal, store, key), []
-            for link, once in zip_longest(
-                page.links_to(goal.location.key), saved.on(key, store).links
-            ):
+            for link, once in zip_longest(page.links_to(goal.location.key), was.links):
                 entry = once.entry if once else None
                 if link and entry and keeps_yanks:
                     entry = replace(entry, yanked=link.entry.yanked)
                 edits.append(Edit(link, entry, None if link else model_on(page, goal), once))
             yield WantedLinks(page, goal.location.filename, edits)
+
+
+def _was_listed(saved: FileState, page_key: str) -> bool:
+    twins = (saved.pages[key] for key in twins_of(page_key, saved.pages))
+    return any(each.links for by_store in twins for each in by_store.values())
 
 
 def is_announced(state: Snapshot, goal: Goal, key: str) -> bool:

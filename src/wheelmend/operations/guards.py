@@ -271,7 +271,7 @@ def _require_known_layout(reader: StoreReader, changes: Sequence[Change]) -> Non
             (change.pages or PageSet()).keys
         )
     for name, keys in by_channel.items():
-        has_no_page = keys and not reader.pages(keys)
+        has_no_page = keys and not (reader.pages(keys) or site.channel(name).settings.generate)
         if has_no_page and (unknown := _sign_of_another(site, site.channel(name))):
             remedy = (
                 f'Correct "pages" of the channel {name} in {site.origin}.'

@@ -1,5 +1,7 @@
 """The ways in which a generated site differs from the plainest one."""
 
+from dataclasses import replace
+
 from tests.support.generated.values import Value, one_of
 
 CHANNELS = ("test", "stable")
@@ -58,6 +60,14 @@ class Layout(Value):
     url_flag: bool = one_of(False, True, odds=0.15)
     """Whether commands are given --public-url, with the URL that is behind the cache."""
     names_wheels: bool = one_of(True, False, odds=0.15)
+    generates: bool = one_of(False, True, odds=0.3)
+    """Whether wheelmend owns the pages, although the owner's generator goes on writing them."""
+
+    @classmethod
+    def drawn(cls, chance):
+        layout = super().drawn(chance)
+        implied = {"hashes": True, "sidecars": True, "lists": True, "names_wheels": True}
+        return replace(layout, **implied) if layout.generates else layout
 
     @property
     def is_possible(self):

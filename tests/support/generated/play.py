@@ -15,7 +15,7 @@ from tests.support.programs import INSTALLERS, install, wheelmend
 from tests.support.wheels import sha256
 
 REFUSALS = (2, 3, 5)
-_VERIFYING = ("repackage", "promote", "withdraw", "rollback", "verify")
+_VERIFYING = ("repackage", "promote", "publish", "index", "withdraw", "rollback", "verify")
 _TELLING = (MODULE, "/WHEEL", "/METADATA")
 
 

@@ -89,6 +89,7 @@ class Site(ExitStack):
         folders = [f"{channel}/{variant}".rstrip("/"), *[channel] * layout.top_page]
         names = layout.page_names.values()
         table = {"pages": [f"{each}/{{project}}/{name}" for each in folders for name in names]}
+        table |= {"generate": True} if layout.generates else {}
         return table | ({"wheels": layout.folder(channel, variant)} if layout.names_wheels else {})
 
     def stored(self):

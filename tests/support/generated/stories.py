@@ -3,7 +3,7 @@
 import random
 from dataclasses import dataclass, replace
 
-from tests.support.generated import steps
+from tests.support.generated import own_index, steps
 from tests.support.generated.damage import Mend, Unmount
 from tests.support.generated.layout import Layout
 from tests.support.generated.play import Broken, Play
@@ -14,6 +14,7 @@ DECK = (
     *(steps.Relabel, steps.Add, steps.Promote, steps.Promote, steps.Yank, steps.Remove),
     *(steps.Rollback, steps.Rollback, steps.Rollback, steps.Rollback, steps.Look),
     *(steps.Upload, steps.Late, steps.Late, steps.Repeat, steps.Repeat, Mend, Unmount),
+    *(own_index.Publish, own_index.Publish, own_index.CopyIn, own_index.Retire),
 )
 
 

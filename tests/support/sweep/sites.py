@@ -34,6 +34,19 @@ def _without_indexer(site_file):
     return re.sub(r"(?m)^(indexer|public-url) = .*\n", "", site_file)
 
 
+def _for_story(site_file, story):
+    if story.command[0] != "index":
+        return site_file
+    text = site_file.read_text().replace("[channels.test]", "[channels.test]\ngenerate = true")
+    (generated := site_file.with_stem("generated")).write_text(text)
+    return generated
+
+
+def _timeless(data):
+    """An upload time is that of the last reset."""
+    return re.sub(rb'(data-upload-time=")[^"]*', rb"\1", data)
+
+
 class Buckets(ExitStack):
     """PyTorch's site on the S3 server, behind the proxy that injects the faults."""
 
@@ -51,8 +64,8 @@ class Buckets(ExitStack):
         self._written, self._uploads, self._bodies, self._ours = {}, {}, {}, {}
         self._lock = threading.Lock()
 
-    def flags(self, indexer):
-        config = [] if indexer else ["--config", self._site_file]
+    def flags(self, story):
+        config = [] if story.indexer else ["--config", _for_story(self._site_file, story)]
         return ["--bucket", self._buckets["s3"], "--public-url", "", "--json", *config]
 
     def cpu_seconds(self):
@@ -124,7 +137,7 @@ class Buckets(ExitStack):
             if self._bodies.get(name, [None])[0] != version:
                 answer = self._client.get_object(Bucket=self._buckets[store], Key=key)
                 headers = [answer.get(name) for name in ("ContentType", "CacheControl", "Metadata")]
-                self._bodies[name] = (version, answer["Body"].read(), headers)
+                self._bodies[name] = (version, _timeless(answer["Body"].read()), headers)
             if key.startswith("whl/"):
                 seen[store, key] = self._bodies[name][1:]
             else:
@@ -209,8 +222,8 @@ class Folders(ExitStack):
         self._site_file = folder / "folders.toml"
         self._site_file.write_text(text)
 
-    def flags(self, indexer):
-        return ["--config", self._site_file, "--json"]
+    def flags(self, story):
+        return ["--config", _for_story(self._site_file, story), "--json"]
 
     def cpu_seconds(self):
         return self.warm.cpu_seconds()
@@ -232,7 +245,7 @@ class Folders(ExitStack):
         for path in filter(Path.is_file, self._root.rglob("*")):
             store, _, key = str(path.relative_to(self._root)).partition("/")
             if store in STORES:
-                seen[store, key] = (path.read_bytes(), path.stat().st_mode)
+                seen[store, key] = (_timeless(path.read_bytes()), path.stat().st_mode)
             elif "s3" in store and path.suffix == ".bak":
                 backups.append(path.read_bytes())
         return seen, backups

@@ -1,11 +1,13 @@
 """What the sweep disturbs: a small release, and a command that changes it."""
 
 import random
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from urllib.parse import quote
 
 from tests.support.libraries import broken_torch_files
+from tests.support.own_index import Upstream, file_of
 from tests.support.release import STORES, metadata_of
 from tests.support.wheels import File, sha256, torch_name, wheel_bytes
 
@@ -20,6 +22,8 @@ class Story:
     """Whether the site has PyTorch's indexer."""
     is_damaged: bool = False
     """Whether a link has a wrong hash, a sidecar is wrong, and the mirror lacks the wheel."""
+    more: str = ""
+    """One more wheel: an `older` release, or one that was `copied in` and has no link."""
     not_put_back: str = "$^"
     """A pattern for the `store key` of files that even an undisturbed rollback leaves changed."""
 
@@ -35,6 +39,13 @@ STORIES = {
     "promote": Story(("promote", *_TORCH, "--from", "test", "--to", "release")),
     "yank": Story(_WITHDRAW, indexer=False),  # PyTorch's would erase the yank.
     "remove": Story((*_WITHDRAW, "--remove")),
+    # The sweep fills in DIST and UPSTREAM.
+    "publish": Story(("publish", "DIST")),
+    "links": Story(
+        ("publish", "--from-index", "UPSTREAM", "--package", "lib", "--links-only"), indexer=False
+    ),
+    "retire": Story(("withdraw", "--keep-last", "1", "--remove"), more="older"),
+    "index": Story(("index", "--channel", "test", "--no-cache"), indexer=False, more="copied in"),
     # A mirror that was filled stays so.
     "check": Story(
         ("check", "--channel", "test", "--fix"), is_damaged=True, not_put_back=r"r2 .*\.whl$"
@@ -47,10 +58,12 @@ def files_of(story):
     """By store and key, with pages as manage_v2 writes them."""
     filler = {"torch/big": File(random.Random(0).randbytes(story.filler), stored=True)}
     files, links = {}, {}
-    for variant in story.variants:
-        name = torch_name(variant)
+    names = [(variant, torch_name(variant)) for variant in story.variants]
+    for variant, name in [("rocm7.2", torch_name(version="2.12.0"))] * bool(story.more) + names:
         key = f"whl/test/{variant}/{name}"
         wheel = files[key] = wheel_bytes(name, broken_torch_files() | filler)
+        if story.more == "copied in" and "2.12.0" in name:
+            continue
         metadata = files[f"{key}.metadata"] = metadata_of(wheel)
         value = f'"sha256={sha256(metadata)}"'
         link = (
@@ -71,3 +84,13 @@ def files_of(story):
         stored["s3", f"whl/test/{variant}/{name}.metadata"] += b"Summary: stale\n"
         del stored["r2", f"whl/test/{variant}/{name}"]
     return stored
+
+
+@contextmanager
+def sources(folder):
+    """Yields what stands for DIST and UPSTREAM."""
+    name = torch_name(version="2.14.0")
+    (folder / name).write_bytes(wheel_bytes(name, broken_torch_files()))
+    with Upstream() as upstream:
+        upstream.add(file_of("lib 1.0"))
+        yield {"DIST": str(folder), "UPSTREAM": upstream.index}

@@ -1,0 +1,42 @@
+# For .github/workflows/ of a repository that has a site file, wheelmend.toml.
+# Placeholders: OWNER is where wheelmend lives, the forty zeros are the commit to pin, and the role
+# is one with examples/iam-policy.json.
+name: Retire old nightlies
+
+on:
+  schedule:
+    - cron: 20 3 * * *
+  workflow_dispatch:
+
+permissions: {}
+
+jobs:
+  retire:
+    name: Retire
+    runs-on: ubuntu-latest
+    environment: wheels
+    permissions:
+      contents: read
+      id-token: write # for the AWS role
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: aws-actions/configure-aws-credentials@e6de054238d6b7531b4efff3b6587d9aade6a06c # v6.2.3
+        with:
+          role-to-assume: arn:aws:iam::000000000000:role/wheelmend
+          aws-region: us-east-1
+      - uses: OWNER/wheelmend@0000000000000000000000000000000000000000
+        with:
+          command: withdraw
+          config: wheelmend.toml
+          channel: nightly
+          older-than: 60
+          keep-last: 10
+          remove: true
+      # A removal can be rolled back until this deletes its backups, and those of any other run.
+      - uses: OWNER/wheelmend@0000000000000000000000000000000000000000
+        with:
+          command: prune
+          config: wheelmend.toml
+          older-than: 30
