@@ -5,7 +5,6 @@ import random
 import re
 import shutil
 import sys
-import time
 from contextlib import chdir
 from itertools import product
 from pathlib import Path
@@ -44,7 +43,7 @@ def publish(results, inputs, scratch, options):
         )
     usages = {"ours": [], "s3pypi": []}
     with s3_server(minio=True) as server, Wire(server.url) as wire:
-        wire.intercept = lambda request, send: time.sleep(0.05)
+        wire.delay = 0.05
         for way in [*usages] * 3:
             with Release(server) as release:
                 command = wheelmend("publish", dist, "--config", _site_file(scratch, release))
@@ -57,7 +56,7 @@ def publish(results, inputs, scratch, options):
                         wire.urls["s3"],
                     ]
                 usages[way].append(measure(command, release.environment(wire.urls)))
-                assert sum(key.endswith(".whl") for key in release.keys()) == 24
+                assert sum(key.endswith(".whl") for key in release.keys("s3")) == 24
     ours, theirs = map(median, usages.values())
     what = "publish 24 wheels of 40 MB, with 50 ms added"
     results.note(f"{what}: seconds", f"{ours.seconds:.1f}; s3pypi {theirs.seconds:.1f}")

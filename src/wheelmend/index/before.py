@@ -83,8 +83,9 @@ def _pages_that_change_form(
             if (held := pages[key].get(store)) and new_form(goal, held.page):
                 wholes[goal.location.key, key, store] = Blank(held.page.data, held.revision.traits)
                 kept.add((key, store))
-            has_twin = any(pages.get(twin) for twin in twins_of(key, goal.pages.keys))
-            if goal.generates and has_twin and not held:
+            below = (each.below for each in goal.pages.above if each.page == key)
+            was_lacking = any(map(pages.get, (*twins_of(key, goal.pages.keys), *below)))
+            if goal.generates and was_lacking and not held:
                 wholes[goal.location.key, key, store] = NO_PAGE
     return wholes
 

@@ -89,12 +89,13 @@ def compare(state: Snapshot, wanted: Wanted) -> Iterator[Difference]:
 
 
 def _of_forms(state: Snapshot, goal: Goal, keys: Sequence[str], check: str) -> Iterator[Difference]:
-    def is_all_on_a_twin(page: Page) -> bool:
+    def may_go(page: Page) -> bool:
         held = (state.pages[key].get(page.store) for key in twins_of(page.key, keys))
-        return any(each and each.page.filenames >= page.filenames for each in held)
+        is_on_a_twin = any(each and each.page.filenames >= page.filenames for each in held)
+        return is_on_a_twin or page.key in goal.pages.lists
 
     for page, _ in (held for key in keys for held in state.pages.get(key, {}).values()):
-        if (model := new_form(goal, page)) and (model.data or is_all_on_a_twin(page)):
+        if (model := new_form(goal, page)) and (model.data or may_go(page)):
             problem = "was written by another program" if goal.generates else "is not as it was"
             yield Difference(goal, page.store, page.key, check, problem, cure=FormCure(page, model))
 

@@ -75,7 +75,7 @@ class PageState(Struct, frozen=True, omit_defaults=True):
     blank: Blank | None = None
     """If it had no links but those of one run: the page without them."""
     whole: Blank | None = None
-    """If the run changed its form: all of it. NO_PAGE if the run made it from its twin."""
+    """If the run changed its form: all of it. NO_PAGE if it was lacking, and the run made it."""
 
     def nth(self, index: int) -> Written | None:
         """The link that stood in this place among the file's, or else the last."""

@@ -202,7 +202,8 @@ def _first_entry(state: Snapshot, goal: Goal, model: Link | None, copy: Copy) ->
     told = _told(state, goal, model)
     has_hash = bool(like.hashes) if goal.pages.form.hashes is None else goal.pages.form.hashes
     python = told.requires_python
-    if not python and (python, like.requires_python) != (None, None):
+    is_stated = goal.pages.form.generate or (python, like.requires_python) != (None, None)
+    if is_stated and not python:
         python = requires_python_of(copy.metadata or b"")
     is_announced = like.metadata_hashes and goal.location.is_wheel
     found = goal.links if isinstance(goal.links, AsFound) else AsFound()
