@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from tests.support.programs import install, repackage, run_python
+from tests.support.programs import install, repackage, run_python, wheelmend
 from tests.support.strict import assert_sound
 from tests.support.wheels import PLATFORM, build_wheel, contents, sha256
 
@@ -68,6 +68,11 @@ class Bench:
         again = self.run(path, *tables, args=args)
         assert (again["status"], again["sha256"]) == ("already-fixed", sha256(path)), again
         return Fixed(path, result["changes"])
+
+    def warnings(self, wheel, *tables, args=()):
+        command = ("repackage", "--wheel", wheel, "--output-dir", self.fresh(), *args)
+        lines = wheelmend(*command, "--recipe", self.recipe(*tables)).stderr.splitlines()
+        return [line.removeprefix("warning: ") for line in lines if line.startswith("warning: ")]
 
     def untouched(self, wheel, *tables, args=()):
         result = self.run(wheel, *tables, args=args)

@@ -13,21 +13,22 @@ def wheel_for(bench, platform, files=()):
 
 
 @pytest.mark.parametrize(
-    ("platform", "name", "kind"),
-    [(MAC, "answer-arm64.dylib", "Mach-O"), (WINDOWS, "answer-amd64.dll", "PE")],
+    ("platform", "name", "kind", "why"),
+    [
+        (MAC, "answer-arm64.dylib", "Mach-O", "only set-rpath with a folder that starts with @"),
+        (WINDOWS, "answer-amd64.dll", "PE", "editing PE files is out of scope"),
+    ],
 )
-def test_an_elf_fix_says_that_it_edits_only_elf(bench, platform, name, kind):
+def test_an_elf_fix_says_that_it_edits_only_elf(bench, platform, name, kind, why):
     wheel = wheel_for(bench, platform, {f"demo/{name}": native(name)})
     for table in (
         fix("set-rpath", path=f"demo/{name}", rpath="$ORIGIN"),
         fix("add-needed", path=f"demo/{name}", library="a"),
         fix("clear-execstack", path=f"demo/{name}"),
     ):
-        message = bench.refusal(wheel, table)
-        assert f"is a {kind} file: wheelmend edits only ELF" in message
-        assert "out of scope" in message
+        assert f"is a {kind} file: {why}" in bench.refusal(wheel, table)
     status, reason = bench.untouched(wheel, fix("clear-execstack", path="demo/*"))
-    assert (status, "out of scope" in reason) == ("not-applicable", True)
+    assert (status, why in reason) == ("not-applicable", True)
 
 
 def add(bench, name, data=None, **keys):

@@ -12,6 +12,7 @@ from jsonschema import Draft7Validator
 
 from tests.fixes.bench import ROOT, fix
 from tests.support.libraries import NUMA, broken_torch_files, compile_library
+from tests.support.native import native
 from tests.support.programs import wheelmend
 from tests.support.wheels import torch_name
 from wheelmend.fixes.kinds import KINDS
@@ -69,6 +70,8 @@ SENSELESS = [
     (fix("retag", platform="manylinux_2_28"), "no known architecture"),
     (fix("set-rpath", path="a", rpath="ORIGIN/lib"), "starts with $ORIGIN or a slash"),
     (fix("set-rpath", path="a", rpath="$ORIGIN,$ORIGIN/lib"), "colons keep them apart"),
+    (fix("set-rpath", path="a", rpath="@loader_path:$ORIGIN"), "starts with @loader_path"),
+    (fix("set-rpath", path="a", rpath="@rpath/lib"), "starts with @loader_path"),
     (fix("add-needed", path="a", library="liba.so, libb.so"), "must name one library"),
 ]
 
@@ -155,7 +158,7 @@ def test_the_default_recipe_loads_no_elf_library(bench):
     command = [sys.executable, "-X", "importtime", "-m", "wheelmend", "repackage", "--wheel", wheel]
     done = subprocess.run([*command, "--output-dir", bench.fresh()], capture_output=True, text=True)
     assert (done.returncode, "wheelmend.fixes.apply" in done.stderr) == (0, True)
-    assert not re.search("elftools|auditwheel", done.stderr)
+    assert not re.search("elftools|auditwheel|macholib|repairwheel", done.stderr)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -177,6 +180,7 @@ def test_each_fix_in_the_reference_changes_a_wheel(bench, example):
         "torch/__init__.py": "# lib.so.*[0-9].*[0-9]\n" * 3,
         "torch/lib/libnuma.so.1": numa,
         "torch/lib/libtorch_hip.so": hip,
+        "torch/lib/libtorch_cpu.dylib": native("roomy-universal.so"),
         "torch/lib/libdnnl.a": "",
         "torch/bin/protoc": "",
         "torch/hub.py": "retries = 1\n",

@@ -1,5 +1,7 @@
 """Recipes that rename a wheel, change its metadata or bring files, through both stores."""
 
+import shutil
+
 import pytest
 
 from tests.support.libraries import broken_torch_files
@@ -172,3 +174,15 @@ def test_a_failed_load_test_keeps_the_run_from_going_live(release, mend, recipe)
     assert "not staged" in mend("commit", *beside_the_point, expect=1).stderr
     assert release.snapshot() == before
     assert statuses(mend("repackage", "--smoke")) == ["fixed"]
+
+
+def test_a_saved_run_keeps_a_whole_folder(release, mend, recipe, tmp_path):
+    release.publish_broken()
+    (tmp_path / "more/deep").mkdir(parents=True)
+    (tmp_path / "more/deep/a.py").write_text("a = 1\n")
+    adding = recipe("add-file", 'path = "torch/more"\nsource = "more"')
+    run = mend("plan", *adding, "--save").json["run"]
+    shutil.rmtree(tmp_path / "more")
+    mend("stage", "--run", run)
+    mend("commit", "--run", run)
+    assert contents(release.get(KEY))["torch/more/deep/a.py"] == b"a = 1\n"

@@ -12,6 +12,7 @@ from wheelmend.fixes.installable import require_still_installs
 from wheelmend.fixes.kinds import kind_of
 from wheelmend.fixes.recipe import Recipe
 from wheelmend.fixes.syntax import is_python, require_still_compiles
+from wheelmend.progress import SILENT, Reporter
 from wheelmend.wheel.edits import Put, Rebuild, Remove, Rename
 from wheelmend.wheel.status import Status
 from wheelmend.wheel.wheel import Wheel
@@ -29,6 +30,8 @@ class Mended:
     """Why there are no changes."""
     original: Wheel | None = None
     """The wheel before the edits, if there are any."""
+    warnings: tuple[str, ...] = ()
+    """Sentences without the wheel's tags, so that the wheels of a release share them."""
 
     @cached_property
     def diffs(self) -> tuple[tuple[str, str], ...]:
@@ -48,6 +51,7 @@ def apply_recipes(
     build_tag: str = "",
     *,
     always: bool = False,
+    reporter: Reporter = SILENT,
 ) -> Mended:
     """Plans all fixes that apply, in order. With `build_tag`, a changed wheel is a reissue.
 
@@ -67,6 +71,8 @@ def apply_recipes(
     mended.wheel.require_plain_names()
     require_still_installs(wheel, mended.wheel)
     _require_settled(mended.wheel, chosen)
+    for warning in mended.warnings:
+        reporter.warn(warning)
     return _finished(mended, build_tag)
 
 
@@ -102,7 +108,7 @@ def _run(original: Wheel, recipes: Sequence[Recipe], excluded: Sequence[Outcome]
         if outcomes[-1].edits:
             _follow_patches(unpatched, wheel, outcomes[-1])
             wheel = wheel.with_edits(outcomes[-1].edits)
-    for path, error in (outcome.protects for outcome in outcomes if outcome.protects):
+    for path, error in (each for outcome in outcomes for each in outcome.protects):
         if path in original and not _same_member(original, wheel, path):
             raise error
 
@@ -135,7 +141,8 @@ def _run(original: Wheel, recipes: Sequence[Recipe], excluded: Sequence[Outcome]
         if is_python(path) and path in wheel:
             where = f"{path} in {original.name}"
             changes += require_still_compiles(earlier.read(name), wheel.read(path), where)
-    return Mended(wheel, Status.WOULD_FIX, tuple(changes), "", original)
+    warnings = tuple(each for outcome in outcomes for each in outcome.warnings)
+    return Mended(wheel, Status.WOULD_FIX, tuple(changes), "", original, warnings)
 
 
 def _follow_patches(

@@ -20,12 +20,16 @@ class Outcome(Struct, frozen=True):
     notes: tuple[str, ...]
     """The changes, one a line; where there are none, the reason."""
     edits: tuple[Edit, ...] = ()
-    protects: tuple[str, FixError] | None = None
-    """A member that must be as it was when all fixes have run, and the error if it is not."""
+    protects: tuple[tuple[str, FixError], ...] = ()
+    """Members that must be as they were when all fixes have run, each with the error if not."""
     patches_text: bool = False
     """Whether the Python files that it edits must still compile when all fixes have run."""
     found_nothing: bool = False
     """It had nothing to remove, which may as well be a slip in the recipe."""
+    lacks_files: bool = False
+    """The wheel lacks files that it names, so the fault may only have moved."""
+    warnings: tuple[str, ...] = ()
+    """What the edits cost, in sentences."""
 
 
 def would_fix(edits: Iterable[Edit], *changes: str) -> Outcome:
@@ -48,13 +52,9 @@ def not_applicable(reason: str) -> Outcome:
     return Outcome(Status.NOT_APPLICABLE, (reason,))
 
 
-class Attachment:
-    """A file that a recipe brings along, named by its path from the recipe's folder."""
-
-    # Not a dataclass, which msgspec would read from a table: the recipe gives a string.
-    def __init__(self, path: str, data: bytes) -> None:
-        self.path = path
-        self.data = data
+def lacking(reason: str) -> Outcome:
+    """Not applicable, because the wheel has no file of the name that the fix gives."""
+    return Outcome(Status.NOT_APPLICABLE, (reason,), lacks_files=True)
 
 
 class Fix(Table):

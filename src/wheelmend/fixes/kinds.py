@@ -21,6 +21,7 @@ KINDS = {
     "add-needed": "libraries.AddNeeded",
     "replace-needed": "libraries.ReplaceNeeded",
     "clear-execstack": "libraries.ClearExecstack",
+    "sign": "macos.Sign",
     "repair": "repair.Repair",
 }
 

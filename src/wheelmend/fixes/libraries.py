@@ -1,8 +1,9 @@
-"""The fixes that edit a library's ELF headers."""
+"""The fixes that edit a library's headers."""
 
 import re
 import zlib
 from functools import partial
+from typing import TYPE_CHECKING
 
 from wheelmend.binary.elf.dynamic import Dynamic, read_stream
 from wheelmend.binary.elf.forwarder import MACHINES, forwarder
@@ -10,13 +11,22 @@ from wheelmend.binary.elf.patch import PatchedElf
 from wheelmend.binary.native import Format, MalformedBinaryError
 from wheelmend.decoding import Texts
 from wheelmend.errors import FixError
-from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix
-from wheelmend.fixes.binaries import format_of_member
+from wheelmend.fixes.base import Fix, Outcome, already_fixed, lacking, not_applicable, would_fix
+from wheelmend.fixes.binaries import format_of_member, put_binary
 from wheelmend.fixes.members import clean_path, matching_files, no_such
-from wheelmend.wheel.edits import Put
+from wheelmend.wheel.status import Status
 from wheelmend.wheel.wheel import Wheel
 
-_ONLY_ELF = "wheelmend edits only ELF files, and editing Mach-O and PE files is out of scope"
+if TYPE_CHECKING:
+    from wheelmend.binary.macho_patch import PatchedMachO
+
+_NOT_EDITED = {
+    Format.MACH_O: "only set-rpath with a folder that starts with @, and replace-needed with a "
+    "path as the replacement, edit a Mach-O file",
+    Format.PE: "editing PE files is out of scope",
+}
+_ELF_FOLDER = re.compile(r"/|\$(ORIGIN|\{ORIGIN\})(/|$)")
+_MACH_O_FOLDER = re.compile(r"/|@(loader_path|executable_path)(/|$)")
 
 
 def _queued(wheel: Wheel, path: str) -> PatchedElf:
@@ -24,21 +34,25 @@ def _queued(wheel: Wheel, path: str) -> PatchedElf:
     content = wheel.entries[path].content
     if isinstance(content, PatchedElf):
         return content
-    fingerprint = wheel.size_and_crc(path)
-    assert fingerprint, "Only ELF edits are deferred."
+    fingerprint, label = wheel.size_and_crc(path), f"{path} in {wheel.name}"
+    if fingerprint is None:
+        raise _not_edited(label, Format.MACH_O)
     open_chunks, size = partial(wheel.chunks, path), fingerprint[0]
-    label = f"{path} in {wheel.name}"
     try:
         found = read_stream(open_chunks, size, label)
     except MalformedBinaryError:
-        if (other := format_of_member(wheel, path)) in (None, Format.ELF):
-            raise
-        raise FixError(
-            f"{label} is a {other} file: {_ONLY_ELF}.",
-            "Edit it with that system's own tools and bring it in with add-file, or leave this "
-            "wheel out with applies-to.platform.",
-        ) from None
+        if (other := format_of_member(wheel, path)) and other != Format.ELF:
+            raise _not_edited(label, other) from None
+        raise
     return PatchedElf(open_chunks, size, label, wheel.work_dir, found, found)
+
+
+def _not_edited(label: str, file_format: Format) -> FixError:
+    return FixError(
+        f"{label} is a {file_format} file: {_NOT_EDITED[file_format]}.",
+        "Edit it with that system's own tools and bring it in with add-file, or leave this "
+        "wheel out with applies-to.platform.",
+    )
 
 
 def dynamic_of(wheel: Wheel, path: str) -> Dynamic:
@@ -61,7 +75,7 @@ def _require_library_name(key: str, name: str) -> None:
 
 class _LibraryFix(Fix):
     path: str
-    """A library or program, or a pattern; of its matches, only dynamic ELF files count."""
+    """A library or program, or a pattern; matches that the fix can't edit are passed over."""
 
     def __post_init__(self) -> None:
         clean_path(self.path)
@@ -78,7 +92,10 @@ class _LibraryFix(Fix):
         pattern = clean_path(self.path)
         paths = matching_files(wheel, pattern)
         if not paths:
-            return not_applicable(no_such(wheel, pattern))
+            return lacking(no_such(wheel, pattern))
+        return self._plan_for(wheel, paths, pattern)
+
+    def _plan_for(self, wheel: Wheel, paths: list[str], pattern: str) -> Outcome:
         edits, applies, formats = [], False, set()
         for path in paths:
             named = path == pattern
@@ -98,15 +115,13 @@ class _LibraryFix(Fix):
             new = self._edit(old) if old.after.is_dynamic else None
             applies |= new is not None
             if new and new.after != old.after:
-                # A file that the recipe brings is in memory, and costs no extraction.
-                brought = isinstance(wheel.entries[path].content, bytes)
-                edits.append(Put(path, b"".join(new.chunks()) if brought else new))
+                edits.append(put_binary(wheel, path, new))
         if edits:
             return would_fix(edits, *(f"patch {edit.path}: {self._goal()}" for edit in edits))
         if applies:
             return already_fixed(f"{pattern} {self._goal()}")
-        if formats - {None} and Format.ELF not in formats:
-            return not_applicable(f"{pattern} matches no ELF file: {_ONLY_ELF}")
+        if Format.ELF not in formats and (why := [_NOT_EDITED[f] for f in formats if f]):
+            return not_applicable(f"{pattern} matches no ELF file: {'; '.join(sorted(why))}")
         return not_applicable(self._no_bearing(pattern))
 
     def _concerns(self, wheel: Wheel, path: str) -> bool:
@@ -120,20 +135,35 @@ class SetRpath(_LibraryFix):
     """Sets a library's search path. A RUNPATH stays a RUNPATH; any other becomes an RPATH."""
 
     rpath: Texts
-    """Folders, as a list or joined by colons, such as `$ORIGIN`; empty for none."""
+    """Folders, as a list or joined by colons, such as `$ORIGIN`; empty for none.
+
+    With one that starts with `@`, such as `@loader_path`, the fix is for Mach-O files instead.
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        start, named = _ELF_FOLDER, "$ORIGIN"
+        if self._is_for_mach_o():
+            start, named = _MACH_O_FOLDER, "@loader_path, @executable_path"
         for folder in self._folders():
-            if (
-                not re.match(r"/|\$(ORIGIN|\{ORIGIN\})(/|$)", folder)
-                or "," in folder
-                or not folder.isprintable()
-            ):
+            if not start.match(folder) or "," in folder or not folder.isprintable():
                 raise ValueError(
-                    f'"rpath" holds {folder!r}; each folder starts with $ORIGIN or a slash, and '
+                    f'"rpath" holds {folder!r}; each folder starts with {named} or a slash, and '
                     "colons keep them apart"
                 )
+
+    def _is_for_mach_o(self) -> bool:
+        return any(folder.startswith("@") for folder in self._folders())
+
+    def _plan_for(self, wheel: Wheel, paths: list[str], pattern: str) -> Outcome:
+        if not self._is_for_mach_o():
+            return super()._plan_for(wheel, paths, pattern)
+        from wheelmend.fixes.macos import no_mach_o, plan_mach_o
+
+        folders = list(dict.fromkeys(self._folders()))  # dyld refuses one that is named twice.
+        goal = f"searches {':'.join(folders)}"
+        outcome = plan_mach_o(wheel, paths, pattern, lambda f: f.with_search_path(folders), goal)
+        return outcome or no_mach_o(wheel, pattern)
 
     def _folders(self) -> list[str]:
         # An empty entry would make the loader search the user's working directory.
@@ -185,18 +215,37 @@ class AddNeeded(_LibraryFix):
 
 
 class ReplaceNeeded(_LibraryFix):
-    """Replaces a NEEDED entry, and the symbol versions' reference to it."""
+    """Replaces a library that a file needs, and in ELF the symbol versions' reference to it."""
 
     library: str
     """The name that it needs now."""
     replacement: str
-    """The name that it is to need."""
+    """The name that it is to need. For a Mach-O file it starts with `@` or a slash."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if "/" not in self.library:  # A path on the build machine may hold spaces and commas.
             _require_library_name("library", self.library)
         _require_library_name("replacement", self.replacement)
+
+    def _plan_for(self, wheel: Wheel, paths: list[str], pattern: str) -> Outcome:
+        if not self.replacement.strip().startswith(("@", "/")):
+            return super()._plan_for(wheel, paths, pattern)
+        formats = {format_of_member(wheel, path) for path in paths}
+        if Format.MACH_O not in formats:
+            return super()._plan_for(wheel, paths, pattern)
+        from wheelmend.fixes.macos import plan_mach_o
+
+        # A wheel may bundle libraries of both formats, and a path is one system's.
+        elf = super()._plan_for(wheel, paths, pattern) if Format.ELF in formats else None
+        if elf and elf.status != Status.NOT_APPLICABLE:
+            return elf
+        outcome = plan_mach_o(wheel, paths, pattern, self._edit_mach_o, self._goal())
+        return outcome or elf or not_applicable(self._no_bearing(pattern))
+
+    def _edit_mach_o(self, file: "PatchedMachO") -> "PatchedMachO | None":
+        old, new = self.library.strip(), self.replacement.strip()
+        return file.with_replaced(old, new) if file.loads(old) or file.loads(new) else None
 
     def _edit(self, library: PatchedElf) -> PatchedElf | None:
         old, new = self.library.strip(), self.replacement.strip()

@@ -1,7 +1,7 @@
 """The `move-file` fix."""
 
 from wheelmend.errors import FixError
-from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix
+from wheelmend.fixes.base import Fix, Outcome, already_fixed, lacking, would_fix
 from wheelmend.fixes.members import (
     DIST_INFO,
     clean_path,
@@ -41,7 +41,7 @@ class MoveFile(Fix):
         if not moves:
             if matching(wheel, self.to):
                 return already_fixed(f"{clean_path(self.to)} is there, and nothing is left to move")
-            return not_applicable(no_such(wheel, self.path))
+            return lacking(no_such(wheel, self.path))
         edits: list[Edit] = []
         sources: dict[str, str] = {}
         for old, new in moves.items():

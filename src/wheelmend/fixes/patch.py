@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from wheelmend.errors import FixError
-from wheelmend.fixes.base import Attachment, Fix, Outcome, already_fixed, not_applicable, would_fix
+from wheelmend.fixes.attachment import Attachment
+from wheelmend.fixes.base import Fix, Outcome, already_fixed, lacking, would_fix
 from wheelmend.fixes.diff_file import FileDiff, parse_diff
 from wheelmend.fixes.hunks import MisfitError, patched
 from wheelmend.fixes.members import (
@@ -38,6 +39,8 @@ class Patch(Fix):
 
     def __post_init__(self) -> None:
         clean_folder(self.dir, "dir")
+        if self.source.files is not None:
+            raise ValueError(f'"source" is {self.source.path!r}, a folder and not a diff')
         try:
             parse_diff(self.source.data)
         except ValueError as error:
@@ -69,7 +72,7 @@ class Patch(Fix):
             else:
                 skipped.append(str(file.new or file.old))
         if len(skipped) == len(files):
-            return not_applicable(
+            return lacking(
                 f"the wheel has none of the files of {self.source.path}, such as {skipped[0]}"
             )
         notes = listed(

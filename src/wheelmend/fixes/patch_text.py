@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from wheelmend.errors import FixError
-from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix
+from wheelmend.fixes.base import Fix, Outcome, already_fixed, lacking, would_fix
 from wheelmend.fixes.members import (
     as_text,
     clean_path,
@@ -72,7 +72,7 @@ class PatchText(Fix):
     def plan(self, wheel: Wheel) -> Outcome:
         paths = matching_files(wheel, self.path)
         if not paths:
-            return not_applicable(no_such(wheel, self.path))
+            return lacking(no_such(wheel, self.path))
         edits = []
         for path in paths:
             require_ordinary(wheel, path, allowed=("METADATA", "WHEEL"))

@@ -13,10 +13,11 @@ from packaging.utils import canonicalize_name
 from wheelmend.decoding import FromText, Table, Texts, decode_table, parse_toml, read_toml_file
 from wheelmend.disk import user_path
 from wheelmend.errors import RecipeError
-from wheelmend.fixes.base import Attachment, Fix
+from wheelmend.fixes.attachment import Attachment, read_attachment
+from wheelmend.fixes.base import Fix
 from wheelmend.fixes.kinds import KINDS, fix_class
 from wheelmend.spelling import suggest, words
-from wheelmend.wheel.limits import MAX_MEMBER_IN_MEMORY, MIB
+from wheelmend.wheel.limits import MIB
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.variant import variant_as_typed
 
@@ -143,20 +144,7 @@ def load_recipe(name_or_path: str) -> Recipe:
             f"{suggest(wanted, builtin_names())} Or give the path of a TOML file.",
         )
     text = read_toml_file(path, wanted, MAX_RECIPE)
-    return parse_recipe(text, wanted, lambda name: _read_attachment(path.parent / name, wanted))
-
-
-def _read_attachment(path: Path, origin: str) -> bytes:
-    if not path.is_file():
-        raise RecipeError(
-            f"{origin}: there is no file {path}.", "Paths start at the recipe's own folder."
-        )
-    if path.stat().st_size > MAX_MEMBER_IN_MEMORY:
-        raise RecipeError(
-            f"{origin}: {path} is past the limit of {MAX_MEMBER_IN_MEMORY // MIB} MiB.",
-            "Check that this is the file you meant.",
-        )
-    return path.read_bytes()
+    return parse_recipe(text, wanted, lambda name: read_attachment(path.parent / name, wanted))
 
 
 def parse_recipe(text: str, origin: str, read_file: Callable[[str], bytes]) -> Recipe:

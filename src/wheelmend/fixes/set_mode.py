@@ -1,6 +1,6 @@
 """The `set-mode` fix."""
 
-from wheelmend.fixes.base import Fix, Outcome, already_fixed, not_applicable, would_fix
+from wheelmend.fixes.base import Fix, Outcome, already_fixed, lacking, not_applicable, would_fix
 from wheelmend.fixes.members import clean_path, listed, matching_files, no_such
 from wheelmend.wheel.edits import SetMode
 from wheelmend.wheel.wheel import Wheel
@@ -21,7 +21,7 @@ class SetModeFix(Fix):
         pattern = clean_path(self.path)
         found = matching_files(wheel, pattern)
         if not found:
-            return not_applicable(no_such(wheel, pattern))
+            return lacking(no_such(wheel, pattern))
         record = f"{wheel.dist_info}/RECORD"
         paths = [path for path in found if not wheel.is_symlink(path) and path != record]
         if not paths:

@@ -210,7 +210,7 @@ class Promote(Operation):
     def _plan(self, reader: Reader, found: FoundFile) -> _Planned:
         site, source = reader.site, found.location
         wheel = Wheel(found.open(), source.name, site.work_dir)
-        mended = apply_recipes(wheel, self.recipes, source.variant)
+        mended = apply_recipes(wheel, self.recipes, source.variant, reporter=site.reporter)
         change = self._plan_copy(reader, found, mended)
         if self.diffs is not None:
             self.diffs[change.key] = mended.diffs

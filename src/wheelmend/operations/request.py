@@ -38,7 +38,12 @@ class Request:
         location, is_hidden = found.location, bool(found.outranked_by)
         wheel = Wheel(source, location.name, site.work_dir)
         return apply_recipes(
-            wheel, self.recipes, location.variant, self.build_tag, always=is_hidden
+            wheel,
+            self.recipes,
+            location.variant,
+            self.build_tag,
+            always=is_hidden,
+            reporter=site.reporter,
         )
 
     def candidates(

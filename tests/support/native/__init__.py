@@ -1,4 +1,4 @@
-"""Real Mach-O and PE files, which build.sh made from code.c."""
+"""Real Mach-O, PE and ELF files, which build.sh made from code.c."""
 
 import re
 from pathlib import Path

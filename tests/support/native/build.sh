@@ -36,6 +36,21 @@ apple ask-weakly.so arm64 macos 11.0 ASK -bundle -weak_library stub -rpath $FOLD
 apple program-macos arm64 macos 11.0 PROGRAM -needed_library stub -rpath $FOLDER
 cp code.o object-macos.o
 
+# For the fixes that edit. lld signs only the arm64 code.
+for processor in arm64 x86_64; do
+  apple stub $processor macos 11.0 ANSWER -dylib -install_name /opt/lib/libanswer.dylib
+  apple roomy-$processor.so $processor macos 11.0 ASK -bundle stub -headerpad 200 \
+    -rpath /build/one -rpath /build/two
+done
+llvm-lipo -create roomy-arm64.so roomy-x86_64.so -output roomy-universal.so
+apple cramped-x86_64.so x86_64 macos 11.0 ASK -bundle stub -headerpad 0
+
+# An ELF file whose bytes do not depend on the machine's compiler.
+clang --no-default-config -Os -fPIC -c ../code.c -o code.o -target x86_64-linux-gnu -DANSWER
+ld.lld -shared code.o -soname libanswer.so.1 -o stub
+clang --no-default-config -Os -fPIC -c ../code.c -o code.o -target x86_64-linux-gnu -DASK
+ld.lld -shared code.o stub -soname libask.so.1 -z execstack -o ask-linux.so
+
 windows answer-amd64.dll x86_64 ANSWER /dll /noentry
 windows answer-arm64.dll aarch64 ANSWER /dll /noentry
 windows answer-x86.dll i686 ANSWER /dll /noentry

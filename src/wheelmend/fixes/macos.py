@@ -1,0 +1,83 @@
+"""The `sign` fix, and what other fixes do to Mach-O files."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from wheelmend.binary.elf.stream import Rewindable
+from wheelmend.binary.formats import read_native
+from wheelmend.binary.macho_patch import PatchedMachO
+from wheelmend.binary.macho_slices import read_slices
+from wheelmend.binary.native import Format
+from wheelmend.errors import FixError
+from wheelmend.fixes.base import Fix, Outcome, already_fixed, lacking, not_applicable, would_fix
+from wheelmend.fixes.binaries import format_of_member, put_binary
+from wheelmend.fixes.members import clean_path, listed, matching_files, no_such
+from wheelmend.wheel.wheel import Wheel
+
+
+class Sign(Fix):
+    """Signs Mach-O files ad hoc, where a signature is missing or no longer matches."""
+
+    path: str
+    """A library or program, a folder, or a pattern; of its matches, only Mach-O files count."""
+
+    def __post_init__(self) -> None:
+        clean_path(self.path)
+
+    def plan(self, wheel: Wheel) -> Outcome:
+        pattern = clean_path(self.path)
+        if not (paths := matching_files(wheel, pattern)):
+            return lacking(no_such(wheel, pattern))
+        outcome = plan_mach_o(wheel, paths, pattern, PatchedMachO.signed, "is signed")
+        return outcome or no_mach_o(wheel, pattern)
+
+
+def no_mach_o(wheel: Wheel, pattern: str) -> Outcome:
+    """For a pattern that matches no Mach-O file. Raises FixError if it names one other file."""
+    if pattern in wheel and not pattern.endswith("/"):
+        raise FixError(
+            f"{pattern} in {wheel.name} is no Mach-O program or library.",
+            "Check the recipe's path, or leave this wheel out with applies-to.platform.",
+        )
+    return not_applicable(f"{pattern} matches no Mach-O program or library")
+
+
+def plan_mach_o(
+    wheel: Wheel,
+    paths: list[str],
+    pattern: str,
+    edit: Callable[[PatchedMachO], PatchedMachO | None],
+    goal: str,
+) -> Outcome | None:
+    """Edits the Mach-O files among the paths. None if `edit` has a bearing on none of them."""
+    edits, warnings, applies = [], [], False
+    for path, old in _queued(wheel, paths):
+        new = edit(old)
+        applies |= new is not None
+        if new and new is not old:
+            edits.append(put_binary(wheel, path, new))
+            if not old.is_edited and (lost := old.lost_by_signing()):
+                warnings.append(
+                    f"{path} loses its {' and its '.join(lost)}, since it is signed ad hoc. "
+                    "A program that checks who signed it may refuse it."
+                )
+    if not edits:
+        return already_fixed(f"{pattern} {goal}") if applies else None
+    changes = listed([f"patch {each.path}: {goal}" for each in edits], f"patch {pattern}: {goal}")
+    return replace(would_fix(edits, *changes), warnings=tuple(warnings))
+
+
+def _queued(wheel: Wheel, paths: list[str]) -> Iterator[tuple[str, PatchedMachO]]:
+    """Each program and library with the edits of earlier fixes, so that it is signed once."""
+    for path in paths:
+        content, fingerprint = wheel.entries[path].content, wheel.size_and_crc(path)
+        if isinstance(content, PatchedMachO):
+            yield path, content
+        elif fingerprint and format_of_member(wheel, path) == Format.MACH_O:
+            chunks, size = partial(wheel.chunks, path), fingerprint[0]
+            read, label = Rewindable(chunks).read, f"{path} in {wheel.name}"
+            if native := read_native(Format.MACH_O, read, size, label):
+                slices, name = read_slices(read, size, label), path.rpartition("/")[2]
+                yield path, PatchedMachO(chunks, size, label, wheel.work_dir, native, slices, name)
