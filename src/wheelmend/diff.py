@@ -1,4 +1,4 @@
-"""Compares two wheels by their directories, and reads only the members that differ."""
+"""Compares two wheels by their directories and RECORDs, and reads only the members that differ."""
 
 import difflib
 import re
@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 from zipfile import ZipInfo
 
@@ -23,6 +24,8 @@ MAX_LINES = 5_000
 MAX_TEXT_DIFFS = 200
 _SMALL_AT_ONCE, _LARGE_AT_ONCE = 16, 2
 _BINARY_NAME = re.compile(r"(?i)\.(so(\.\d\w*)*|dylib|dll|pyd|exe)$")
+
+_Pair = tuple[ZipInfo, ZipInfo]
 
 
 class Change(NamedTuple):
@@ -69,13 +72,19 @@ class Comparison:
     unchanged: int
 
 
-def compare(old: Wheel, new: Wheel) -> Comparison:
-    """Pairs the members of two wheels, and explains each change that it can."""
+def compare(old: Wheel, new: Wheel, *, rehash: bool = False) -> Comparison:
+    """Pairs the members of two wheels, and explains each change that it can.
+
+    A CRC is easily matched, so RECORD's hashes count too. With `rehash`, all members are read.
+    """
+    pairs = list(_pairs(old, new))
+    alike = [(a, b) for a, b in pairs if a and b and _fingerprint(a) == _fingerprint(b)]
+    equal = _equal(old, new, alike, rehash)
     differences, unchanged = [], 0
-    for before, after in _pairs(old, new):
+    for before, after in pairs:
         difference = Difference(before, after)
         if before and after:
-            difference.content_differs = _fingerprint(before) != _fingerprint(after)
+            difference.content_differs = (before, after) not in equal
             if _mode(before) != _mode(after):
                 difference.changes.append(Change("mode", _mode(before), _mode(after)))
             if difference.status == "renamed" and before.filename == after.filename:
@@ -84,6 +93,31 @@ def compare(old: Wheel, new: Wheel) -> Comparison:
         differences.append(difference)
     _look_inside(old, new, differences)
     return Comparison(differences, unchanged)
+
+
+def _equal(old: Wheel, new: Wheel, pairs: list[_Pair], rehash: bool) -> set[_Pair]:
+    """Of members with equal size and CRC. RECORD may be wrong, so it only says which to read."""
+    before, after = _recorded_hashes(old), _recorded_hashes(new)
+
+    def is_doubtful(pair: _Pair) -> bool:
+        hashes = before.get(pair[0].filename), after.get(pair[1].filename)
+        return rehash or (all(hashes) and hashes[0] != hashes[1])
+
+    def differs(pair: _Pair) -> bool:
+        try:
+            return old.archive.sha256(pair[0]) != new.archive.sha256(pair[1])
+        except BadWheelError:
+            return True
+
+    doubtful = list(filter(is_doubtful, pairs))
+    return set(pairs) - set(compress(doubtful, in_parallel(differs, doubtful, _SMALL_AT_ONCE)))
+
+
+def _recorded_hashes(wheel: Wheel) -> dict[str, str]:
+    try:
+        return {path: row.hash for path, row in wheel.record.rows.items()}
+    except BadWheelError:  # A wheel without a sound RECORD can still be compared.
+        return {}
 
 
 def _pairs(old: Wheel, new: Wheel) -> Iterator[tuple[ZipInfo | None, ZipInfo | None]]:

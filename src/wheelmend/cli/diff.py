@@ -23,6 +23,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         parser.add_argument(
             side, metavar=side.upper(), help="a path, a URL, or a file name on the channel"
         )
+    parser.add_argument(
+        "--rehash",
+        action="store_true",
+        help="read the members that seem equal, and trust no RECORD",
+    )
     options.add_selection(parser, wheel=False)
     site_options.add_site(parser)
 
@@ -31,7 +36,7 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     """Compares two wheels member by member."""
     site = site_options.site_from(args, reporter)
     old, new = _open(site, args, args.old), _open(site, args, args.new)
-    comparison = compare(old, new)
+    comparison = compare(old, new, rehash=args.rehash)
     differences = comparison.differences
     blocks: list[Block] = []
     if differences:
