@@ -57,6 +57,8 @@ inputs:
     description: true writes nothing. A command that can't honour it fails.
   fix:
     description: true mends the findings that need no new wheel, as one run.
+  strict:
+    description: true refuses unless every part of every fix applies, or is applied already.
   build-tag:
     description: Reissue beside the original under this build tag, so that lock files keep working.
   overwrite-release:

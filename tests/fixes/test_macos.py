@@ -75,7 +75,9 @@ def test_sign_mends_stale_and_missing_signatures_and_leaves_all_else(bench):
         "demo/a.dll": native("answer-amd64.dll"),
     }
     fixed = bench.fixed(wheel_with(bench, ARM, stale | kept), SIGN)
-    assert fixed.changes == [f"patch {path}: is signed" for path in sorted(stale)]
+    assert fixed.changes == [
+        f"patch {path}: has a signature that matches" for path in sorted(stale)
+    ]
     for path, data in stale.items():
         judged(data, fixed.files[path])
     assert (kept | {PATH: ARM}).items() <= fixed.files.items()

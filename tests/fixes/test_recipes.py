@@ -41,6 +41,7 @@ MISSHAPEN = [
     ("format = 2\n" + REPAIR, "this wheelmend reads 1"),
     (fix("alias", dir="a", libraries="b", method="froward"), 'Did you mean "forward"?'),
     (fix("patch-text", **PATCH, count="3"), "\"count\" is '3'. It must be a whole number"),
+    (fix("repair", required="yes"), "It must be true or false"),
     (fix("relabel", version=2.1), '"version" is 2.1. It must be a string'),
 ]
 SENSELESS = [
@@ -59,6 +60,8 @@ SENSELESS = [
     (fix("remove-requirement", requirement=">=1"), "which is not valid"),
     (fix("add-requirement", requirement="a=1"), "\"requirement\" is 'a=1'"),
     (fix("add-requirement", requirement="a @ x\nName:b"), "must be one line"),
+    (fix("set-requirement", requirement="a=1"), "which is not valid"),
+    (fix("relax-requirement", project="a<2"), "must be one name, with no version"),
     (fix("edit-metadata", field="Classifiers", remove="a"), 'Did you mean "Classifier"?'),
     (fix("edit-metadata", field="version", set="2"), "use relabel"),
     (fix("edit-metadata", field="Summary"), 'give either "set"'),
@@ -165,6 +168,7 @@ def test_the_default_recipe_loads_no_elf_library(bench):
 def test_the_reference_lists_each_kind_with_its_keys_and_shows_it(kind):
     schema = kind_schema(kind)
     keys = [f"`{k}`" if k in schema["required"] else f"[`{k}`]" for k in schema["properties"]]
+    keys.remove("[`required`]")
     [listed] = re.findall(rf"^\| \[`{kind}`\]\(.*?\) \|(.*?)\|", REFERENCE, re.MULTILINE)
     assert listed.strip() == ", ".join(keys[1:])
     assert f'kind = "{kind}"' in "".join(DOCUMENTED)
@@ -188,7 +192,7 @@ def test_each_fix_in_the_reference_changes_a_wheel(bench, example):
     wheel = bench.wheel(
         members,
         torch_name("cu121", version="2.1.0"),
-        metadata="Requires-Dist: pytorch-triton (==2.1.0)\n",
+        metadata="Requires-Dist: pytorch-triton (==2.1.0)\nRequires-Dist: urllib3<1.27\n",
         piped=True,
     )
     bench.attach("NOTICE", b"Notice")

@@ -186,3 +186,14 @@ def test_a_saved_run_keeps_a_whole_folder(release, mend, recipe, tmp_path):
     mend("stage", "--run", run)
     mend("commit", "--run", run)
     assert contents(release.get(KEY))["torch/more/deep/a.py"] == b"a = 1\n"
+
+
+def test_strict_stops_a_fix_and_a_promotion_before_any_write(release, mend, wire, recipe):
+    release.publish_broken()
+    missing = (*recipe("set-mode", 'path = "torch/absent"'), "--recipe", "rocm-bare-names")
+    promote = ("promote", "--from", "test", "--to", "release", "--package", "torch==2.13.0")
+    wire.requests.clear()
+    for command in (("repackage",), promote):
+        assert "skips its set-mode fix" in mend(*command, *missing, "--dry-run").stderr
+        assert "allows no skip" in mend(*command, *missing, "--strict", expect=1).stderr
+    assert not wire.writes()

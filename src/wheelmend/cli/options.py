@@ -26,7 +26,7 @@ RUN_HELP = "a run's id, a unique part of it, or `last`"
 _SETTLED_BY_RUN = (
     *("package", "version", "rocm", "python", "channel", "wheel"),
     *("platform", "exclude", "selection"),
-    *("recipe", "build-tag", "overwrite-release", "accept-sha256"),
+    *("recipe", "strict", "build-tag", "overwrite-release", "accept-sha256"),
 )
 
 
@@ -177,7 +177,17 @@ def recipes_from(args: Namespace, default: Sequence[str] = ()) -> tuple[Recipe, 
     for given in args.recipe:
         is_one_path = user_path(given.strip()).is_file()
         names += [given.strip()] if is_one_path else words([given])
-    return tuple(map(load_recipe, dict.fromkeys(names or default)))
+    recipes = tuple(map(load_recipe, dict.fromkeys(names or default)))
+    return tuple(map(Recipe.strictly, recipes)) if getattr(args, "strict", False) else recipes
+
+
+def add_strict(parser: ArgumentParser) -> None:
+    """Declares --strict, which `recipes_from` reads."""
+    parser.add_argument(
+        "--strict",
+        action="store_true",
+        help="refuse unless every part of every fix applies, or is applied already",
+    )
 
 
 def add_like(parser: ArgumentParser) -> None:
@@ -228,6 +238,7 @@ def add_request(parser: ArgumentParser) -> None:
     """Declares the flags that say which wheels to fix, and how."""
     add_selection(parser)
     add_recipes(parser)
+    add_strict(parser)
     add = parser.add_argument
     add(
         "--build-tag",

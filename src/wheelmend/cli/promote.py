@@ -20,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_channel("--to", help="the channel that is to get them")
     options.add_selection(parser, channel=False, default="all")
     options.add_recipes(parser, default="none, so the wheels stay equal byte for byte")
+    options.add_strict(parser)
     add("--audit", action="store_true", help="refuse if the audit finds an error")
     add(
         "--check",

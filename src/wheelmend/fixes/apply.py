@@ -1,16 +1,16 @@
 """Runs recipes against a wheel. Plan, dry run, status and the real run all come through here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from msgspec import structs
-
 from wheelmend.errors import FixError
-from wheelmend.fixes.base import Outcome, not_applicable
+from wheelmend.fixes.base import Fix, Outcome, not_applicable
 from wheelmend.fixes.installable import require_still_installs
 from wheelmend.fixes.kinds import kind_of
 from wheelmend.fixes.recipe import Recipe
+from wheelmend.fixes.side_effects import side_effects
+from wheelmend.fixes.skips import Skip, Step, refuse_required, skips_in
 from wheelmend.fixes.syntax import is_python, require_still_compiles
 from wheelmend.progress import SILENT, Reporter
 from wheelmend.wheel.edits import Put, Rebuild, Remove, Rename
@@ -30,8 +30,9 @@ class Mended:
     """Why there are no changes."""
     original: Wheel | None = None
     """The wheel before the edits, if there are any."""
+    skips: tuple[Skip, ...] = ()
     warnings: tuple[str, ...] = ()
-    """Sentences without the wheel's tags, so that the wheels of a release share them."""
+    """What the fixes say that their edits cost."""
 
     @cached_property
     def diffs(self) -> tuple[tuple[str, str], ...]:
@@ -55,7 +56,7 @@ def apply_recipes(
 ) -> Mended:
     """Plans all fixes that apply, in order. With `build_tag`, a changed wheel is a reissue.
 
-    With `always`, so is one that needs no fix.
+    With `always`, so is one that needs no fix. `reporter` gets the warnings.
     """
     excluded: list[Outcome] = []
     chosen = []
@@ -65,13 +66,18 @@ def apply_recipes(
         else:
             chosen.append(recipe)
     mended = _run(wheel, chosen, excluded)
+    refuse_required(mended.skips, wheel.name)
+    # Without its tags, so that the wheels of a release share one warning.
+    release = f"{wheel.name.project} {wheel.name.version}"
+    for skip in mended.skips if mended.status != Status.NOT_APPLICABLE else ():
+        reporter.warn(skip.described(release))
     if mended.status != Status.WOULD_FIX:
         as_it_is = Mended(wheel, Status.WOULD_FIX, (), "", wheel)
         return _finished(as_it_is, build_tag) if build_tag and always else mended
     mended.wheel.require_plain_names()
     require_still_installs(wheel, mended.wheel)
     _require_settled(mended.wheel, chosen)
-    for warning in mended.warnings:
+    for warning in (*mended.warnings, *side_effects(wheel, mended.wheel, release)):
         reporter.warn(warning)
     return _finished(mended, build_tag)
 
@@ -97,52 +103,60 @@ def _require_settled(wheel: Wheel, recipes: Sequence[Recipe]) -> None:
 
 
 def _run(original: Wheel, recipes: Sequence[Recipe], excluded: Sequence[Outcome] = ()) -> Mended:
-    steps = [(recipe, fix) for recipe in recipes for fix in recipe.fixes]
-    # What runs first looks at the input alone, so once is enough.
-    first = {fix: (recipe, fix) for recipe, fix in steps if fix.runs_first}
-    steps = [*first.values(), *(step for step in steps if not step[1].runs_first)]
-    wheel, outcomes = original, []
+    wheel, steps = original, []
     unpatched: dict[str, tuple[Wheel, str]] = {}
-    for _, fix in steps:
-        outcomes.append(fix.plan(wheel))
-        if outcomes[-1].edits:
-            _follow_patches(unpatched, wheel, outcomes[-1])
-            wheel = wheel.with_edits(outcomes[-1].edits)
+    for recipe, fix in _in_order(recipes):
+        outcome = fix.plan(wheel)
+        steps.append(Step(recipe, fix, outcome))
+        if outcome.edits:
+            _follow_patches(unpatched, wheel, outcome)
+            wheel = wheel.with_edits(outcome.edits)
+    outcomes = [step.outcome for step in steps]
     for path, error in (each for outcome in outcomes for each in outcome.protects):
         if path in original and not _same_member(original, wheel, path):
             raise error
 
-    if wheel is original:
-        for status in (Status.ALREADY_FIXED, Status.NOT_APPLICABLE):
-            notes = [
-                n for each in (*excluded, *outcomes) if each.status == status for n in each.notes
-            ]
-            if notes:
-                break
-        return Mended(original, status, (), "; ".join(notes))
-    rebuilt = any(isinstance(edit, Rebuild) for outcome in outcomes for edit in outcome.edits)
-    if not rebuilt and _same_wheel(original, wheel):
-        return Mended(
-            original, Status.ALREADY_FIXED, (), "the fixes together leave the wheel unchanged"
-        )
-
-    active = [recipe for (recipe, _), outcome in zip(steps, outcomes, strict=True) if outcome.edits]
-    changes: list[str] = []
-    for (recipe, fix), outcome in zip(steps, outcomes, strict=True):
-        if outcome.edits:
-            changes += outcome.notes
-        elif recipe in active and (
-            outcome.status == Status.NOT_APPLICABLE or outcome.found_nothing
-        ):
-            # Half a recipe must not pass for the whole.
-            changes += (f"skip {kind_of(fix)}: {note}" for note in outcome.notes)
+    if unchanged := _as_unchanged(original, wheel, [*excluded, *outcomes]):
+        return replace(unchanged, skips=tuple(skips_in(steps, is_changed=False)))
+    changes = list(_changes_of(steps))
     # Only now, since one patch may open a bracket that the next one closes.
     for path, (earlier, name) in unpatched.items():
         if is_python(path) and path in wheel:
             where = f"{path} in {original.name}"
             changes += require_still_compiles(earlier.read(name), wheel.read(path), where)
+    skips = tuple(skips_in(steps, is_changed=True))
     warnings = tuple(each for outcome in outcomes for each in outcome.warnings)
-    return Mended(wheel, Status.WOULD_FIX, tuple(changes), "", original, warnings)
+    return Mended(wheel, Status.WOULD_FIX, tuple(changes), "", original, skips, warnings)
+
+
+def _in_order(recipes: Sequence[Recipe]) -> list[tuple[Recipe, Fix]]:
+    pairs = [(recipe, fix) for recipe in recipes for fix in recipe.fixes]
+    # What runs first looks at the input alone, so once is enough.
+    first = {type(fix): (recipe, fix) for recipe, fix in pairs if fix.runs_first}
+    return [*first.values(), *(pair for pair in pairs if not pair[1].runs_first)]
+
+
+def _as_unchanged(original: Wheel, wheel: Wheel, outcomes: Sequence[Outcome]) -> Mended | None:
+    if wheel is original:
+        for status in (Status.ALREADY_FIXED, Status.NOT_APPLICABLE):
+            if notes := [n for each in outcomes if each.status == status for n in each.notes]:
+                break
+        return Mended(original, status, (), "; ".join(notes))
+    rebuilt = any(isinstance(edit, Rebuild) for outcome in outcomes for edit in outcome.edits)
+    if rebuilt or not _same_wheel(original, wheel):
+        return None
+    return Mended(
+        original, Status.ALREADY_FIXED, (), "the fixes together leave the wheel unchanged"
+    )
+
+
+def _changes_of(steps: Sequence[Step]) -> Iterator[str]:
+    active = [step.recipe for step in steps if step.outcome.edits]
+    for step in steps:
+        if step.outcome.edits:
+            yield from step.outcome.notes
+        elif step.is_idle and step.recipe in active:  # Half a recipe must not pass for the whole.
+            yield from (f"skip {kind_of(step.fix)}: {note}" for note in step.outcome.notes)
 
 
 def _follow_patches(
@@ -176,16 +190,7 @@ def _finished(mended: Mended, build_tag: str) -> Mended:
 
 
 def _as_own_output(wheel: Wheel, recipe: Recipe, variant: str) -> Outcome | None:
-    """A recipe that renames may give a wheel a name that its own `applies-to` leaves out."""
-    parts = {part for fix in recipe.fixes for part in fix.relabelled_parts(wheel.name)}
-    scope = recipe.info.applies_to
-    if "public" in parts:
-        scope = structs.replace(scope, version="")
-    if "local" in parts:
-        scope = structs.replace(scope, variant="*", version=scope.without_label())
-    if "platform" in parts:
-        scope = structs.replace(scope, platform="*")
-    if not parts or scope.excludes(wheel.name, variant):
+    if not recipe.may_have_made(wheel.name, variant):
         return None
     try:
         mended = _run(wheel, [recipe])

@@ -1,9 +1,10 @@
 """What every kind of fix has in common."""
 
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from wheelmend.decoding import Table
 from wheelmend.errors import FixError
@@ -28,6 +29,8 @@ class Outcome(Struct, frozen=True):
     """It had nothing to remove, which may as well be a slip in the recipe."""
     lacks_files: bool = False
     """The wheel lacks files that it names, so the fault may only have moved."""
+    skipped: str = ""
+    """Why a part of it was left out, while the rest is applied."""
     warnings: tuple[str, ...] = ()
     """What the edits cost, in sentences."""
 
@@ -57,14 +60,21 @@ def lacking(reason: str) -> Outcome:
     return Outcome(Status.NOT_APPLICABLE, (reason,), lacks_files=True)
 
 
-class Fix(Table):
+class Fix(Table, kw_only=True):
     """A kind of fix, whose fields are the keys of its `[[fix]]` table.
 
     Its docstring and those of its fields are shown to users, in the schema and by `recipes`.
     `__post_init__` raises ValueError for a value that has the right type but makes no sense.
     """
 
+    required: bool | None = None
+    """Whether a wheel to which it does not apply in full is an error; by default as the recipe."""
+
     runs_first: ClassVar[bool] = False
+
+    def own_keys(self) -> dict[str, Any]:
+        """The values of the keys that this kind adds."""
+        return {key: value for key, value in asdict(self).items() if key != "required"}
 
     def plan(self, wheel: Wheel) -> Outcome:
         """Looks at the wheel as the earlier fixes leave it, and does no I/O of its own."""

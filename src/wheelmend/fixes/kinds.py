@@ -14,6 +14,8 @@ KINDS = {
     "patch-text": "patch_text.PatchText",
     "add-requirement": "requirements.AddRequirement",
     "remove-requirement": "requirements.RemoveRequirement",
+    "set-requirement": "requirements.SetRequirement",
+    "relax-requirement": "requirements.RelaxRequirement",
     "edit-metadata": "edit_metadata.EditMetadata",
     "relabel": "relabel.Relabel",
     "retag": "retag.Retag",

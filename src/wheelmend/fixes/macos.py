@@ -30,7 +30,9 @@ class Sign(Fix):
         pattern = clean_path(self.path)
         if not (paths := matching_files(wheel, pattern)):
             return lacking(no_such(wheel, pattern))
-        outcome = plan_mach_o(wheel, paths, pattern, PatchedMachO.signed, "is signed")
+        outcome = plan_mach_o(
+            wheel, paths, pattern, PatchedMachO.signed, "has a signature that matches"
+        )
         return outcome or no_mach_o(wheel, pattern)
 
 

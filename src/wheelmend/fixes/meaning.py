@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Hashable
+from typing import NamedTuple, Self
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -12,6 +13,36 @@ from wheelmend.wheel.label import VariantRequirement
 _OPERAND = r"""(\w+|"[^"]*"|'[^']*')"""
 _COMPARISON = re.compile(rf"{_OPERAND} (not in|in|[<>=!~]+) {_OPERAND}")
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", ">": "<", "<=": ">=", ">=": "<="}
+_PARTS = re.compile(r"(?s)([\w.-]*)\s*(\[[^\]]*\])?\s*(@\s*\S*|[^;]*);?(.*)")
+
+
+class RequirementLine(NamedTuple):
+    """A requirement cut into its parts as they are spelled, even one that does not parse."""
+
+    name: str
+    extras: str
+    versions: str
+    """A specifier, or `@` and a URL."""
+    marker: str
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        """Cuts a line. Parentheses around the versions are dropped."""
+        match = _PARTS.match(text.strip())
+        assert match
+        name, extras, versions, marker = (part.strip() for part in match.groups(""))
+        versions = versions.rstrip(";") if versions.startswith("@") else versions.strip("() ")
+        return cls(name, extras, versions, marker.lstrip("; "))
+
+    @property
+    def subject(self) -> Hashable:
+        """A value that is equal for lines that differ at most in their versions."""
+        return meaning(str(self._replace(versions="")))
+
+    def __str__(self) -> str:
+        gap = " " if self.versions.startswith("@") else ""  # A URL may hold a semicolon.
+        marker = self.marker and f"{gap}; {self.marker}"
+        return f"{self.name}{self.extras}{gap}{self.versions}{marker}"
 
 
 def meaning(text: str) -> Hashable:

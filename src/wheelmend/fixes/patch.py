@@ -79,10 +79,17 @@ class Patch(Fix):
             [f"skip patch: the wheel has no {name}" for name in skipped],
             f"skip patch: the wheel lacks files of {self.source.path}",
         )
-        if not edits:
-            return already_fixed("; ".join([f"{self.source.path} is applied", *notes]))
-        changes = listed(changes, f"apply {self.source.path}")
-        return replace(would_fix(edits, *changes, *notes), patches_text=True)
+        outcome = already_fixed("; ".join([f"{self.source.path} is applied", *notes]))
+        if edits:
+            changes = listed(changes, f"apply {self.source.path}")
+            outcome = replace(would_fix(edits, *changes, *notes), patches_text=True)
+        return replace(outcome, skipped=self._lacks(skipped), lacks_files=bool(skipped))
+
+    def _lacks(self, names: list[str]) -> str:
+        more = f" and {len(names) - 3:,} more" if names[3:] else ""
+        return (
+            f"the wheel lacks {', '.join(names[:3])}{more} of {self.source.path}" if names else ""
+        )
 
     def _member(self, name: str | None, prefix: str | None) -> str:
         """Where a path of the diff lies in the wheel; "" if it lies outside."""

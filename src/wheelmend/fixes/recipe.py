@@ -100,6 +100,8 @@ class RecipeInfo(Table):
     """Libraries that `--smoke` loads from the fixed wheel."""
     waive: Texts = Texts()
     """Findings that `audit --recipe` accepts, each as `CHECK` or `CHECK:GLOB`."""
+    required: bool = False
+    """Whether it is an error if a fix, or a part of one, does not apply to one of its wheels."""
 
     def __post_init__(self) -> None:
         if self.format != FORMAT:
@@ -120,6 +122,28 @@ class Recipe:
     fixes: tuple[Fix, ...]
     text: str
     attachments: tuple[Attachment, ...]
+    is_strict: bool = False
+    """Whether the command requires all of it, whatever its own keys say."""
+
+    def strictly(self) -> "Recipe":
+        """The same recipe, as `--strict` has it."""
+        return replace(self, is_strict=True)
+
+    def requires(self, fix: Fix) -> bool:
+        """Whether this fix of the recipe must apply in full."""
+        return self.is_strict or (self.info.required if fix.required is None else fix.required)
+
+    def may_have_made(self, name: WheelName, variant: str) -> bool:
+        """A recipe that renames may give a wheel a name that its own `applies-to` leaves out."""
+        parts = {part for fix in self.fixes for part in fix.relabelled_parts(name)}
+        scope = self.info.applies_to
+        if "public" in parts:
+            scope = structs.replace(scope, version="")
+        if "local" in parts:
+            scope = structs.replace(scope, variant="*", version=scope.without_label())
+        if "platform" in parts:
+            scope = structs.replace(scope, platform="*")
+        return bool(parts) and not scope.excludes(name, variant)
 
     def for_any_version(self) -> "Recipe":
         """The same recipe, without the limit that `applies-to` sets on the version."""
@@ -174,7 +198,7 @@ def _parse_fix(table: object, where: str, from_text: FromText) -> Fix:
     kind = str(table.pop("kind"))
     if kind not in KINDS:
         raise RecipeError(f'{where}: unknown "kind" {kind!r}.', suggest(kind, KINDS))
-    if misplaced := sorted(table.keys() & set(RecipeInfo.__struct_encode_fields__)):
+    if misplaced := sorted(table.keys() & set(RecipeInfo.__struct_encode_fields__) - {"required"}):
         raise RecipeError(
             f'{where} ({kind}): unknown key "{misplaced[0]}".', "Move it above the first [[fix]]."
         )

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from urllib.parse import unquote
 
-from msgspec.structs import asdict
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
@@ -25,7 +24,7 @@ class Relabel(Fix):
     """Only the label after the `+`; empty for none, as PyPI demands."""
 
     def __post_init__(self) -> None:
-        given = {key: value for key, value in asdict(self).items() if value is not None}
+        given = {key: value for key, value in self.own_keys().items() if value is not None}
         if not given or (self.version is not None and len(given) > 1):
             raise ValueError('give either "version", or "public" and "local" or one of these two')
         if "+" in unquote(self.public or ""):

@@ -3,8 +3,6 @@
 import re
 from dataclasses import replace
 
-from msgspec.structs import asdict
-
 from wheelmend.binary.elf.dynamic import architecture_of
 from wheelmend.decoding import Texts
 from wheelmend.errors import UsageError
@@ -29,7 +27,7 @@ class Retag(Fix):
     """Such as `manylinux_2_28_x86_64`. Wheels built for another machine are left alone."""
 
     def __post_init__(self) -> None:
-        for key, given in asdict(self).items():
+        for key, given in self.own_keys().items():
             for tag in _tags(given):
                 if not re.fullmatch(r"[a-z][a-z0-9_]*", tag):
                     raise ValueError(f'"{key}" holds {tag!r}, which is not one part of a tag')
@@ -45,7 +43,7 @@ class Retag(Fix):
     def plan(self, wheel: Wheel) -> Outcome:
         old = wheel.name
         parts = {
-            key: ".".join(tags) for key, given in asdict(self).items() if (tags := _tags(given))
+            key: ".".join(tags) for key, given in self.own_keys().items() if (tags := _tags(given))
         }
         new = replace(old, **parts)
         if not (_can_become(old.platform, new.platform) or _is_built_for(wheel, new.platform)):

@@ -49,12 +49,11 @@ def fix_locally(site: Site, request: Request, output_dir: OutputDir, *, dry_run:
     """
     wheels = request.candidates(site, find_wheels(site, request.selections))
     warn_of_warming(site, wheels)
+    warn_of_idle_recipes(site.reporter, request.recipes, [(w.location, None) for w in wheels])
     # One wheel is checked as it is written, which saves a pass.
     if dry_run or len(wheels) > 1:
         _require_no_collision(site, request, wheels, output_dir)
     results = [fix_one(site, request, each, None if dry_run else output_dir) for each in wheels]
-    outcomes = [(each.location, done.status) for each, done in zip(wheels, results, strict=True)]
-    warn_of_idle_recipes(site.reporter, request.recipes, outcomes)
     return Report(tuple(results))
 
 

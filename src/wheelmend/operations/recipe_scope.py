@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 from urllib.parse import unquote
 
+from wheelmend.errors import FixError
 from wheelmend.fixes.recipe import AppliesTo, Recipe
 from wheelmend.index.selection import ALL_VARIANTS
 from wheelmend.progress import Reporter
@@ -16,16 +17,22 @@ from wheelmend.wheel.status import Status
 def warn_of_idle_recipes(
     reporter: Reporter, recipes: Sequence[Recipe], wheels: Sequence[tuple[Location, Status | None]]
 ) -> None:
-    """Warns of each recipe that applies to none of the selected wheels."""
-    if any(status == Status.ALREADY_FIXED for _, status in wheels):
-        return  # A recipe that renames is not for its own output.
-    for recipe in recipes:
+    """Warns of each recipe that applies to none of the selected wheels, or if strict refuses it.
+
+    A status of None is not known yet.
+    """
+    fixed = [each for each, status in wheels if status != Status.NOT_APPLICABLE]
+    for recipe in recipes if wheels else ():
         scope = recipe.info.applies_to
-        if wheels and all(scope.excludes(each.name, each.variant) for each, _ in wheels):
-            reporter.warn(
-                f"The recipe {recipe.info.name} applies to none of the selected wheels. "
-                f"Select its wheels with {_flags_for(scope)}."
-            )
+        if not all(scope.excludes(each.name, each.variant) for each, _ in wheels):
+            continue
+        if any(recipe.may_have_made(each.name, each.variant) for each in fixed):
+            continue
+        cause = f"The recipe {recipe.info.name} applies to none of the selected wheels."
+        remedy = f"Select its wheels with {_flags_for(scope)}."
+        if recipe.is_strict:
+            raise FixError(cause, f"{remedy} Or widen its applies-to, or leave the recipe out.")
+        reporter.warn(f"{cause} {remedy}")
 
 
 def _flags_for(scope: AppliesTo) -> str:

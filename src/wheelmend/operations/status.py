@@ -76,6 +76,7 @@ def _as_written(wheel: Wheel, location: Location, recipe: Recipe) -> Verdict:
         mended = apply_recipes(wheel, [recipe], location.variant)
     except FixError as error:
         return Verdict(name, location, Need.NOT_APPLICABLE, f"does not fit: {error.cause}", True)
-    return Verdict(
-        name, location, _NEEDS[mended.status], "; ".join(mended.changes) or mended.reason
-    )
+    reason = "; ".join(mended.changes) or mended.reason
+    missed = [skip.reason for skip in mended.skips if skip.step.outcome.lacks_files]
+    reason = "; ".join([reason, *(each for each in missed if each not in reason)])
+    return Verdict(name, location, _NEEDS[mended.status], reason, bool(missed))

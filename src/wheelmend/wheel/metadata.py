@@ -4,7 +4,7 @@ The email package reads these files, but refolds what it writes; here all other 
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Self
 
 from msgspec import Struct
@@ -70,6 +70,16 @@ class MetadataFields(Struct, frozen=True):
             return self
         place = min(self._places(name), default=len(self.fields))
         return self.without(name)._inserted(place, name, values)
+
+    def with_replaced(self, name: str, new_values: Mapping[str, str]) -> Self:
+        """A copy in which each field of that name with one of the old values has the new one."""
+
+        def replaced(field: bytes) -> bytes:
+            if not (_is_named(field, name) and _value(field) in new_values):
+                return field
+            return f"{name}: {new_values[_value(field)]}".encode() + self.newline
+
+        return replace(self, fields=tuple(map(replaced, self.fields)))
 
     def with_body(self, text: str) -> Self:
         """Replaces the text after the fields."""
