@@ -97,11 +97,16 @@ def test_sign_replaces_a_signature_that_is_misshapen(bench, offset):
 def test_dropping_a_publishers_signature_draws_a_warning(bench):
     published = overwritten(ARM, directory_of(ARM)[1] + 12, bytes(4))
     assert signatures(published) == ["publisher's"]
-    wheel = wheel_with(bench, published)
-    [warning] = bench.warnings(wheel, RPATH, REPLACE)
-    assert warning.startswith(f"{PATH} loses its publisher's signature")
+    wheel = wheel_with(bench, published, {"demo/b.so": published})
+    [warning] = bench.warnings(wheel, REPLACE, RPATH)
+    assert f"drops the publisher's signature of {PATH} and 1 other file." in warning
     assert bench.untouched(wheel, SIGN)[0] == "already-fixed"
     assert bench.warnings(wheel_with(bench, ARM), RPATH) == []
+    # A second entry in the signature's index, where lld leaves padding and the directory's start.
+    start = directory_of(ARM)[0]
+    entitled = overwritten(overwritten(ARM, start + 11, b"\2"), start + 23, b"\5")
+    [warning] = bench.warnings(wheel_with(bench, entitled), RPATH)
+    assert "drops the entitlements" in warning
 
 
 def test_the_header_is_filled_to_its_last_byte_and_no_further(bench):

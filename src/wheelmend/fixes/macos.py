@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import starmap
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from wheelmend.errors import FixError
 from wheelmend.fixes.base import Fix, Outcome, already_fixed, lacking, not_applicable, would_fix
 from wheelmend.fixes.binaries import format_of_member, put_binary
 from wheelmend.fixes.members import clean_path, listed, matching_files, no_such
+from wheelmend.spelling import counted
 from wheelmend.wheel.wheel import Wheel
 
 
@@ -54,21 +56,27 @@ def plan_mach_o(
     goal: str,
 ) -> Outcome | None:
     """Edits the Mach-O files among the paths. None if `edit` has a bearing on none of them."""
-    edits, warnings, applies = [], [], False
+    edits, applies = [], False
+    losers: dict[str, list[str]] = {}
     for path, old in _queued(wheel, paths):
         new = edit(old)
         applies |= new is not None
         if new and new is not old:
             edits.append(put_binary(wheel, path, new))
-            if not old.is_edited and (lost := old.lost_by_signing()):
-                warnings.append(
-                    f"{path} loses its {' and its '.join(lost)}, since it is signed ad hoc. "
-                    "A program that checks who signed it may refuse it."
-                )
+            for lost in () if old.is_edited else old.lost_by_signing():
+                losers.setdefault(lost, []).append(path)
     if not edits:
         return already_fixed(f"{pattern} {goal}") if applies else None
     changes = listed([f"patch {each.path}: {goal}" for each in edits], f"patch {pattern}: {goal}")
-    return replace(would_fix(edits, *changes), warnings=tuple(warnings))
+    return replace(would_fix(edits, *changes), warnings=tuple(starmap(_loss, losers.items())))
+
+
+def _loss(lost: str, paths: list[str]) -> str:
+    more = f" and {counted(len(paths) - 1, 'other file')}" if paths[1:] else ""
+    return (
+        f"Signing ad hoc drops the {lost} of {paths[0]}{more}. If users rely on that, sign the "
+        "result again on a Mac."
+    )
 
 
 def _queued(wheel: Wheel, paths: list[str]) -> Iterator[tuple[str, PatchedMachO]]:
