@@ -83,7 +83,7 @@ def test_sign_mends_stale_and_missing_signatures_and_leaves_all_else(bench):
     assert (kept | {PATH: ARM}).items() <= fixed.files.items()
 
 
-@pytest.mark.parametrize("offset", [0, 8, 16, 28, 32, 36, 39])
+@pytest.mark.parametrize("offset", [0, 8, 16, 32, 37, 39])
 def test_sign_replaces_a_signature_that_is_misshapen(bench, offset):
     start, directory = directory_of(ARM)
     data = overwritten(ARM, directory + offset if offset else start, b"\x7f")
@@ -92,6 +92,12 @@ def test_sign_replaces_a_signature_that_is_misshapen(bench, offset):
         assert bench.untouched(wheel, SIGN)[0] == "already-fixed"
     else:
         judged(data, bench.fixed(wheel, SIGN).files[PATH])
+
+
+def test_sign_mends_a_signature_whose_requirements_were_changed(bench):
+    signed = bench.fixed(wheel_with(bench, ARM), RPATH).files[PATH]
+    changed = overwritten(signed, signed.rindex(b"\xfa\xde\x0c\x01") + 11, b"\1")
+    assert bench.fixed(wheel_with(bench, changed), SIGN).files[PATH] == signed
 
 
 def test_dropping_a_publishers_signature_draws_a_warning(bench):

@@ -11,7 +11,6 @@ from typing import Self
 
 from wheelmend.binary.elf.dynamic import ranges_of
 from wheelmend.binary.elf.stream import Rewindable
-from wheelmend.binary.macho_signature import beyond_ad_hoc, is_validly_signed
 from wheelmend.binary.macho_slices import NoRoomError, Slice, read_slices
 from wheelmend.binary.native import MalformedBinaryError, Native, Read
 from wheelmend.disk import require_room
@@ -60,14 +59,14 @@ class PatchedMachO:
     def signed(self) -> Self:
         """Signs it, unless each slice has a signature that matches, whoever made that."""
         read = Rewindable(self.open_chunks).read
-        if self.is_edited or all(is_validly_signed(read, part) for part in self.slices):
+        if self.is_edited or all(part.is_validly_signed(read) for part in self.slices):
             return self
         return self._edited(lambda part: part)
 
     def lost_by_signing(self) -> list[str]:
         """What its present signatures hold that the new one will lack."""
         read = Rewindable(self.open_chunks).read
-        return sorted({each for part in self.slices for each in beyond_ad_hoc(read, part)})
+        return sorted({each for part in self.slices for each in part.beyond_ad_hoc(read)})
 
     def _edited(self, edit: Callable[[Slice], Slice]) -> Self:
         for obstacle in filter(None, map(Slice.obstacle, self.slices)):
@@ -118,7 +117,7 @@ class PatchedMachO:
         found = [
             _essence(read, new, old.body) for new, old in zip(signed, self.slices, strict=False)
         ]
-        return found == wanted and all(is_validly_signed(read, part) for part in signed)
+        return found == wanted and all(part.is_validly_signed(read) for part in signed)
 
 
 def _essence(read: Read, part: Slice, body: range) -> object:

@@ -11,6 +11,7 @@ from macholib import mach_o
 from macholib.MachO import MachOHeader
 from macholib.ptypes import sizeof
 
+from wheelmend.binary.macho_hashes import signature_fault
 from wheelmend.binary.native import Format, MalformedBinaryError, Read
 
 _LIBRARIES = (
@@ -24,6 +25,9 @@ _SEGMENTS = (mach_o.LC_SEGMENT, mach_o.LC_SEGMENT_64)
 _PREFIX = sizeof(mach_o.load_command)
 _SIGNATURE_COMMAND = _PREFIX + sizeof(mach_o.linkedit_data_command)
 _LARGEST_ALIGNMENT = 16
+_MOST_BLOBS = 64
+_DIRECTORY_SLOT, _ENTITLEMENT_SLOTS = 0, {5, 7}
+_AD_HOC = 0x2
 
 # As macholib has it: the kind and size, the fixed fields, and the text or the sections.
 _Command = tuple[Any, Any, Any]
@@ -73,6 +77,28 @@ class Slice:
         for _, fields, _ in self._commands(mach_o.LC_CODE_SIGNATURE):
             return range(fields.dataoff, fields.dataoff + fields.datasize)
         return None
+
+    def is_validly_signed(self, read: Read) -> bool:
+        """Whether it has a signature that the audit finds no fault with."""
+        if not self.signature or self.signature.stop > self.size:
+            return False
+        place = range(self.offset + self.signature.start, self.offset + self.signature.stop)
+        return signature_fault(read, self.offset, place) is None
+
+    def beyond_ad_hoc(self, read: Read) -> Iterator[str]:
+        """What its signature holds that a new ad-hoc one would lack."""
+        if not self.signature:
+            return
+        start = self.offset + self.signature.start
+
+        def word(at: int) -> int:
+            return int.from_bytes(read(start + at, start + at + 4))
+
+        offsets = {word(12 + 8 * n): word(16 + 8 * n) for n in range(min(word(8), _MOST_BLOBS))}
+        if _DIRECTORY_SLOT in offsets and not word(offsets[_DIRECTORY_SLOT] + 12) & _AD_HOC:
+            yield "publisher's signature"
+        if offsets.keys() & _ENTITLEMENT_SLOTS:
+            yield "entitlements"
 
     @property
     def body(self) -> range:
