@@ -12,6 +12,7 @@ from jsonschema import Draft7Validator
 
 from tests.fixes.bench import ROOT, fix
 from tests.support.libraries import NUMA, broken_torch_files, compile_library
+from tests.support.native import native
 from tests.support.programs import wheelmend
 from tests.support.wheels import torch_name
 from wheelmend.fixes.kinds import KINDS
@@ -40,6 +41,7 @@ MISSHAPEN = [
     ("format = 2\n" + REPAIR, "this wheelmend reads 1"),
     (fix("alias", dir="a", libraries="b", method="froward"), 'Did you mean "forward"?'),
     (fix("patch-text", **PATCH, count="3"), "\"count\" is '3'. It must be a whole number"),
+    (fix("repair", required="yes"), "It must be true or false"),
     (fix("relabel", version=2.1), '"version" is 2.1. It must be a string'),
 ]
 SENSELESS = [
@@ -58,6 +60,8 @@ SENSELESS = [
     (fix("remove-requirement", requirement=">=1"), "which is not valid"),
     (fix("add-requirement", requirement="a=1"), "\"requirement\" is 'a=1'"),
     (fix("add-requirement", requirement="a @ x\nName:b"), "must be one line"),
+    (fix("set-requirement", requirement="a=1"), "which is not valid"),
+    (fix("relax-requirement", project="a<2"), "must be one name, with no version"),
     (fix("edit-metadata", field="Classifiers", remove="a"), 'Did you mean "Classifier"?'),
     (fix("edit-metadata", field="version", set="2"), "use relabel"),
     (fix("edit-metadata", field="Summary"), 'give either "set"'),
@@ -69,6 +73,8 @@ SENSELESS = [
     (fix("retag", platform="manylinux_2_28"), "no known architecture"),
     (fix("set-rpath", path="a", rpath="ORIGIN/lib"), "starts with $ORIGIN or a slash"),
     (fix("set-rpath", path="a", rpath="$ORIGIN,$ORIGIN/lib"), "colons keep them apart"),
+    (fix("set-rpath", path="a", rpath="@loader_path:$ORIGIN"), "starts with @loader_path"),
+    (fix("set-rpath", path="a", rpath="@rpath/lib"), "starts with @loader_path"),
     (fix("add-needed", path="a", library="liba.so, libb.so"), "must name one library"),
 ]
 
@@ -155,13 +161,14 @@ def test_the_default_recipe_loads_no_elf_library(bench):
     command = [sys.executable, "-X", "importtime", "-m", "wheelmend", "repackage", "--wheel", wheel]
     done = subprocess.run([*command, "--output-dir", bench.fresh()], capture_output=True, text=True)
     assert (done.returncode, "wheelmend.fixes.apply" in done.stderr) == (0, True)
-    assert not re.search("elftools|auditwheel", done.stderr)
+    assert not re.search("elftools|auditwheel|macholib|repairwheel", done.stderr)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_reference_lists_each_kind_with_its_keys_and_shows_it(kind):
     schema = kind_schema(kind)
     keys = [f"`{k}`" if k in schema["required"] else f"[`{k}`]" for k in schema["properties"]]
+    keys.remove("[`required`]")
     [listed] = re.findall(rf"^\| \[`{kind}`\]\(.*?\) \|(.*?)\|", REFERENCE, re.MULTILINE)
     assert listed.strip() == ", ".join(keys[1:])
     assert f'kind = "{kind}"' in "".join(DOCUMENTED)
@@ -177,6 +184,7 @@ def test_each_fix_in_the_reference_changes_a_wheel(bench, example):
         "torch/__init__.py": "# lib.so.*[0-9].*[0-9]\n" * 3,
         "torch/lib/libnuma.so.1": numa,
         "torch/lib/libtorch_hip.so": hip,
+        "torch/lib/libtorch_cpu.dylib": native("roomy-universal.so"),
         "torch/lib/libdnnl.a": "",
         "torch/bin/protoc": "",
         "torch/hub.py": "retries = 1\n",
@@ -184,7 +192,7 @@ def test_each_fix_in_the_reference_changes_a_wheel(bench, example):
     wheel = bench.wheel(
         members,
         torch_name("cu121", version="2.1.0"),
-        metadata="Requires-Dist: pytorch-triton (==2.1.0)\n",
+        metadata="Requires-Dist: pytorch-triton (==2.1.0)\nRequires-Dist: urllib3<1.27\n",
         piped=True,
     )
     bench.attach("NOTICE", b"Notice")

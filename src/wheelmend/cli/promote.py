@@ -16,6 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_channel("--to", help="the channel that is to get them")
     options.add_selection(parser, channel=False, default="all")
     options.add_recipes(parser, default="none, so the wheels stay equal byte for byte")
+    options.add_strict(parser)
     gate_options.add_arguments(parser)
     add(
         "--overwrite-release",

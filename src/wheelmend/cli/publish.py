@@ -18,7 +18,16 @@ from wheelmend.site.file_name import SIGNATURE
 from wheelmend.site.site import Site
 
 _ONLY_FOR_AN_INDEX = ("package", "version", "selection", "links-only")
-_NOT_FOR_LINKS = ("recipe", "replace", "overwrite-release", "audit", "check", "like", "rehash")
+_NOT_FOR_LINKS = (
+    "recipe",
+    "strict",
+    "replace",
+    "overwrite-release",
+    "audit",
+    "check",
+    "like",
+    "rehash",
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,6 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--links-only", action="store_true", help="with --from-index: list its files; copy none")
     add("--sdists", action="store_true", help="with --from-index: take the sdists too")
     options.add_recipes(parser, default="none, so the files stay equal byte for byte")
+    options.add_strict(parser)
     add("--replace", action="store_true", help="let other bytes take a name that is in use")
     add(
         "--overwrite-release",

@@ -14,6 +14,8 @@ KINDS = {
     "patch-text": "patch_text.PatchText",
     "add-requirement": "requirements.AddRequirement",
     "remove-requirement": "requirements.RemoveRequirement",
+    "set-requirement": "requirements.SetRequirement",
+    "relax-requirement": "requirements.RelaxRequirement",
     "edit-metadata": "edit_metadata.EditMetadata",
     "relabel": "relabel.Relabel",
     "retag": "retag.Retag",
@@ -21,6 +23,7 @@ KINDS = {
     "add-needed": "libraries.AddNeeded",
     "replace-needed": "libraries.ReplaceNeeded",
     "clear-execstack": "libraries.ClearExecstack",
+    "sign": "macos.Sign",
     "repair": "repair.Repair",
 }
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from wheelmend.errors import FixError
-from wheelmend.fixes.base import Attachment, Fix, Outcome, already_fixed, not_applicable, would_fix
+from wheelmend.fixes.attachment import Attachment
+from wheelmend.fixes.base import Fix, Outcome, already_fixed, lacking, would_fix
 from wheelmend.fixes.diff_file import FileDiff, parse_diff
 from wheelmend.fixes.hunks import MisfitError, patched
 from wheelmend.fixes.members import (
@@ -38,6 +39,8 @@ class Patch(Fix):
 
     def __post_init__(self) -> None:
         clean_folder(self.dir, "dir")
+        if self.source.files is not None:
+            raise ValueError(f'"source" is {self.source.path!r}, a folder and not a diff')
         try:
             parse_diff(self.source.data)
         except ValueError as error:
@@ -69,17 +72,24 @@ class Patch(Fix):
             else:
                 skipped.append(str(file.new or file.old))
         if len(skipped) == len(files):
-            return not_applicable(
+            return lacking(
                 f"the wheel has none of the files of {self.source.path}, such as {skipped[0]}"
             )
         notes = listed(
             [f"skip patch: the wheel has no {name}" for name in skipped],
             f"skip patch: the wheel lacks files of {self.source.path}",
         )
-        if not edits:
-            return already_fixed("; ".join([f"{self.source.path} is applied", *notes]))
-        changes = listed(changes, f"apply {self.source.path}")
-        return replace(would_fix(edits, *changes, *notes), patches_text=True)
+        outcome = already_fixed("; ".join([f"{self.source.path} is applied", *notes]))
+        if edits:
+            changes = listed(changes, f"apply {self.source.path}")
+            outcome = replace(would_fix(edits, *changes, *notes), patches_text=True)
+        return replace(outcome, skipped=self._lacks(skipped), lacks_files=bool(skipped))
+
+    def _lacks(self, names: list[str]) -> str:
+        more = f" and {len(names) - 3:,} more" if names[3:] else ""
+        return (
+            f"the wheel lacks {', '.join(names[:3])}{more} of {self.source.path}" if names else ""
+        )
 
     def _member(self, name: str | None, prefix: str | None) -> str:
         """Where a path of the diff lies in the wheel; "" if it lies outside."""

@@ -269,13 +269,16 @@ def want_names(state: Snapshot, goals: Sequence[Goal]) -> Iterator[tuple[Goal, W
 
 def _new_list(state: Snapshot, goal: Goal, store: str, key: str) -> Page | None:
     """Unless the pages are generated, a list is begun only below another list."""
+    saved = goal.restored and goal.restored.on(key, store)
+    if saved and saved.whole == NO_PAGE:
+        return None
     if state.stores[0] in state.pages[key]:
         is_served = store in state.reading_through
         return None if is_served else state.as_another_store_has(key, store)
     if blank := blank_of(goal, key, store):
         return read_list(key, blank.data, store, state.hosts)
-    page, saved = empty_list(key, store, state.hosts), goal.restored
-    if goal.pages.form.generate and (not saved or saved.on(key, store).links):
+    page = empty_list(key, store, state.hosts)
+    if goal.pages.form.generate and (not saved or saved.links):
         return as_generated(goal, page)
     return page if parent_of(state, [goal], page) else None
 

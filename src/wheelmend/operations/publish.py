@@ -169,7 +169,7 @@ class Publish(Operation):
 
     def _mended(self, site: Site, opened: Source, source: Location) -> Mended:
         wheel = Wheel(opened, source.name, site.work_dir)
-        return apply_recipes(wheel, self.recipes, source.variant)
+        return apply_recipes(wheel, self.recipes, source.variant, reporter=site.reporter)
 
     def _change(
         self,

@@ -127,7 +127,7 @@ def _news_of_releases(history: History, run: Run, reader: Reader) -> Iterator[st
 
 def _news_for_retention(history: History, run: Run, reader: Reader) -> Iterator[str]:
     """It may have counted on a version that has gone since, or on no other channel's link."""
-    if "retention" not in run.command:
+    if not ("retention" in run.command and run.changes):
         return
     channel, taking = (
         run.changes[0].location.channel,

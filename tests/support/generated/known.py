@@ -5,6 +5,7 @@ Each one in KNOWN is a test that must fail. Once it passes, move its story to ME
 
 from tests.support.generated.damage import Mend, Unmount
 from tests.support.generated.layout import Layout
+from tests.support.generated.own_index import CopyIn, Retire
 from tests.support.generated.steps import (
     Add,
     Fix,
@@ -21,6 +22,8 @@ from tests.support.generated.steps import (
 from tests.support.generated.stories import Known, Story
 
 MENDED = [
+    Story(Layout(released="symlink"), Retire(manner="in steps")),
+    Story(Layout(released="symlink", generates=True), Promote(manner="saved"), CopyIn(), Late()),
     Story(
         Layout(mirror=True, links="absolute", names_public_url=False), Look(command="check --fix")
     ),
