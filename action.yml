@@ -7,7 +7,7 @@ branding:
 # An empty input leaves the command's own default. docs/action.md is held to this file by a test.
 inputs:
   command:
-    description: repackage, plan, stage, commit, refresh, verify, publish, index, promote, withdraw, check, runs, rollback, abort, prune, audit, diff, status, doctor or wait-for-indexer.
+    description: repackage, plan, stage, commit, refresh, verify, publish, index, promote, withdraw, check, runs, rollback, abort, prune, audit, diff, reproduce, status, doctor or wait-for-indexer.
     required: true
   package:
     description: List of projects, each as NAME or NAME==VERSION, or for withdraw with a range. The site's default if empty.
@@ -109,6 +109,10 @@ inputs:
     description: The wheel to compare from.
   new:
     description: The wheel to compare to.
+  url:
+    description: The link of the wheel to reproduce.
+  original:
+    description: A copy of that wheel's source, where the source is not public.
   branch:
     description: The branch in which to look for each recipe's upstream pull request.
   config:

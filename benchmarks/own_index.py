@@ -1,4 +1,4 @@
-"""`publish`, `index` and retention on MinIO."""
+"""`publish`, `index` and retention on MinIO, and `reproduce`."""
 
 import os
 import random
@@ -15,10 +15,12 @@ from benchmarks.channel import TAGS, channel_of, put_a_build
 from benchmarks.measure import measure, median, wheelmend
 from tests.support import indexer
 from tests.support.own_index import MAIN
+from tests.support.programs import wheelmend as run_here
 from tests.support.proxy import Wire
 from tests.support.release import Release
 from tests.support.s3 import s3_server
 from tests.support.sites import link_to, page_of
+from tests.support.web import serve_folder
 from tests.support.wheels import File, wheel_bytes
 from wheelmend.index.encodings import read_page
 from wheelmend.index.generated import empty_html
@@ -136,3 +138,20 @@ def retire(results, inputs, scratch, options):
         )
         results.check(f"{what}: through the runner", 100 * moved / size, "%", at_most=1)
     results.check("retire: ten times the wheels take", seconds[1] / seconds[0], "×", at_most=12)
+
+
+def reproduce(results, inputs, scratch, options):
+    """The real torch wheel, reissued with the built-in recipe."""
+    (scratch / "public").mkdir()
+    served = []
+    with serve_folder(scratch / "public", served=served) as url:
+        config = scratch / "site.toml"
+        config.write_text(f'[[stores]]\nname = "main"\nurl = "public"\n{MAIN}provenance = true\n')
+        run_here("publish", inputs.real, "--config", config)
+        fix = ("--package", "torch==2.14.1", "--recipe", "rocm-bare-names", "--build-tag", "1")
+        [wheel] = run_here("repackage", *fix, "--config", config, "--json").json["wheels"]
+        usage = measure(wheelmend("reproduce", f"{url}/{wheel['key']}", "--work-dir", scratch))
+    share = sum(served) / (inputs.real.stat().st_size + wheel["size"])
+    results.note("reproduce, 555 MB: seconds", f"{usage.seconds:.1f}")
+    results.check("reproduce, 555 MB: read, of the two wheels", share, "×", at_most=1.01)
+    results.check("reproduce, 555 MB: peak memory", usage.peak_mb, "MB", at_most=300)

@@ -17,7 +17,7 @@ from tests.support.large import grow, require_free_gigabytes
 from tests.support.programs import isolate_environment
 from tests.support.s3 import HAS_MINIO
 
-LOCAL = (local.small, local.big, local.members, local.audit)
+LOCAL = (local.small, local.big, local.members, local.audit, own_index.reproduce)
 REMOTE = (
     *(remote.capped, remote.commit, remote.pages, remote.wide, remote.stage, remote.faulty),
     *(remote.history, channel.check, channel.resolve, promotion.promote),

@@ -33,8 +33,9 @@ def run_as_shown(command, shown, **where):
         assert line == "…" or line in printed, f"{line!r} is not in\n{story}"
 
 
-def test_getting_started_works_as_written(tmp_path):
-    page = (ROOT / "docs/getting-started.md").read_text().replace("8000", str(free_port()))
+@pytest.mark.parametrize("name", ["getting-started", "carrying-patches"])
+def test_a_walk_through_works_as_written(tmp_path, name):
+    page = (ROOT / f"docs/{name}.md").read_text().replace("8000", str(free_port()))
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     where = {"cwd": tmp_path, "env": os.environ | {"PATH": path}}
@@ -55,7 +56,7 @@ def test_getting_started_works_as_written(tmp_path):
                 else:
                     run_as_shown(command, shown, **where)
     for target in ("installed", "again"):
-        metadata = where["cwd"] / target / "demo-1.0.dist-info/METADATA"
+        [metadata] = where["cwd"].glob(f"{target}/demo-*.dist-info/METADATA")
         assert "build-helper" not in metadata.read_text()
 
 

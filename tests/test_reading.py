@@ -151,7 +151,7 @@ def test_every_example_in_the_help_works(release, monkeypatch, tmp_path):
             for line in command.examples:
                 words = shlex.split(line.replace("https://example.org", upstream.url))
                 expanded = [path for word in words for path in glob.glob(word) or [word]]  # noqa: PTH207
-                wheelmend(*expanded, expect=4 if name == "audit" else 0)
+                wheelmend(*expanded, expect={"audit": 4, "reproduce": 3}.get(name, 0))
 
 
 def test_a_misspelt_command_gets_the_nearest():

@@ -69,7 +69,8 @@ def test_the_reference_matches_the_action():
         for command, [row] in table("Inputs of the action").items()
     }
     assert {name: its | EVERY_COMMANDS_INPUTS for name, its in listed.items()} == {
-        name: set(taken) for name, taken in TAKEN.items()
+        name: set(taken) | (EVERY_COMMANDS_INPUTS if name == "reproduce" else set())
+        for name, taken in TAKEN.items()
     }
     no_flags = {*inputs.OWN_INPUTS, "old", "new", "committed-at", "indexer-wait"} - {"command"}
     assert table("Inputs that are no flag") == {

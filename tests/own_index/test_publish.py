@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.own_index import MAIN, OwnIndex, file_of
 from tests.support.programs import find_pip, install
-from tests.support.sites import JSON_TYPE, MINIMAL, OLDER, StaticSite, publish
+from tests.support.sites import JSON_TYPE, MINIMAL, OLDER, StaticSite, dumb_pypi, publish
 from tests.support.wheels import sha256
 
 APP, LIB = file_of("app 1.0", "lib>=1"), file_of("lib 1.0")
@@ -49,10 +49,15 @@ def test_an_s3_prefix_is_a_folder(in_bucket):
 
 
 @pytest.mark.parametrize(("days", "fails"), [(-1, True), (1, False)])
-def test_installers_can_go_by_the_upload_time(site, tmp_path, days, fails):
-    site.publish(LIB)
+@pytest.mark.parametrize("is_taken_over", [False, True])
+def test_installers_can_go_by_the_upload_time(site, tmp_path, is_taken_over, days, fails):
+    if is_taken_over:
+        dumb_pypi(site)
+        site.run("index")
+    else:
+        site.publish(file_of("demo_pkg 1.0"))
     cutoff = (datetime.now(UTC) + timedelta(days)).isoformat()
-    index = ("--index-url", f"{site.url}/simple/", "lib")
+    index = ("--index-url", f"{site.url}/simple/", "demo-pkg")
     uv = install("uv", tmp_path / "uv", "--exclude-newer", cutoff, *index, check=False)
     command = [sys.executable, "-S", find_pip("new"), "install", "--dry-run", "--no-cache-dir"]
     pip = subprocess.run([*command, "--uploaded-prior-to", cutoff, *index], capture_output=True)

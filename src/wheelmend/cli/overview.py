@@ -38,6 +38,10 @@ GROUPS = {
             "repackage --version 2.13.0 --variant rocm7.2 --dry-run",
             "repackage --version 2.13.0 --variant rocm7.2",
         ),
+        "reproduce": _command(
+            "check a changed wheel against its public record",
+            "reproduce https://example.org/files/demo-1.0-1-py3-none-any.whl",
+        ),
         "diff": _command("compare two wheels", "diff dist/*.whl fixed/*.whl"),
     },
     "Release": {

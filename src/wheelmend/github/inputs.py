@@ -24,7 +24,7 @@ OWN_INPUTS = (
     "result-file",
 )
 _NO_INPUT = ("help", "json", "wheels")  # audit's WHEEL... is the input `wheel`.
-_READ_ONLY = ("plan", "verify", "runs", "audit", "diff", "status", WAIT)
+_READ_ONLY = ("plan", "verify", "runs", "audit", "diff", "reproduce", "status", WAIT)
 
 
 def boolean(name: str, default: bool = False) -> bool:

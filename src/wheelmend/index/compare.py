@@ -24,7 +24,7 @@ Fault = tuple[str, str]
 
 @dataclass(frozen=True)
 class SidecarCure:
-    """Writes a sidecar, or with None deletes it."""
+    """Writes a sidecar or a provenance record, or with None deletes it."""
 
     data: bytes | None
 
@@ -76,6 +76,8 @@ def compare(state: Snapshot, wanted: Wanted) -> Iterator[Difference]:
         yield from _of_file(state, goal, store)
     for store in wanted.sidecars:
         yield from _of_sidecar(state, wanted, store)
+    for store in wanted.records:
+        yield from _of_record(state, wanted, store)
     for links in wanted.links:
         for edit in links.edits:
             yield from _of_link(state, wanted, links, edit)
@@ -180,6 +182,15 @@ def _of_sidecar(state: Snapshot, wanted: Wanted, store: str) -> Iterator[Differe
         yield difference("sidecar-wrong", "differs from the wheel's METADATA")
     else:
         yield difference("sidecar-missing", *_missing_sidecar(state, goal, store))
+
+
+def _of_record(state: Snapshot, wanted: Wanted, store: str) -> Iterator[Difference]:
+    at, data = wanted.goal.location, wanted.records[store]
+    held = state.copies[at.key][store].record
+    if data != (held.data if held else None):
+        check = "provenance-wrong" if held else "provenance-missing"
+        problem = "is not the record of the wheel that is there" if held else "is missing"
+        yield Difference(wanted.goal, store, at.record_key, check, problem, cure=SidecarCure(data))
 
 
 def _missing_sidecar(state: Snapshot, goal: Goal, store: str) -> tuple[str, Severity]:

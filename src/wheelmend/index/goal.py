@@ -96,6 +96,8 @@ class FileState(Struct, frozen=True, omit_defaults=True):
     """By store. None where there was none."""
     has_faults: bool = False
     """Whether it holds just the faulty parts that a run mends. They come back as they were."""
+    records: dict[str, bytes | None] = {}
+    """Like `sidecars`, for the provenance record."""
 
     def on(self, page: str, store: str) -> PageState:
         """A mirror that lacked the links gets the primary's, unless that fault is to come back."""
@@ -191,6 +193,8 @@ class Wrote:
     python_changed: bool = False
     had_sidecar: bool | None = None
     """For a rollback: whether the wheel that comes back had one."""
+    record: bytes | None = None
+    """Their provenance record."""
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ def _paths_of(key: str) -> set[str]:
 def linked_paths(snapshot: Snapshot, wheel: Goal, keys: Container[str]) -> set[str]:
     """The wheel and its sidecar, if among the keys, as its links spell them, such as with `%2b`."""
     key, paths = wheel.location.key, set()
-    endings = [end for end in ("", ".metadata") if key + end in keys]
+    endings = [end for end in ("", ".metadata", ".wheelmend") if key + end in keys]
     for page_key in wheel.pages.keys if endings else ():
         for page, _ in snapshot.pages[page_key].values():
             base = urljoin(f"http://host/{quote(page_key)}", page.base)

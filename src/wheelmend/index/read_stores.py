@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from wheelmend.errors import BadWheelError
+from wheelmend.index import provenance
 from wheelmend.index.goal import Add, Goal, PageSet, PageState
 from wheelmend.index.page import PageError, spellings_of
 from wheelmend.index.read import FoundFile, Reader
@@ -70,7 +71,11 @@ class StoreReader(Reader):
         return key if is_url_key(key) else self.store(store).url(key)
 
     def copies(self, key: str, links: Linked) -> dict[str, Copy]:
-        return {s.name: Copy(s.head(key), s.get(f"{key}.metadata")) for s in self.site.stores}
+        def copy(store: Store) -> Copy:
+            record = store.get(key + provenance.ENDING) if self.site.has_provenance else None
+            return Copy(store.head(key), store.get(f"{key}.metadata"), record=record)
+
+        return {store.name: copy(store) for store in self.site.stores}
 
     def open(self, store: str, file: Revision, links: Linked) -> Source:
         return self.store(store).open(file)
@@ -207,11 +212,12 @@ class StoreReader(Reader):
             groups[at.folder, *at.filename.split("-")[:2]] += [
                 at.key,
                 *[at.sidecar_key] * at.is_wheel,
+                *[at.record_key] * (at.is_wheel and self.site.has_provenance),
             ]
         keys = list(chain.from_iterable(in_parallel(store.possibly_held, groups.values())))
 
         def fetch(key: str) -> Revision | Document | None:
-            is_sidecar = key.endswith(".metadata")
+            is_sidecar = key.endswith((".metadata", provenance.ENDING))
             return store.get_as_served(key) if is_sidecar else store.head_as_served(key)
 
         found = dict(zip(keys, in_parallel(fetch, keys), strict=True))
@@ -220,9 +226,11 @@ class StoreReader(Reader):
             file, sidecar = found.get(at.key), found.get(at.sidecar_key)
             assert not isinstance(file, Document)
             assert not isinstance(sidecar, Revision)
+            record = found.get(at.record_key)
+            assert not isinstance(record, Revision)
             if file is None or at.key in unread:
-                return Copy(file, sidecar)
-            return self._copy(store, at, file, sidecar)
+                return Copy(file, sidecar, record=record)
+            return replace(self._copy(store, at, file, sidecar), record=record)
 
         return dict(zip((at.key for at in locations), in_parallel(copy, locations), strict=True))
 

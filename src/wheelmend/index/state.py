@@ -25,6 +25,8 @@ class Copy:
     """The hash of its bytes, if they were read to check the checksum."""
     borrows_sidecar: bool = False
     """Whether the sidecar is a symbolic link, while the wheel is a file of its own."""
+    record: Document | None = None
+    """A wheel's provenance record, on a site that keeps any."""
 
 
 class StoredPage(NamedTuple):

@@ -7,6 +7,7 @@ from itertools import product
 from urllib.parse import urljoin
 
 from wheelmend.errors import ConflictError, NoMatchError, StoreError
+from wheelmend.index import provenance
 from wheelmend.index.compare import differences, faults_of
 from wheelmend.index.encodings import read_page
 from wheelmend.index.goal import Goal
@@ -128,6 +129,8 @@ class PublicCheck:
                 files[target] = copy
             if link.entry.metadata_hashes and copy.sidecar and own.sidecar:
                 files[f"{target}.metadata"] = copy
+            if copy.record and own.record:
+                files[target + provenance.ENDING] = copy
         return files
 
     def _file_problem(self, url: str, copy: Copy) -> str | None:
@@ -136,6 +139,8 @@ class PublicCheck:
             if url.endswith(".metadata") and copy.sidecar:
                 is_live = document(url).data == copy.sidecar.data
                 return None if is_live else "is not the live sidecar"
+            if url.endswith(provenance.ENDING) and copy.record:
+                return None if document(url).data == copy.record.data else "is not the live record"
             public = open_url(url, self._site.work_dir)
             # The directory's end holds RECORD's CRC, which any fix changes.
             tail = (max(0, public.size - TAIL), public.size)

@@ -1,12 +1,13 @@
 """What the sidecars, pages and lists should be, given the files that are live. It does no I/O."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import zip_longest
 
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
+from wheelmend.index import provenance
 from wheelmend.index.encodings import empty_list, empty_page, read_list, read_page
 from wheelmend.index.goal import (
     NO_PAGE,
@@ -49,19 +50,25 @@ class Wanted:
     links: list[WantedLinks]
     is_as_it_was: bool = False
     """Whether a rollback brings back its faults on purpose."""
+    records: dict[str, bytes | None] = field(default_factory=dict)
+    """Like `sidecars`, for the provenance record."""
 
 
 def want(state: Snapshot, goal: Goal) -> Wanted:
     """A link describes the sidecar that is there now, so sidecars must be written first."""
     if saved := faults_to_restore(state, goal):
         sidecars = {store: data for store, data in saved.sidecars.items() if store in state.stores}
-        return Wanted(goal, sidecars, list(_as_it_was(state, goal, saved)), is_as_it_was=True)
+        records = {store: data for store, data in saved.records.items() if store in state.stores}
+        return Wanted(goal, sidecars, list(_as_it_was(state, goal, saved)), True, records)
     primary = state.primary(goal.location.key)
     if primary.true_sha256 not in (None, primary.sha256):
         return Wanted(goal, {}, [])  # Nothing may be rewritten to agree with a wrong checksum.
     stores = state.stores if goal.location.is_wheel else ()
     links = (_links(state, goal, store, key) for store in state.stores for key in goal.pages.keys)
-    return Wanted(goal, {s: _sidecar(state, goal, s) for s in stores}, list(filter(None, links)))
+    sidecars, records = (
+        {s: wanted(state, goal, s) for s in stores} for wanted in (_sidecar, _record)
+    )
+    return Wanted(goal, sidecars, list(filter(None, links)), records=records)
 
 
 def faults_to_restore(state: Snapshot, goal: Goal) -> FileState | None:
@@ -110,6 +117,19 @@ def _sidecar(state: Snapshot, goal: Goal, store: str) -> bytes | None:
     if served.metadata is None:
         return as_it_is  # An unreadable wheel tells nothing about its sidecar.
     return served.metadata if own.sidecar or (own.file and _needs_sidecar(state, goal)) else None
+
+
+def _record(state: Snapshot, goal: Goal, store: str) -> bytes | None:
+    """A record belongs to its wheel's bytes: every store that has those has it, and no other."""
+    copies = state.copies[goal.location.key]
+    own = copies[store]
+    if own.file is None or own.sha256 is None:
+        is_gone = goal.relists and not (own.file or state.primary(goal.location.key).file)
+        return own.record.data if own.record and not is_gone else None
+    if goal.wrote and goal.wrote.record and own.sha256 == goal.sha256:
+        return goal.wrote.record
+    held = (each.record.data for each in copies.values() if each.record)
+    return next((each for each in held if provenance.is_of(each, own.sha256)), None)
 
 
 def _needs_sidecar(state: Snapshot, goal: Goal) -> bool:

@@ -207,15 +207,20 @@ class _Writer:
         assert isinstance(cure, SidecarCure)
         copies = state.copies[found[0].goal.location.key]
         copy, written = copies[store.name], None
-        old = copy.sidecar.revision if copy.sidecar else None
+        is_record = key == found[0].goal.location.record_key
+        old = held.revision if (held := copy.record if is_record else copy.sidecar) else None
         if cure.data is None:
             assert old is not None
             store.delete(old)
         else:
             access = store.access_like(copy.file or old, self._site.reporter)
+            access = access | ({"ContentType": "application/json"} if is_record else {})
             _put(store, key, cure.data, access | (old.traits if old else {}), old)
             written = Document(cure.data, Revision(key, len(cure.data), "", native_sha256=True))
-        copies[store.name] = replace(copy, sidecar=written, borrows_sidecar=False)
+        if is_record:
+            copies[store.name] = replace(copy, record=written)
+        else:
+            copies[store.name] = replace(copy, sidecar=written, borrows_sidecar=False)
 
     def _write_page(self, state: Snapshot, found: _OfOneKey) -> None:
         store, key = self._stores[found[0].store], found[0].key

@@ -4,10 +4,18 @@ import hashlib
 from collections.abc import Sequence
 from functools import cache
 
+import tomli_w
+from msgspec.structs import replace
+
+from wheelmend.decoding import parse_toml
+from wheelmend.errors import LimitError
 from wheelmend.fixes.apply import apply_recipes
+from wheelmend.fixes.attachment import Attachment
 from wheelmend.fixes.recipe import Recipe, parse_recipe
+from wheelmend.index.provenance import MAX_RECORD, public_name
+from wheelmend.site.site import Site
 from wheelmend.transaction.building import Patcher
-from wheelmend.transaction.changes import Change
+from wheelmend.transaction.changes import Change, External, Patched
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Run, SavedRecipe
 from wheelmend.wheel.wheel import Wheel
@@ -16,7 +24,45 @@ from wheelmend.wheel.wheel import Wheel
 def saved(recipe: Recipe) -> SavedRecipe:
     """The recipe as a run's record keeps it: its text, and the hashes of its files."""
     files = {file.path: hashlib.sha256(file.data).hexdigest() for file in recipe.attachments}
-    return SavedRecipe(recipe.text, files)
+    return SavedRecipe(recipe.text, files, _public_text(recipe, files))
+
+
+def _public_text(recipe: Recipe, hashes: dict[str, str]) -> str:
+    document = parse_toml(recipe.text, recipe.info.name)
+    for table, fix in zip(document.get("fix", ()), recipe.fixes, strict=True):
+        if isinstance(file := getattr(fix, "source", None), Attachment) and file.path:
+            table["source"] = public_name(file.path, hashes[file.path])
+    return tomli_w.dumps(document)
+
+
+def with_records(site: Site, recipes: Sequence[Recipe], changes: list[Change]) -> list[Change]:
+    """Notes which changes get a provenance record, and what that makes public."""
+    files = [file for each in recipes for file in each.attachments]
+    names = [f"the recipe {each.info.name}" for each in recipes]
+    names += [f"{file.path}/{name}".rstrip("/") for file in files for name in file.files or [""]]
+    size = sum(len(each.text) for each in recipes) + sum(len(file.data) for file in files)
+
+    def with_record(change: Change) -> Change:
+        if not (change.location.is_wheel and (change.needs_staging or change.before.records)):
+            return change
+        change, channel = (
+            replace(change, may_have_record=True),
+            site.channels.get(change.location.channel),
+        )
+        is_patched = isinstance(change.content, Patched | External) and not change.is_verbatim
+        if not (is_patched and change.writes_primary and channel and channel.settings.provenance):
+            return change
+        if size > MAX_RECORD // 2:
+            raise LimitError(
+                f"The recipes and their files have {size:,} bytes, and a provenance record takes "
+                f"at most {MAX_RECORD // 2:,} of them.",
+                f'Take "provenance" out of the {channel.name} channel for this fix.',
+            )
+        return replace(
+            change, notes=(*change.notes, f"make public in its record: {', '.join(names)}")
+        )
+
+    return list(map(with_record, changes)) if site.has_provenance else changes
 
 
 def spelled_out(recipe: Recipe) -> list[str]:

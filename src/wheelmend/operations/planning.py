@@ -17,7 +17,7 @@ from wheelmend.index.read import Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.want import want
 from wheelmend.operations import guards, second_look, warnings
-from wheelmend.operations.patching import saved
+from wheelmend.operations.patching import saved, with_records
 from wheelmend.site.site import Site
 from wheelmend.transaction import starter
 from wheelmend.transaction.changes import Change
@@ -91,6 +91,7 @@ def _plan(reader: Reader, history: History, operation: Operation) -> list[Change
         return replace(change, reach=operation.reach if is_required else "wanted")
 
     changes = list(map(with_reach, operation.plan(reader, history)))
+    changes = with_records(reader.site, operation.recipes, changes)
     guards.require_distinct(changes)
     warnings.of_unread_pages(reader, changes)
     warnings.of_unseen_labels(reader, changes)

@@ -287,7 +287,7 @@ def dry_run(site: Site, request: Request) -> Report:
         if planned.status != Status.WOULD_FIX:
             return planned
         done = fix_one(site, request, operation.inputs[planned.location.key])
-        changes = done.changes or planned.changes
+        changes = tuple(dict.fromkeys((*planned.changes, *done.changes)))
         return dataclasses.replace(
             planned, changes=changes, old_sha256=done.old_sha256, sha256=done.sha256
         )

@@ -267,6 +267,7 @@ class Rollback(Operation):
                 if before.sha256 in (None, primary.sha256, receipt.replaced_sha256)
             },
             receipt.had_sidecar,
+            receipt.replaced_record,
         )
 
     def _changed_mirror(self, key: str, receipt: Receipt, ours: Sequence[str]) -> Store | None:
@@ -354,8 +355,12 @@ def _same_parts(faulty: FileState, state: Snapshot, key: str) -> FileState:
     """The sidecars and pages that a mending wrote. Planning fills the pages in."""
     live, held = state.primary(key), {s: each.sidecar for s, each in state.copies[key].items()}
     sidecars = {s: each.data if each else None for s, each in held.items() if s in faulty.sidecars}
+    kept = {s: each.record for s, each in state.copies[key].items() if s in faulty.records}
+    records = {s: each.data if each else None for s, each in kept.items()}
     pages = {k: {s: PageState() for s in by if s in held} for k, by in faulty.pages.items()}
-    return FileState(live.file is not None, etag_of(live.file), live.sha256, pages, sidecars, True)
+    return FileState(
+        live.file is not None, etag_of(live.file), live.sha256, pages, sidecars, True, records
+    )
 
 
 def _was_yank_copied(mended: Change, links: Linked) -> bool:

@@ -77,6 +77,11 @@ class Location(Struct, frozen=True):
         """The key of the wheel's METADATA, which installers may fetch in place of the wheel."""
         return f"{self.key}.metadata"
 
+    @property
+    def record_key(self) -> str:
+        """The key of the wheel's provenance record."""
+        return f"{self.key}.wheelmend"
+
 
 @dataclass(frozen=True)
 class Channel:

@@ -98,6 +98,11 @@ class Site:
         holder = self.channel_at(key) if channel.wheels else None
         return holder if holder and holder.wheels != channel.wheels else channel
 
+    @property
+    def has_provenance(self) -> bool:
+        """Whether any wheel may have a record. Channels can share their wheels."""
+        return any(each.settings.provenance for each in self.channels.values())
+
     @cached_property
     def second_names(self) -> dict[str, str]:
         """The variants that are symbolic links, such as `test/latest/`, with their real folders."""

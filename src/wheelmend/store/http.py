@@ -171,12 +171,12 @@ class Served(NamedTuple):
     content_type: str
 
 
-def document(url: str, *, is_foreign: bool = False) -> Served:
+def document(url: str, *, is_foreign: bool = False, limit: int = MAX_DOCUMENT) -> Served:
     """Raises NoMatchError if it is absent or forbidden."""
     response = _get(url, is_foreign=is_foreign)
     max_age = re.search(r"max-age=(\d{1,9})", response.headers.get("Cache-Control", ""))
     data, content_type = (
-        b"".join(_whole_body(response, MAX_DOCUMENT)),
+        b"".join(_whole_body(response, limit)),
         response.headers.get("Content-Type", ""),
     )
     return Served(data, int(max_age[1]) if max_age else 0, content_type)
@@ -277,7 +277,21 @@ def open_url(url: str, work_dir: Path | None = None, *, is_foreign: bool = False
         if (response := _get(url, is_foreign=is_foreign)).status_code == 206:
             response.close()
             raise _odd_answer(url, "the whole file", response)
-    with tempfile.TemporaryFile(dir=work_dir, prefix="wheelmend-") as download:
-        download.writelines(_whole_body(response, limits.MAX_WHEEL))
-        download.flush()
-        return LocalFile(download.fileno(), unquote(shown(url)))
+    return _saved(_whole_body(response, limits.MAX_WHEEL), url, work_dir)
+
+
+def chunks_of(url: str) -> Iterator[bytes]:
+    """A whole file of a stranger's, in one request."""
+    return _whole_body(_get(url, is_foreign=True), limits.MAX_WHEEL)
+
+
+def download(url: str, work_dir: Path | None) -> Source:
+    """The same as a temporary file, so that its server can't give other bytes a second time."""
+    return _saved(chunks_of(url), url, work_dir)
+
+
+def _saved(chunks: Iterator[bytes], url: str, work_dir: Path | None) -> Source:
+    with tempfile.TemporaryFile(dir=work_dir, prefix="wheelmend-") as file:
+        file.writelines(chunks)
+        file.flush()
+        return LocalFile(file.fileno(), unquote(shown(url)))

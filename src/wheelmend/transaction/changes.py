@@ -53,6 +53,7 @@ class Backup(_Content, frozen=True):
     """By store."""
     traits: dict[str, Traits]
     had_sidecar: bool
+    record: bytes | None = None
 
 
 class Absent(_Content, frozen=True):
@@ -110,6 +111,8 @@ class Change(Struct, frozen=True, omit_defaults=True):
     """Whether other bytes at the key are a conflict in a mirror too."""
     receipt_folder: str = ""
     """Keeps apart the receipts of a run that changes files of one name on several channels."""
+    may_have_record: bool = False
+    """Whether the site keeps provenance records."""
 
     def __post_init__(self) -> None:
         self.location.file  # noqa: B018 - a stored record may name anything
@@ -162,6 +165,7 @@ class Change(Struct, frozen=True, omit_defaults=True):
             return ()
         has_sidecar = self.location.is_wheel and (self.needs_staging or bool(self.before.sidecars))
         files = [self.key] * self.needs_staging + [self.location.sidecar_key] * has_sidecar
+        files += [self.location.record_key] * self.may_have_record
         pages = self.pages or PageSet()
         linking = [key for key in pages.keys if self.before.on(key, "").links]
         return (*files, *pages.lists, *(linking if linking and not self.relists else pages.keys))
@@ -183,7 +187,7 @@ class Change(Struct, frozen=True, omit_defaults=True):
             for key in (pages.of_channel if before.has_faults else ())
             for store, state in before.pages.get(key, {}).items()
         }
-        work = (self.content, self.needs_staging, corrupt, faulty, before.sidecars)
+        work = (self.content, self.needs_staging, corrupt, faulty, before.sidecars, before.records)
         etag = before.etag if self.content or before.has_faults else None
         own = () if before.has_faults else pages.own
         return self.location, self.status, etag, own, work if self.needs_run else ()

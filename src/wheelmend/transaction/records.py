@@ -43,6 +43,8 @@ class SavedRecipe(Struct, frozen=True):
     text: str
     files: dict[str, str]
     """The SHA-256 of each attachment, by its path in the recipe."""
+    public_text: str = ""
+    """For a provenance record: without its comments and local paths."""
 
 
 class Run(Struct, frozen=True):
@@ -168,6 +170,9 @@ class Receipt(Struct, frozen=True):
     """Whether its Requires-Python may differ from that of the wheel it replaces or is made from."""
     mended: tuple[str, ...] = ()
     """The faults in the ZIP structure that the splice mended, in words."""
+    record: bytes | None = None
+    """The new wheel's provenance record."""
+    replaced_record: bytes | None = None
 
     @property
     def writes(self) -> bool:
@@ -208,8 +213,10 @@ def _wrote(change: Change, receipt: Receipt | None) -> Wrote | None:
         (receipt.metadata, receipt.python_changed) if receipt else (b"", False)
     )
     if isinstance(backup := change.content, Backup):
-        return Wrote(backup.sha256, metadata, True, python_changed, backup.had_sidecar)
+        return Wrote(
+            backup.sha256, metadata, True, python_changed, backup.had_sidecar, backup.record
+        )
     if not (receipt and receipt.sha256):
         return None
     is_new = receipt.sha256 != (receipt.replaced_sha256 or receipt.source_sha256)
-    return Wrote(receipt.sha256, metadata, is_new, python_changed)
+    return Wrote(receipt.sha256, metadata, is_new, python_changed, record=receipt.record)

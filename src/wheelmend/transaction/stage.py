@@ -22,6 +22,7 @@ from wheelmend.transaction.changes import (
     Patched,
 )
 from wheelmend.transaction.ledger import Ledger
+from wheelmend.transaction.recording import record_at, record_for
 from wheelmend.transaction.records import Receipt, Run, State, Swap
 from wheelmend.wheel.splice import describe_mended
 
@@ -178,6 +179,10 @@ class Stager:
                 python_changed=new.python_changed,
                 mended=describe_mended(new.spliced.mended),
             )
+        if self._site.has_provenance and change.location.is_wheel:
+            record = record_for(self._ledger, self._run, change, new.spliced) if new else None
+            replaced = record_at(self._ledger, change.key) if live else None
+            receipt = replace(receipt, record=record, replaced_record=replaced)
         self._ledger.add_receipt(self._run, change, receipt)
 
     def _access_of_its_page(self, store: Store) -> Traits:

@@ -62,6 +62,7 @@ class Layout(Value):
     names_wheels: bool = one_of(True, False, odds=0.15)
     generates: bool = one_of(False, True, odds=0.3)
     """Whether wheelmend owns the pages, although the owner's generator goes on writing them."""
+    provenance: bool = one_of(False, True, odds=0.4)
 
     @classmethod
     def drawn(cls, chance):

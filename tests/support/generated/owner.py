@@ -83,6 +83,8 @@ class Owner:
     def _put(self, key, data):
         for store in self._site.stores:
             store.put(key, data)
+            if store.get(f"{key}.wheelmend"):
+                store.delete(f"{key}.wheelmend")
             if self._layout.sidecars and key.endswith(".whl"):
                 store.put(f"{key}.metadata", metadata_of(data))
 

@@ -1,5 +1,6 @@
 """Runs commands on a generated site, and holds each to what is true of all of them."""
 
+import json
 import re
 import tempfile
 import traceback
@@ -181,8 +182,21 @@ class Play(ExitStack):
         if is_changed and not run and manner.startswith("killed"):  # It could not report its run.
             run = self.newest_run()
         expect(run or not is_changed, "a change with no run", last.stdout)
+        self._expect_true_records()
         self._note_releases(before, "--overwrite-release" in args or args[0] == "rollback")
         return Done(last.json, "".join(each.stderr for each in results), run, before, self.seen)
+
+    def _expect_true_records(self):
+        """Each wheel that a recipe changed has a record of its bytes, and no other file has."""
+        for files in self.seen.stored if self.layout.provenance else ():
+            for key in (key for key in files if key.endswith(".wheelmend")):
+                digest = json.loads(files[key])["subject"][0]["digest"]["sha256"]
+                wheel = files.get(key.removesuffix(".wheelmend"), b"")
+                expect(digest == sha256(wheel), "a record is of other bytes", key)
+            wheels = (f for f in self.seen.files if f.is_wheel and f.data)
+            for file in (f for f in wheels if re.search(rb"(?m)^[ab] = 1", f.member(MODULE))):
+                keys = {f"{key}.wheelmend" for key in self.real_keys([file])}
+                expect(keys <= files.keys(), "a record is missing", file)
 
     def _note_releases(self, before, has_consent):
         def on_stable(seen):

@@ -90,6 +90,7 @@ class Site(ExitStack):
         names = layout.page_names.values()
         table = {"pages": [f"{each}/{{project}}/{name}" for each in folders for name in names]}
         table |= {"generate": True} if layout.generates else {}
+        table |= {"provenance": True} if layout.provenance else {}
         return table | ({"wheels": layout.folder(channel, variant)} if layout.names_wheels else {})
 
     def stored(self):

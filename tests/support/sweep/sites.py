@@ -35,16 +35,16 @@ def _without_indexer(site_file):
 
 
 def _for_story(site_file, story):
-    if story.command[0] != "index":
+    if not story.key:
         return site_file
-    text = site_file.read_text().replace("[channels.test]", "[channels.test]\ngenerate = true")
-    (generated := site_file.with_stem("generated")).write_text(text)
-    return generated
+    text = site_file.read_text().replace("[channels.test]", f"[channels.test]\n{story.key} = true")
+    (own := site_file.with_stem(story.key)).write_text(text)
+    return own
 
 
 def _timeless(data):
-    """An upload time is that of the last reset."""
-    return re.sub(rb'(data-upload-time=")[^"]*', rb"\1", data)
+    """An upload time is that of the last reset, and a record has that of its run."""
+    return re.sub(rb'(data-upload-time="|\n +"time": ")[^"]*', rb"\1", data)
 
 
 class Buckets(ExitStack):

@@ -22,6 +22,8 @@ class Story:
     """Whether the site has PyTorch's indexer."""
     is_damaged: bool = False
     """Whether a link has a wrong hash, a sidecar is wrong, and the mirror lacks the wheel."""
+    key: str = ""
+    """A key of the site file that is true for the test channel."""
     more: str = ""
     """One more wheel: an `older` release, or one that was `copied in` and has no link."""
     not_put_back: str = "$^"
@@ -32,6 +34,7 @@ _TORCH = ("--package", "torch==2.13.0")
 _WITHDRAW = ("withdraw", *_TORCH, "--channel", "test", "--reason", "broken")
 STORIES = {
     "repackage": Story(("repackage",)),
+    "recorded": Story(("repackage",), indexer=False, key="provenance"),
     # One part is copied, and one is uploaded.
     "two parts": Story(("repackage",), filler=8 << 20),
     # A stop can come between them.
@@ -45,7 +48,12 @@ STORIES = {
         ("publish", "--from-index", "UPSTREAM", "--package", "lib", "--links-only"), indexer=False
     ),
     "retire": Story(("withdraw", "--keep-last", "1", "--remove"), more="older"),
-    "index": Story(("index", "--channel", "test", "--no-cache"), indexer=False, more="copied in"),
+    "index": Story(
+        ("index", "--channel", "test", "--no-cache"),
+        indexer=False,
+        key="generate",
+        more="copied in",
+    ),
     # A mirror that was filled stays so.
     "check": Story(
         ("check", "--channel", "test", "--fix"), is_damaged=True, not_put_back=r"r2 .*\.whl$"

@@ -229,7 +229,9 @@ class Examination:
             evidence.read_metadata()
         self.findings = self._judged()
         in_doubt = (each.check in (*_ABOUT_METADATA, *_ABOUT_HASHES) for each in self.findings)
-        if any(in_doubt) or (self.findings and self.goal.generates):
+        if any(each.check == "provenance-wrong" for each in self.findings):
+            self.look_closer(at_bytes=True)
+        elif any(in_doubt) or (self.findings and self.goal.generates):
             self.look_closer()
 
     def look_closer(self, *, at_bytes: bool = False) -> None:

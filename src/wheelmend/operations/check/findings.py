@@ -40,6 +40,8 @@ REMEDIES = {
     "sidecar-wrong": f"{_FIX} writes it again from the wheel.",
     "sidecar-orphaned": f"{_FIX} deletes it.",
     "sidecar-unchecksummed": f"{_FIX} writes it again, with a checksum.",
+    "provenance-missing": f"{_FIX} copies it from a store that has it.",
+    "provenance-wrong": f"{_FIX} replaces it with another store's right one, or else deletes it.",
     "wheel-missing": f"{_FIX} copies it from the primary.",
     "wheel-differs": f"{_FIX} replaces it with the primary's, and keeps a backup.",
     "wheel-unreadable": "Upload the wheel again. `wheelmend audit` tells what is wrong with it.",

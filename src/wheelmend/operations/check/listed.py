@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from packaging.utils import canonicalize_name
 
+from wheelmend.index.provenance import ENDING
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.state import Copy, Linked
 from wheelmend.operations.check.scope import Scope
@@ -66,7 +67,7 @@ class _Listings:
         for key, file in listing.files.items():
             if key.startswith(self._second_names):
                 continue
-            if project := project_of(wheel := key.removesuffix(".metadata")):
+            if project := project_of(wheel := key.removesuffix(".metadata").removesuffix(ENDING)):
                 if self._projects is not None and project not in self._projects:
                     continue
                 self.files.setdefault(project, set()).add(wheel)
@@ -103,7 +104,7 @@ class ListedReader(StoreReader):
         self._pages: dict[str, dict[str, str]] = {}
         """By project, then by key: the variant. Flat pages are under the empty name."""
         keys = {key for each in self._listings.values() for key in each.etags}
-        for key in sorted(key for key in keys if not key.endswith((".whl", ".metadata"))):
+        for key in sorted(key for key in keys if not key.endswith((".whl", ".metadata", ENDING))):
             if (values := scope.channel.page_at(key)) and "folder" not in values:
                 project = canonicalize_name(values.get("project", ""))
                 self._pages.setdefault(project, {})[key] = values["variant"]
@@ -140,7 +141,9 @@ class ListedReader(StoreReader):
                 self.has_skipped_checksums = True
             else:
                 file = store.head_as_served(key) if key in etags else None
-            copies[store.name] = Copy(file, by_etag.get(etag))
+            has_record = self.site.has_provenance and key + ENDING in etags
+            record = store.get_as_served(key + ENDING) if has_record else None
+            copies[store.name] = Copy(file, by_etag.get(etag), record=record)
         return copies
 
     def _is_equal(self, mirror: str, key: str) -> bool:
@@ -164,7 +167,7 @@ class ListedReader(StoreReader):
             return None
         found: list[object] = []
         for name, its in self._listings.items():
-            for each in (key, f"{key}.metadata"):
+            for each in (key, f"{key}.metadata", *[key + ENDING] * self.site.has_provenance):
                 if each in its.etags:
                     found += its.etags[each], its.stamps[each]
                 else:

@@ -114,10 +114,15 @@ def _faulty_parts(examination: Examination, goal: Goal, copied: list[str]) -> Fi
     """
     copies, primary = examination.evidence.copies(), examination.primary
     for mirror in copied:
-        copies[mirror] = dataclasses.replace(copies[primary], sidecar=copies[mirror].sidecar)
-    sidecars: dict[str, bytes | None] = {}
+        own = copies[mirror]
+        copies[mirror] = dataclasses.replace(
+            copies[primary], sidecar=own.sidecar, record=own.record
+        )
+    sidecars, records = dict[str, bytes | None](), dict[str, bytes | None]()
     for each in examination.differences(copies, goal):
-        if isinstance(each.cure, SidecarCure):
+        if each.key == goal.location.record_key:
+            records[each.store] = held.data if (held := copies[each.store].record) else None
+        elif isinstance(each.cure, SidecarCure):
             old, data = copies[each.store].sidecar, each.cure.data
             sidecars[each.store] = old.data if old else None
             copies[each.store] = _with_sidecar(copies[each.store], each.key, data)
@@ -136,7 +141,7 @@ def _faulty_parts(examination: Examination, goal: Goal, copied: list[str]) -> Fi
         pages.setdefault(page.key, {})[page.store] = PageState()
     live = copies[primary].file
     exists = live is not None or goal.location.is_elsewhere
-    return FileState(exists, etag_of(live), None, pages, sidecars, has_faults=True)
+    return FileState(exists, etag_of(live), None, pages, sidecars, True, records)
 
 
 def _with_sidecar(copy: Copy, key: str, data: bytes | None) -> Copy:
