@@ -37,7 +37,7 @@ TOOLS = {
     "pip": ("", "pip install --require-hashes -r locked.txt"),
     "uv": ("uv lock --upgrade", "uv sync --frozen"),
     "poetry": ("poetry lock --regenerate", "poetry sync"),
-    "pdm": ("pdm lock --update-all", "pdm sync"),
+    "pdm": ("pdm lock", "pdm sync"),
 }
 WAYS = {"local version": [], "reissue": ["--build-tag", "1"], "overwrite": []}
 

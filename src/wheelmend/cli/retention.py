@@ -12,7 +12,7 @@ from wheelmend.cli.view import Block, Output, Table
 from wheelmend.cli.wheels_view import variant_in_words
 from wheelmend.errors import UsageError
 from wheelmend.operations.results import WheelResult
-from wheelmend.operations.retention import Policy, Retire
+from wheelmend.operations.retention.retire import Policy, Retire
 from wheelmend.operations.withdraw import MAX_REASON
 from wheelmend.site.site import Site
 from wheelmend.spelling import counted

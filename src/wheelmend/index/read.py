@@ -9,15 +9,12 @@ from functools import partial
 from itertools import product
 from urllib.parse import urljoin
 
-from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from wheelmend.errors import StoreError, WheelmendError
 from wheelmend.index.encodings import read_list, read_page
-from wheelmend.index.goal import Form, PageSet
 from wheelmend.index.links import Hosts
-from wheelmend.index.name_list import Mention, NameList, mentions_of
 from wheelmend.index.page import Page, PageError
 from wheelmend.index.project import PagePlace, Places, Project
 from wheelmend.index.state import Copy, Linked, Pages, Snapshot, StoredPage
@@ -277,63 +274,6 @@ class Reader(ABC):
     def held(self, project: str, linked: Iterable[str]) -> set[str]:
         """The project's files that it knows of without a link, and beside these linked ones."""
         return set()
-
-    def pages_for(self, location: Location, known: PageSet | None = None) -> PageSet:
-        """The pages that link to a file now, with its variant's and those that are `known`."""
-        if not (channel := self.site.channels.get(location.channel)):
-            return known or PageSet()
-        if known is None:
-            values = location.placeholders
-            known = PageSet(
-                tuple(channel.own_pages(location.variant, **values)),
-                tuple(channel.all_pages(location.variant, **values)),
-                form=Form.of(channel),
-            )
-        project = self.project(location)
-        # A file on another host stays there, so each link to it stands by itself.
-        links = () if location.is_elsewhere else project.links_to(location.key)
-        linking = project.with_twins(page.key for page, _ in links)
-        others = [key for key in dict.fromkeys((*known.keys, *linking)) if key not in known.own]
-
-        def is_shared(key: str) -> bool:
-            places = project.places.get(key, ())
-            return key in known.shared or any(place.channel is channel for place in places)
-
-        foreign = tuple(key for key in others if not is_shared(key))
-        flat = tuple(k for k in (*known.own, *others) if k in project.places and project.is_flat(k))
-        return replace(known, shared=tuple(filter(is_shared, others)), foreign=foreign, flat=flat)
-
-    def possible_pages(self, location: Location) -> list[str]:
-        """The channel's pages that a new file belongs on, whether or not they exist."""
-        channel, variants = self.site.channel(location.channel), [location.variant]
-        is_everywhere = location.variant == TOP_LEVEL and channel.settings.top_level_everywhere
-        if is_everywhere and channel.settings.generate:
-            variants += self.variants(channel, *location.file[:2])
-        keys = (channel.all_pages(each, **location.placeholders) for each in variants)
-        return list(dict.fromkeys(key for its in keys for key in its))
-
-    def with_lists(self, location: Location, pages: PageSet, keys: Iterable[str]) -> PageSet:
-        """Adds the lists above these pages, which a run may make or delete."""
-        places, own = self.project(location).places, self.site.channel(location.channel)
-        mentions: list[Mention] = []
-        for key in dict.fromkeys((*keys, *pages.of_channel * pages.form.generate)):
-            channel = places[key][0].channel if key in pages.foreign and key in places else own
-            mentions += self.mentions(channel, key, bool(self.pages([key])))
-        return replace(pages, above=tuple(dict.fromkeys((*pages.above, *mentions))))
-
-    def mentions(self, channel: Channel, key: str, exists: bool = True) -> Iterator[Mention]:
-        """Where the lists name this page. One that leaves an existing page out may go on so."""
-        if channel.settings.generate:
-            yield from mentions_of(channel, key)
-            return
-        for mention in mentions_of(channel, key):
-            with suppress(PageError):  # The command that would write it warns of that.
-                held = self.stored(mention.page, self.primary, is_list=True)
-                page = held.page if held else None
-                if exists and not (isinstance(page, NameList) and page.links_named(mention.name)):
-                    return
-                exists = held is not None
-            yield mention
 
     def files(
         self,

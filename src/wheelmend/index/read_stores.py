@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from wheelmend.errors import BadWheelError
-from wheelmend.index import provenance
+from wheelmend.index import page_sets, provenance
 from wheelmend.index.goal import Add, Goal, PageSet, PageState
 from wheelmend.index.page import PageError, spellings_of
 from wheelmend.index.read import FoundFile, Reader
@@ -139,9 +139,11 @@ class StoreReader(Reader):
         """Adds the pages that have come to link to the goals' files since a run was planned."""
 
         def with_pages(goal: Goal) -> Goal:
-            before, pages = goal.before, self.pages_for(goal.location, goal.pages)
+            before, pages = goal.before, page_sets.pages_for(self, goal.location, goal.pages)
             if original := goal.links.original if isinstance(goal.links, Add) else None:
-                theirs = self.pages_for(msgspec.structs.replace(goal.location, key=original))
+                theirs = page_sets.pages_for(
+                    self, msgspec.structs.replace(goal.location, key=original)
+                )
                 pages = _with_pages_of_original(pages, theirs, goal.location, original)
             if before.has_faults:  # A mending names each page that it may write.
                 found = [key for key in pages.keys if key not in goal.pages.keys]

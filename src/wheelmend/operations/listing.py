@@ -6,6 +6,7 @@ from urllib.parse import urljoin
 
 from msgspec.structs import replace
 
+from wheelmend.index import page_sets
 from wheelmend.index.entry import Entry
 from wheelmend.index.find import signatures
 from wheelmend.index.goal import Add, PageSet
@@ -19,9 +20,9 @@ from wheelmend.wheel.variant import TOP_LEVEL
 
 def as_new(reader: Reader, location: Location) -> tuple[PageSet, Add]:
     """Its variant's own pages, and those of the channel's others that show such files."""
-    channel, pages = reader.site.channel(location.channel), reader.pages_for(location)
+    channel, pages = reader.site.channel(location.channel), page_sets.pages_for(reader, location)
     showing = reader.project(location).showing(channel, location, location.variant)
-    possible = reader.possible_pages(location)
+    possible = page_sets.possible_pages(reader, location)
     join = [key for key in dict.fromkeys((*possible, *showing)) if key not in pages.own]
     return replace(pages, shared=tuple(dict.fromkeys((*join, *pages.shared)))), Add(tuple(join))
 
@@ -36,12 +37,12 @@ def as_published(
     join = dict.fromkeys(key for _, adding in found for key in adding.join if key not in own)
     flat = dict.fromkeys(key for pages, _ in found for key in pages.flat)
     pages = replace(found[0][0], own=tuple(own), shared=tuple(shared), flat=tuple(flat))
-    return reader.with_lists(places[0], pages, own), Add(tuple(join), None, source, wave)
+    return page_sets.with_lists(reader, places[0], pages, own), Add(tuple(join), None, source, wave)
 
 
 def as_renamed(reader: Reader, location: Location, original: Location) -> tuple[PageSet, Add]:
     """Also the pages that list its original. Another channel's get it only if it is a reissue."""
-    (pages, adding), theirs = as_new(reader, location), reader.pages_for(original)
+    (pages, adding), theirs = as_new(reader, location), page_sets.pages_for(reader, original)
     is_reissue = (original.folder, original.file) == (location.folder, location.file)
     shared = theirs.of_channel if original.variant == location.variant else ()
     pages = replace(
@@ -75,7 +76,7 @@ def as_promoted(
     shared = tuple(key for key in pages.shared if key not in own)
     pages = replace(pages, own=tuple(own), shared=shared, form=form)
     entry = _said_of(reader, source, told) if told else None
-    return reader.with_lists(location, pages, own), replace(adding, source=entry)
+    return page_sets.with_lists(reader, location, pages, own), replace(adding, source=entry)
 
 
 def _said_of(reader: Reader, source: Location, links: Linked) -> Entry:
@@ -95,4 +96,4 @@ def with_lists_above(reader: Reader, location: Location, pages: PageSet) -> Page
     """For a file that goes, since a page goes with its last link."""
     linking = dict.fromkeys(page.key for page, _ in reader.project(location).links_to(location.key))
     ours = (key for key in linking if key in pages.keys or not location.is_elsewhere)
-    return reader.with_lists(location, pages, ours)
+    return page_sets.with_lists(reader, location, pages, ours)

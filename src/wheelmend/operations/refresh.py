@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import msgspec
 
+from wheelmend.index import page_sets
 from wheelmend.index import verify as verifying
 from wheelmend.index.find import match
 from wheelmend.index.goal import AsFound, Correct, Goal
@@ -36,7 +37,7 @@ class _Subject:
         matches = match(reader, run_or_selection)
         locations = [each.location for each in matches.wheels]
         self.goals = in_parallel(
-            lambda each: Goal(each, reader.pages_for(each)), locations + matches.dead
+            lambda each: Goal(each, page_sets.pages_for(reader, each)), locations + matches.dead
         )
 
     def report(self, snapshot: Snapshot) -> Report:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from wheelmend.errors import ConflictError, require_published_hash
 from wheelmend.fixes.apply import Mended
+from wheelmend.index import page_sets
 from wheelmend.index.find import live_wheels, match
 from wheelmend.index.goal import FileState
 from wheelmend.index.locate import place_renamed
@@ -101,7 +102,10 @@ class Repackage(Operation):
         self.inputs = {change.key: wheel for wheel, change in planned}
         dead = [
             Change(
-                each, Status.NOT_APPLICABLE, pages=reader.pages_for(each), reason="its link is dead"
+                each,
+                Status.NOT_APPLICABLE,
+                pages=page_sets.pages_for(reader, each),
+                reason="its link is dead",
             )
             for each in matches.dead
             if each.key not in self.inputs
@@ -167,10 +171,12 @@ class Repackage(Operation):
         elif (self.build_tag and location.name.build) or not change.before.exists:
             pages, links = listing.as_new(reader, location)
         else:
-            return replace(change, pages=reader.pages_for(location))
+            return replace(change, pages=page_sets.pages_for(reader, location))
         missing = set(pages.own) - {page.key for page in reader.pages(pages.own)}
         return replace(
-            change, pages=reader.with_lists(location, pages, sorted(missing)), links=links
+            change,
+            pages=page_sets.with_lists(reader, location, pages, sorted(missing)),
+            links=links,
         )
 
     def _mirrors(

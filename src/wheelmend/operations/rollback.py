@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from wheelmend.errors import StoreError
+from wheelmend.index import page_sets
 from wheelmend.index.compare import compare
 from wheelmend.index.goal import Add, Drop, FileState, Links, PageState, Restore, Yank, sets_yanks
 from wheelmend.index.read import Reader
@@ -346,7 +347,7 @@ def _reversed(reader: Reader, done: Change) -> Change:
     links: Links = Restore(done.before, done.relists, sets_yanks(done.links), wave)
     if done.relists and not (done.content or done.before.exists):  # A symbolic link was dead.
         links = Drop()
-    pages = reader.pages_for(done.location, done.pages) if done.pages else None
+    pages = page_sets.pages_for(reader, done.location, done.pages) if done.pages else None
     change = Change(done.location, Status.WOULD_FIX, links=links, pages=pages, size=done.size)
     return replace(change, only_creates=done.only_creates)
 

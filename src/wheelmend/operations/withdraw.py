@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from wheelmend.errors import NoMatchError, UsageError
+from wheelmend.index import page_sets
 from wheelmend.index.find import live_wheels, match, signatures, variant_lists
 from wheelmend.index.goal import Drop, FileState, Form, PageSet, Yank
 from wheelmend.index.read import FoundFile, Reader
@@ -121,7 +122,7 @@ class Withdraw(Operation):
     def _pages(self, reader: Reader, at: Location) -> PageSet:
         """Of a file on another host, only the selected variants' links are withdrawn."""
         if not at.is_elsewhere:
-            return reader.pages_for(at)
+            return page_sets.pages_for(reader, at)
         channel, project = reader.site.channel(at.channel), reader.project(at)
         scope = Scope(reader.site, channel, self._selections)
         keys = project.with_twins(
@@ -130,7 +131,7 @@ class Withdraw(Operation):
             for place in project.places[page.key]
             if place.channel is channel and scope.selecting(at, place.variant)
         )
-        return reader.pages_for(at, PageSet(tuple(keys), form=Form.of(channel)))
+        return page_sets.pages_for(reader, at, PageSet(tuple(keys), form=Form.of(channel)))
 
     def _yank(self, reader: Reader, found: FoundFile) -> Change:
         location, pages = found.location, self._pages(reader, found.location)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 from wheelmend.wheel.variant import TOP_LEVEL
 
@@ -40,7 +41,7 @@ class KeyPattern:
     def has(self, placeholder: str) -> bool:
         return f"{{{placeholder}}}" in self.text
 
-    @property
+    @cached_property
     def root(self) -> str:
         """The folder that all of its keys lie in: empty, or ending in a slash."""
         fixed = self.text.partition("{")[0]
@@ -58,12 +59,18 @@ class KeyPattern:
 
     def match(self, key: str) -> dict[str, str] | None:
         """The values that give this key. Where the variant's folder is left out, it is `none`."""
-        for text in dict.fromkeys((self.text, _VARIANT_FOLDER.sub("", self.text))):
-            pieces = _PLACEHOLDER.split(text)
-            names = pieces[1::2]
-            if found := re.fullmatch("([^/]+)".join(map(re.escape, pieces[::2])), key):
+        for names, expression in self._expressions:
+            if found := expression.fullmatch(key):
                 return {"variant": TOP_LEVEL} | dict(zip(names, found.groups(), strict=True))
         return None
+
+    @cached_property
+    def _expressions(self) -> list[tuple[list[str], re.Pattern[str]]]:
+        texts = dict.fromkeys((self.text, _VARIANT_FOLDER.sub("", self.text)))
+        return [
+            (pieces[1::2], re.compile("([^/]+)".join(map(re.escape, pieces[::2]))))
+            for pieces in map(_PLACEHOLDER.split, texts)
+        ]
 
     def around(self, placeholder: str, **values: str) -> tuple[str, str] | None:
         """What a listing needs to find its values: the text before it, and up to the next slash."""

@@ -4,7 +4,9 @@ import logging
 import random
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any
 
 import boto3
@@ -12,6 +14,7 @@ import botocore.session
 from botocore import UNSIGNED, exceptions
 from botocore.config import Config
 from botocore.loaders import Loader
+from botocore.utils import parse_timestamp
 
 from wheelmend import __version__
 from wheelmend.errors import AccessError, ConflictError, StoreError, UsageError, WheelmendError
@@ -39,10 +42,21 @@ class NoAclsError(StoreError):
     """The bucket has ACLs turned off."""
 
 
+def _time_of(text: Any) -> datetime:
+    """botocore's own parser takes longer than all else in a listing."""
+    with suppress(ValueError, TypeError, AttributeError):
+        if text.endswith("Z"):
+            return datetime.fromisoformat(text)
+        if text.endswith(" GMT"):
+            return parsedate_to_datetime(text)
+    return parse_timestamp(text)
+
+
 def new_session() -> boto3.Session:
     """A session with boto3's own credentials. Sessions can't be shared between threads."""
     session = botocore.session.get_session()
     session.register_component("data_loader", _SERVICE_MODELS)
+    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_time_of)
     return boto3.Session(botocore_session=session)
 
 

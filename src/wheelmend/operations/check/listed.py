@@ -1,6 +1,6 @@
 """A reader for a whole channel. It lists the stores once, and asks for no key that is absent."""
 
-import threading
+from collections import OrderedDict
 from collections.abc import Iterable
 
 from packaging.utils import canonicalize_name
@@ -9,12 +9,14 @@ from wheelmend.index.provenance import ENDING
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.state import Copy, Linked
 from wheelmend.operations.check.scope import Scope
+from wheelmend.site import manage_v2
 from wheelmend.site.channel import Channel
 from wheelmend.site.file_name import project_of
 from wheelmend.store.base import Document, Listing, Revision, Store
-from wheelmend.threads import in_parallel
+from wheelmend.threads import Once, in_parallel
 
 _FOLDERS_AT_ONCE = 4  # A listing of 100,000 keys takes tens of megabytes.
+_SIDECARS_KEPT = 100
 
 
 class _Listings:
@@ -31,7 +33,7 @@ class _Listings:
         """By project: the keys of its files, and of those that only a sidecar is left of."""
         self._trees: list[str] = []
         self._folders: set[str] = set()
-        self._locks: dict[str, threading.Lock] = {}
+        self._once = Once()
 
         roots = {each.root for each in scope.channel.patterns if not each.has("folder")}
         outer = [r for r in roots if not any(r != other and r.startswith(other) for other in roots)]
@@ -83,13 +85,12 @@ class _Listings:
             return folder in self._folders or not self._listed_trees.isdisjoint(above)
 
         def list_once(folder: str) -> None:
-            with self._locks.setdefault(folder, threading.Lock()):
-                if folder not in self._folders:
-                    self._keep(self._store.listing(folder))
-                    self._folders.add(folder)
+            self._once(folder, lambda: self._keep(self._store.listing(folder)))
+            self._folders.add(folder)
 
         folders = {key[: key.rfind("/") + 1] for key in keys}
-        in_parallel(list_once, [each for each in folders if not is_listed(each)], _FOLDERS_AT_ONCE)
+        if unlisted := [each for each in folders if not is_listed(each)]:
+            in_parallel(list_once, unlisted, _FOLDERS_AT_ONCE)
 
 
 class ListedReader(StoreReader):
@@ -100,6 +101,8 @@ class ListedReader(StoreReader):
         super().__init__(scope.site)
         self._is_thorough = is_thorough
         self.has_skipped_checksums = False
+        self._sidecars = OrderedDict[str, bytes]()
+        """By ETag: the last few that were read."""
         self._listings = {store.name: _Listings(store, scope) for store in scope.site.stores}
         self._pages: dict[str, dict[str, str]] = {}
         """By project, then by key: the variant. Flat pages are under the empty name."""
@@ -134,7 +137,7 @@ class ListedReader(StoreReader):
         for store in self.site.stores:
             etags = self._listings[store.name].etags
             if (etag := etags.get(sidecar_key, "")) and not by_etag.get(etag):
-                by_etag[etag] = store.get_as_served(sidecar_key)
+                by_etag[etag] = self._sidecar(store, sidecar_key, etag)
             first = copies[self.primary].file if copies and not self._is_thorough else None
             if first and first.sha256 and self._is_equal(store.name, key):
                 file: Revision | None = first
@@ -145,6 +148,21 @@ class ListedReader(StoreReader):
             record = store.get_as_served(key + ENDING) if has_record else None
             copies[store.name] = Copy(file, by_etag.get(etag), record=record)
         return copies
+
+    def _sidecar(self, store: Store, key: str, etag: str) -> Document | None:
+        """The wheels of a build mostly share their METADATA, which is then read only once."""
+        size = self._listings[store.name].stamps[key][0]
+        data = None if self._is_thorough or not store.features.parts else self._sidecars.get(etag)
+        if data is None or len(data) != size:
+            if found := store.get_as_served(key):
+                self._sidecars[found.revision.etag] = found.data
+                while len(self._sidecars) > _SIDECARS_KEPT:
+                    self._sidecars.popitem(last=False)
+            return found
+        revision: Revision | None = Revision(key, size, etag)
+        if manage_v2.needs_native_checksums(self.site):  # A listing does not tell of those.
+            revision = store.head_as_served(key)
+        return Document(data, revision) if revision else None
 
     def _is_equal(self, mirror: str, key: str) -> bool:
         ours, theirs = self._listings[self.primary], self._listings[mirror]

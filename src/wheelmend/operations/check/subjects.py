@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import product
 
 from wheelmend.audit.findings import Severity
+from wheelmend.index import page_sets
 from wheelmend.index.entry import as_upload_time
 from wheelmend.index.goal import AsFound, Form, Goal, PageSet
 from wheelmend.index.name_list import Mention
@@ -205,7 +206,7 @@ class Subjects:
         listing, wanted = {page.key for page, _ in links}, list[str]()
         for place in (Location(channel.name, each, at.key) for each in variants):
             own = channel.own_pages(place.variant, **at.placeholders)
-            wanted += own if at.is_elsewhere else self._reader.possible_pages(place)
+            wanted += own if at.is_elsewhere else page_sets.possible_pages(self._reader, place)
         return tuple(k for k in wanted if k not in listing and not self._has_namesake(k, at))
 
     def _has_namesake(self, page_key: str, at: Location) -> bool:
@@ -250,4 +251,6 @@ class Subjects:
         is_gone = at.key not in self.held and not at.is_elsewhere
         keys = [each for each in page_keys if each not in self._mentioned or is_gone]
         self._mentioned.update(each for each in keys if each in self.project.pages)
-        return tuple(m for each in keys for m in self._reader.mentions(self._channel, each))
+        return tuple(
+            m for each in keys for m in page_sets.mentions(self._reader, self._channel, each)
+        )

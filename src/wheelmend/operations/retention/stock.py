@@ -1,54 +1,33 @@
-"""Plans retention: a withdrawal of the versions that a policy selects, but for those in use."""
+"""The files that a channel has, and which of them need which."""
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from wheelmend.errors import BadWheelError, NoMatchError, StoreError
 from wheelmend.index.entry import Entry, time_of
-from wheelmend.index.goal import Drop
-from wheelmend.index.read import Reader
-from wheelmend.index.selection import ALL_VARIANTS, Selection, Selections
+from wheelmend.index.selection import ALL_VARIANTS, Selection
 from wheelmend.installers.choice import is_pin, runs_beside
 from wheelmend.installers.question import essentials, parsed
 from wheelmend.operations.check.listed import ListedReader
 from wheelmend.operations.check.releases import public_of
 from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.check.subjects import Subjects, all_projects
-from wheelmend.operations.withdraw import Withdraw
 from wheelmend.site.channel import Location
 from wheelmend.threads import DIRECTORIES_AT_ONCE, Once, in_parallel
-from wheelmend.transaction.changes import Change
 from wheelmend.transaction.history import History
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.variant import TOP_LEVEL
 from wheelmend.wheel.wheel import Wheel
 
 _few_wheels_open = threading.Semaphore(DIRECTORIES_AT_ONCE)
-
-
-@dataclass(frozen=True)
-class Policy:
-    """A version goes only if every condition that is given selects it."""
-
-    ranges: Mapping[str, SpecifierSet] = field(default_factory=dict)
-    """By project."""
-    older_than_days: int | None = None
-    keep_last: int | None = None
-
-    def in_words(self) -> str:
-        ranges = (f"{name}{its}" for name, its in sorted(self.ranges.items()) if its)
-        age = [f"older than {self.older_than_days} days"] * (self.older_than_days is not None)
-        count = [f"not among the newest {self.keep_last}"] * (self.keep_last is not None)
-        return ", ".join([*ranges, *age, *count])
 
 
 class Release(NamedTuple):
@@ -60,7 +39,9 @@ class Release(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class _File:
+class File:
+    """One that is in the store, or is linked to on another host."""
+
     at: Location
     variants: tuple[str, ...]
     entry: Entry | None
@@ -77,85 +58,7 @@ class _File:
         return self.entry is not None and self.entry.yanked is None
 
 
-class Retire(Withdraw):
-    """Like a withdrawal, but it reads no file, and it is no error if nothing is left to go."""
-
-    _drop = Drop(is_retired=True)
-
-    def __init__(
-        self, selections: Selections, policy: Policy, reason: str, remove: bool, consent: bool
-    ) -> None:
-        super().__init__(selections, reason, remove, consent)
-        self._policy = policy
-        self.spared: dict[Release, str] = {}
-        """Why the last plan keeps versions that the policy selects."""
-
-    def command(self) -> dict[str, Any]:
-        return super().command() | {"retention": self._policy.in_words()}
-
-    def plan(self, reader: Reader, history: History) -> list[Change]:
-        site, first = reader.site, self._selections[0]
-        scope = Scope(site, site.channel(first.require_channel(site)), self._selections)
-        history.read_settled(scope.projects or ())
-        channel = _Channel(scope, history)
-        chosen = {r for its in channel.by_index() for r in self._selected_of(channel, its)}
-        self.spared = {r: why for its in channel.by_index() for r, why in _newest(channel, its)}
-        history.read_settled({each.project for each in chosen})
-
-        def going() -> list[_File]:
-            return channel.files_of(chosen - self.spared.keys())
-
-        self.spared |= dict(_linked_from_other_channels(reader, going()))
-        while more := dict(channel.needed(going())):
-            self.spared |= more
-        self.spared = {r: why for r, why in sorted(self.spared.items()) if r in chosen}
-        found = in_parallel(reader.lookup, (each.at for each in going()))
-        changes = self._withdrawn(reader, list(filter(None, found)))
-        return [each for each in changes if each.needs_run]
-
-    def _selected_of(self, channel: "_Channel", releases: list[Release]) -> Iterator[Release]:
-        """`releases` are those of one project and variant, the newest first."""
-        policy, days = self._policy, self._policy.older_than_days
-        listed = [each for each in releases if any(f.entry for f in channel.releases[each])]
-        kept = listed[: policy.keep_last or 0]
-        cutoff = datetime.now(UTC) - timedelta(min(days or 0, 100_000))
-        for release in releases:
-            files, in_range = channel.releases[release], policy.ranges.get(release.project)
-            is_old = days is None or all(each.time and each.time < cutoff for each in files)
-            is_in_range = all(
-                (in_range or SpecifierSet()).contains(each.at.file.version, True) for each in files
-            )
-            is_kept = bool(kept) and release.version >= kept[-1].version
-            if is_old and is_in_range and not is_kept:
-                yield release
-
-
-def _newest(channel: "_Channel", releases: list[Release]) -> Iterator[tuple[Release, str]]:
-    offered = [each for each in releases if any(f.is_offered for f in channel.releases[each])]
-    finals = [each for each in offered if not each.version.is_prerelease]
-    yield from ((each, "it is the newest final release that is not yanked") for each in finals[:1])
-    yield from ((each, "it is the newest version that is not yanked") for each in offered[:1])
-    yield releases[0], "it is the newest version"
-
-
-def _linked_from_other_channels(
-    reader: Reader, going: list[_File]
-) -> Iterator[tuple[Release, str]]:
-    for file in (each for each in going if not each.at.is_elsewhere):
-        at, project = file.at, reader.project(file.at)
-        for (store, key), error in project.unreadable.items():
-            raise StoreError(
-                f"Nothing goes, since {reader.url(store, key)} may link to these files, and can't "
-                f"be read. {error.cause}",
-                error.remedy,
-            )
-        linking = [each.channel.name for each in project.places_of(at.key)]
-        linking += [each.channel for each in reader.second_names_of(at)]
-        for name in sorted(set(linking) - {at.channel})[:1]:
-            yield from ((each, f"the {name} channel links to it") for each in file.releases)
-
-
-class _Channel:
+class Stock:
     """All its files, since a wheel of any project may need one that is to go."""
 
     def __init__(self, scope: Scope, history: History) -> None:
@@ -164,7 +67,7 @@ class _Channel:
         self._whole, self._reader = whole, ListedReader(whole, is_thorough=False)
         names = sorted(all_projects(whole, self._reader, history)[0])
         self._files = [file for its in in_parallel(self._read, names, 2) for file in its]
-        self.releases = defaultdict[Release, list[_File]](list)
+        self.releases = defaultdict[Release, list[File]](list)
         for file in self._files:
             for release in file.releases:
                 self.releases[release].append(file)
@@ -177,7 +80,7 @@ class _Channel:
         for name in sorted(set(scope.named_variants) - variants):
             scope.site.reporter.warn(f"The variant {name} has no file.")
 
-    def _read(self, name: str) -> list[_File]:
+    def _read(self, name: str) -> list[File]:
         project = Subjects(self._whole, self._reader, self._history, name)
         for finding in project.unreadable():
             raise StoreError(f"Nothing goes. {finding.message}", finding.remedy)
@@ -187,7 +90,7 @@ class _Channel:
             stored = datetime.fromtimestamp(stamp[1], UTC) if stamp else None
             time = max(filter(None, (time_of(e.upload_time) for e in entries)), default=stored)
             entry = max(entries, key=lambda each: each.yanked is not None, default=None)
-            found += [_File(at, variants, entry, time)] * bool(stamp or at.is_elsewhere)
+            found += [File(at, variants, entry, time)] * bool(stamp or at.is_elsewhere)
         return found
 
     def by_index(self) -> list[list[Release]]:
@@ -197,7 +100,7 @@ class _Channel:
             found[release[:2]].append(release)
         return list(found.values())
 
-    def files_of(self, releases: set[Release]) -> list[_File]:
+    def files_of(self, releases: set[Release]) -> list[File]:
         """A file stays while any variant keeps it. Links to other hosts go only by name."""
         scope, named = self._scope, self._scope.projects or ()
         return [
@@ -208,7 +111,7 @@ class _Channel:
             if file.at.file.project in named or not file.at.is_elsewhere
         ]
 
-    def needed(self, going: list[_File]) -> Iterator[tuple[Release, str]]:
+    def needed(self, going: list[File]) -> Iterator[tuple[Release, str]]:
         """For each requirement that the files which stay would not meet: the newest that does."""
         keys, projects = {each.at.key for each in going}, {each.at.file.project for each in going}
         listed = [each for each in self._files if each.entry]
@@ -218,7 +121,7 @@ class _Channel:
             if each.at.is_wheel and each.at.key not in keys and projects - {each.at.file.project}
             if not each.at.is_elsewhere or self._is_among_the_newest(each)
         ]
-        by_project = defaultdict[str, list[_File]](list)
+        by_project = defaultdict[str, list[File]](list)
         for each in sorted(listed, key=lambda each: each.at.file.version, reverse=True):
             by_project[each.at.file.project].append(each)
         asked = {
@@ -236,18 +139,18 @@ class _Channel:
             for file in _irreplaceable(fitting, keys):
                 yield from ((each, f"{user.at.filename} needs it") for each in file.releases)
 
-    def _is_among_the_newest(self, file: _File) -> bool:
+    def _is_among_the_newest(self, file: File) -> bool:
         """A project that is only linked to may have thousands of wheels, on a slow host."""
         newest = self._once("newest", lambda: {its[0] for its in self.by_index()})
         return file.at.file.project in (self._scope.projects or ()) or bool(
             newest & {*file.releases}
         )
 
-    def _is_seen(self, file: _File, variant: str) -> bool:
+    def _is_seen(self, file: File, variant: str) -> bool:
         """The top level may show every variant's files, and its own may be shown everywhere."""
         return TOP_LEVEL in (variant, *file.variants) or variant in file.variants
 
-    def _requirements(self, file: _File) -> list[Requirement]:
+    def _requirements(self, file: File) -> list[Requirement]:
         """Those of every extra and system. Wheels with equal sidecars are read only once."""
         assert file.entry is not None
         at, is_announced = file.at, file.entry.metadata_hashes and not file.at.is_elsewhere
@@ -268,14 +171,14 @@ class _Channel:
                 f"{error.remedy} Or withdraw that wheel first, with --remove.",
             ) from None
 
-    def _metadata(self, file: _File) -> bytes:
+    def _metadata(self, file: File) -> bytes:
         with _few_wheels_open:
             if not (found := self._reader.lookup(file.at)):
                 raise NoMatchError("It has just been removed.", "Run the same command again.")
             return Wheel(found.open(), file.at.name).core_metadata()
 
 
-def _meets(file: _File, requirement: Requirement, user: _File) -> bool:
+def _meets(file: File, requirement: Requirement, user: File) -> bool:
     assert file.entry is not None
     return (
         (file.is_offered or is_pin(requirement))
@@ -288,7 +191,7 @@ def _meets(file: _File, requirement: Requirement, user: _File) -> bool:
     )
 
 
-def _irreplaceable(fitting: list[_File], going: set[str]) -> Iterator[_File]:
+def _irreplaceable(fitting: list[File], going: set[str]) -> Iterator[File]:
     """The newest that is to go, and that no file which stays can stand in for.
 
     A pre-release stands in for no final one, and an sdist for no wheel.
@@ -297,7 +200,7 @@ def _irreplaceable(fitting: list[_File], going: set[str]) -> Iterator[_File]:
         (e.at.file.kind, _tags(e), _is_final(e)): e for e in fitting if e.at.key not in going
     }
 
-    def stands_in(other: _File, file: _File) -> bool:
+    def stands_in(other: File, file: File) -> bool:
         if _is_final(file) and not _is_final(other):
             return False
         if not (file.at.is_wheel and other.at.is_wheel):
@@ -311,9 +214,9 @@ def _irreplaceable(fitting: list[_File], going: set[str]) -> Iterator[_File]:
             return
 
 
-def _tags(file: _File) -> object:
+def _tags(file: File) -> object:
     return file.at.name.tags if file.at.is_wheel else None
 
 
-def _is_final(file: _File) -> bool:
+def _is_final(file: File) -> bool:
     return not file.at.file.version.is_prerelease

@@ -1,0 +1,1 @@
+"""Retention: a withdrawal of old versions."""
