@@ -52,11 +52,11 @@ def possible_pages(reader: Reader, location: Location) -> list[str]:
 def with_lists(reader: Reader, location: Location, pages: PageSet, keys: Iterable[str]) -> PageSet:
     """Adds the lists above these pages, which a run may make or delete."""
     places, own = reader.project(location).places, reader.site.channel(location.channel)
-    mentions: list[Mention] = []
+    above: list[Mention] = []
     for key in dict.fromkeys((*keys, *pages.of_channel * pages.form.generate)):
         channel = places[key][0].channel if key in pages.foreign and key in places else own
-        mentions += mentions(reader, channel, key, bool(reader.pages([key])))
-    return replace(pages, above=tuple(dict.fromkeys((*pages.above, *mentions))))
+        above += mentions(reader, channel, key, bool(reader.pages([key])))
+    return replace(pages, above=tuple(dict.fromkeys((*pages.above, *above))))
 
 
 def mentions(reader: Reader, channel: Channel, key: str, exists: bool = True) -> Iterator[Mention]:

@@ -224,28 +224,17 @@ class _Writer:
 
     def _write_page(self, state: Snapshot, found: _OfOneKey) -> None:
         store, key = self._stores[found[0].store], found[0].key
-        cures = [each.cure for each in found if isinstance(each.cure, PageCure)]
-        forms = [each.cure for each in found if isinstance(each.cure, FormCure)]
-        page, goals = (cures[0].page if cures else forms[0].page), [each.goal for each in found]
         old = held.revision if (held := state.pages[key].get(store.name)) else None
-        data = page.render(cure.edit for cure in cures)
-        has_lost_links = any(cure.edit.entry is None for cure in cures)
-        is_emptied = has_lost_links and page.with_data(data).is_empty
-        model = forms[0].model if forms else None
-        if model == NO_PAGE or (is_emptied and not (model or stays_empty(state, goals, page))):
+        page, data, headers = _rendered(state, found)
+        if data is None:
             if old:
                 store.delete(old)
                 del state.pages[key][store.name]
             return
         if old:
-            traits = store.with_access_and_tags(old, self._site.reporter).traits
+            traits = store.with_access_and_tags(old, self._site.reporter).traits | headers
         else:
-            traits = self._traits_of_new(state, goals[0], page)
-        if any(each.check == "page-type-wrong" for each in found):
-            traits = traits | {"ContentType": page.content_type}
-        if model:
-            page = reread(page, data := in_form_of(model.data, page.with_data(data)))
-            traits = traits | {k: v for k, v in model.traits.items() if k == "ContentType"}
+            traits = self._traits_of_new(state, found[0].goal, page) | headers
         _put(store, key, data, traits, old)
         # Only that it exists counts until the next look.
         state.pages[key][store.name] = StoredPage(page, Revision(key, len(data), "", traits=traits))
@@ -263,6 +252,25 @@ class _Writer:
         traits = store.default_access() or store.access_like(file, reporter)
         headers = {"ContentType": page.content_type, "CacheControl": goal.pages.form.cache_control}
         return traits | {name: value for name, value in headers.items() if value}
+
+
+def _rendered(state: Snapshot, found: _OfOneKey) -> tuple[Page, bytes | None, Traits]:
+    """A page, its bytes with these cures, and the headers that change. No bytes if it is to go."""
+    cures = [each.cure for each in found if isinstance(each.cure, PageCure)]
+    for form in (each.cure for each in found if isinstance(each.cure, FormCure)):
+        if form.model == NO_PAGE:
+            return form.page, None, {}
+        edited = form.page.with_data(form.page.render(cure.edit for cure in cures))
+        data = in_form_of(form.model.data, edited)
+        headers = {name: its for name, its in form.model.traits.items() if name == "ContentType"}
+        return reread(form.page, data), data, headers
+    page, goals = cures[0].page, [each.goal for each in found]
+    data = page.render(cure.edit for cure in cures)
+    has_lost_links = any(cure.edit.entry is None for cure in cures)
+    if has_lost_links and page.with_data(data).is_empty and not stays_empty(state, goals, page):
+        return page, None, {}
+    is_retyped = any(each.check == "page-type-wrong" for each in found)
+    return page, data, {"ContentType": page.content_type} if is_retyped else {}
 
 
 def _put(store: Store, key: str, data: bytes, traits: Traits, old: Revision | None) -> None:

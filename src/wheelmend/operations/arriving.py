@@ -1,18 +1,18 @@
 """What `promote` and `publish` share: a file comes to a key, and replaces nothing unasked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from wheelmend.errors import ConflictError
 from wheelmend.index.goal import FileState
-from wheelmend.index.read import Reader
+from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.operations import guards
 from wheelmend.operations.mirrors import mirror_states
 from wheelmend.site.channel import Location
-from wheelmend.store.base import etag_of
+from wheelmend.store.base import Store, etag_of
 from wheelmend.transaction.changes import Change, CopyOf, MirrorState
 from wheelmend.wheel.source import sha256_of
 from wheelmend.wheel.status import Status
@@ -34,11 +34,7 @@ class Arrival:
         _check_links(reader, change.location, new_sha256)
         live = reader.lookup(change.location)
         mirrors = site.mirrors if isinstance(reader, StoreReader) else []
-        copies = {mirror: copy for mirror in mirrors if (copy := mirror.head(key))}
-        taken = {m.url(key): c.sha256 or m.rehash(c, site.reporter) for m, c in copies.items()}
-        if live:
-            stated = live.revision.sha256 if live.revision else live.sha256
-            taken = {reader.where + key: stated or sha256_of(live.open(), site.reporter)} | taken
+        taken = _hashes_at(reader, key, live, mirrors)
         if not taken:
             return replace(change, mirrors={mirror.name: MirrorState.SAME for mirror in mirrors})
         sha256, revision = new_sha256(), live.revision if live else None
@@ -64,6 +60,20 @@ class Arrival:
             notes=(),
             reason=f"it is {self.participle} already",
         )
+
+
+def _hashes_at(
+    reader: Reader, key: str, live: FoundFile | None, mirrors: Sequence[Store]
+) -> dict[str, str]:
+    """By URL, for each store that has the key."""
+    reporter, found = reader.site.reporter, {}
+    if live:
+        stated = live.revision.sha256 if live.revision else live.sha256
+        found[reader.where + key] = stated or sha256_of(live.open(), reporter)
+    for mirror in mirrors:
+        if copy := mirror.head(key):
+            found[mirror.url(key)] = copy.sha256 or mirror.rehash(copy, reporter)
+    return found
 
 
 def is_yanked(reader: Reader, location: Location) -> bool:

@@ -214,25 +214,27 @@ class Examination:
             lists = Goal(subject.location, PageSet(above=subject.goal.pages.above))
             self._pages |= reader.pages_of([lists], reader.stores, anew=False)
         self.primary, self.evidence = reader.primary, Evidence(reader, subject)
-        evidence, self.goal = self.evidence, subject.goal
-        if not (
-            evidence.wheels or subject.location.is_elsewhere
-        ):  # A file that no store has loses its links.
+        self.goal = subject.goal
+        # A file that no store has loses its links.
+        if not (self.evidence.wheels or subject.location.is_elsewhere):
             self.goal = replace(self.goal, links=Drop(), removed=True)
-        if options.rehash or all(is_local(reader, store) for store in reader.stores):
-            evidence.read_bytes(doubt_checksums=options.rehash)
+        self._read_what_is_in_doubt()
+        self.findings = self._judged()
+        checks = {each.check for each in self.findings}
+        is_in_doubt = checks.intersection((*_ABOUT_METADATA, *_ABOUT_HASHES, "provenance-wrong"))
+        if is_in_doubt or (checks and self.goal.generates):
+            self.look_closer(at_bytes="provenance-wrong" in checks)
+
+    def _read_what_is_in_doubt(self) -> None:
+        evidence, reader, rehash = self.evidence, self._reader, self._options.rehash
+        if rehash or all(is_local(reader, store) for store in reader.stores):
+            evidence.read_bytes(doubt_checksums=rehash)
             evidence.read_metadata()
         elif evidence.hashes_disagree or evidence.may_be_overwritten:
             evidence.read_bytes()
-        states_python = any(link.entry.requires_python for _, link in subject.links)
+        states_python = any(link.entry.requires_python for _, link in self.subject.links)
         if evidence.sidecar_is_another_wheels or (states_python and not evidence.metadata):
             evidence.read_metadata()
-        self.findings = self._judged()
-        in_doubt = (each.check in (*_ABOUT_METADATA, *_ABOUT_HASHES) for each in self.findings)
-        if any(each.check == "provenance-wrong" for each in self.findings):
-            self.look_closer(at_bytes=True)
-        elif any(in_doubt) or (self.findings and self.goal.generates):
-            self.look_closer()
 
     def look_closer(self, *, at_bytes: bool = False) -> None:
         """Judges again, by the wheel's own METADATA."""

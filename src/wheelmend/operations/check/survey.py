@@ -192,37 +192,52 @@ class _Surveyor:
         # Beside a page that can't be read, every file would seem to lack its link.
         files = [] if scope.generates and project.unreadable() else project.selected()
         wheels = [each for each in files if each.location.is_wheel]
-        self._unnamed |= project.unnamed
-        self._unlisted |= project.unlisted
+        self._note_selected(project, files)
         if len(wheels) >= _WORTH_A_NOTE:
             scope.site.reporter.note(f"Checking {counted(len(wheels), 'wheel')} of {name}.")
+        tally = Counter(projects=int(bool(wheels)), wheels=len(wheels))
+        if scope.generates:
+            found, _ = self._examine(project, files, set())
+        else:
+            found = self._of_files_and_releases(project, files, tally)
+        self._dead_links.note(project, found)
+        self._findings.extend([*project.unreadable(), *found])
+        return tally
+
+    def _note_selected(self, project: Subjects, files: list[Subject]) -> None:
+        self._unnamed |= project.unnamed
+        self._unlisted |= project.unlisted
         for subject, variant in ((each, v) for each in files for v in each.variants):
-            self._matched.update(scope.selecting(subject.location, variant))
+            self._matched.update(self._scope.selecting(subject.location, variant))
             self._variants.add(variant.lower())
-        current = [] if scope.generates else self._current(wheels)
-        keys, findings = {each.key for each in current}, project.unreadable()
-        self._asked_for.update(each.key for each in current if not each.is_elsewhere)
-        findings += () if scope.generates else self._served.pages(project, files)
-        examined = self._examiner.examine(project, files, keys)
-        findings += chain.from_iterable(each.findings for each in examined)
+
+    def _examine(
+        self, project: Subjects, files: list[Subject], current: set[str]
+    ) -> tuple[list[Finding], list[Examined]]:
+        """The files' findings, and the wheels among them that the primary has."""
+        examined = self._examiner.examine(project, files, current)
         self._mends |= {e.subject.location.key: e.mend for e in examined if e.mend}
         stored = [e for e in examined if e.is_stored and e.subject.location.is_wheel]
-        unanswered: set[str] = set()
-        if not scope.generates:
-            elsewhere, rehash = [f for f in files if f.location.is_elsewhere], self._options.rehash
-            of_elsewhere, unanswered = of_their_bytes(self._offers, elsewhere, keys, rehash=rehash)
-            unsound = unanswered.union(each.about[0] for each in of_elsewhere)
-            self._to_resolve += (at for at in current if at.is_elsewhere and at.key not in unsound)
-            findings += [*of_elsewhere, *self._of_releases(project, stored, current)]
-        self._dead_links.note(project, findings)
-        self._findings.extend(findings)
-        return Counter(
-            projects=int(bool(wheels)),
-            wheels=len(wheels),
+        return [finding for each in examined for finding in each.findings], stored
+
+    def _of_files_and_releases(
+        self, project: Subjects, files: list[Subject], tally: Counter[str]
+    ) -> list[Finding]:
+        current = self._current([each for each in files if each.location.is_wheel])
+        keys = {each.key for each in current}
+        self._asked_for.update(each.key for each in current if not each.is_elsewhere)
+        of_pages = self._served.pages(project, files)
+        of_files, stored = self._examine(project, files, keys)
+        elsewhere, rehash = [f for f in files if f.location.is_elsewhere], self._options.rehash
+        of_elsewhere, unanswered = of_their_bytes(self._offers, elsewhere, keys, rehash=rehash)
+        unsound = unanswered.union(each.about[0] for each in of_elsewhere)
+        self._to_resolve += (at for at in current if at.is_elsewhere and at.key not in unsound)
+        tally.update(
             unanswered=len(unanswered),
             unhashed=sum(not each.facts.is_hashed for each in stored),
             unopened=sum(not each.facts.is_opened for each in stored),
         )
+        return [*of_pages, *of_files, *of_elsewhere, *self._of_releases(project, stored, current)]
 
     def _current(self, wheels: list[Subject]) -> list[Location]:
         """The wheels of the named releases, or else of the newest, once for each variant."""
@@ -291,9 +306,7 @@ class _Surveyor:
         for name, needed in self._pins.needed(self._offers).items():
             project = Subjects(self._scope, self._reader, self._history, name, needed)
             files = [each for each in project.selected() if each.location.key in needed]
-            for each in self._examiner.examine(project, files, set()):
-                self._findings += each.findings
-                self._mends |= {each.subject.location.key: each.mend} if each.mend else {}
+            self._findings += self._examine(project, files, set())[0]
 
     def _resolve(self) -> Verdict:
         if not self._options.resolves:

@@ -114,37 +114,36 @@ class Stock:
     def needed(self, going: list[File]) -> Iterator[tuple[Release, str]]:
         """For each requirement that the files which stay would not meet: the newest that does."""
         keys, projects = {each.at.key for each in going}, {each.at.file.project for each in going}
-        listed = [each for each in self._files if each.entry]
-        users = [
-            each
-            for each in listed
-            if each.at.is_wheel and each.at.key not in keys and projects - {each.at.file.project}
-            if not each.at.is_elsewhere or self._is_among_the_newest(each)
-        ]
         by_project = defaultdict[str, list[File]](list)
-        for each in sorted(listed, key=lambda each: each.at.file.version, reverse=True):
-            by_project[each.at.file.project].append(each)
-        asked = {
-            (requirement, user.at.name.tags, variant): user
+        for each in sorted(self._files, key=lambda each: each.at.file.version, reverse=True):
+            by_project[each.at.file.project] += [each] * bool(each.entry)
+        for (requirement, _, variant), user in self._asked_for(projects, keys).items():
+            files = by_project[canonicalize_name(requirement.name)]
+            seen = (each for each in files if self._is_seen(each, variant))
+            for file in _irreplaceable([f for f in seen if _meets(f, requirement, user)], keys):
+                yield from ((each, f"{user.at.filename} needs it") for each in file.releases)
+
+    def _asked_for(
+        self, projects: set[str], going: set[str]
+    ) -> dict[tuple[Requirement, object, str], File]:
+        """One wheel that stays for each requirement on these projects, set of tags and variant."""
+        wheels = (each for each in self._files if each.entry and each.at.is_wheel)
+        staying = (each for each in wheels if each.at.key not in going and self._counts(each))
+        users = [each for each in staying if projects - {each.at.file.project}]
+        return {
+            (requirement, _tags(user), variant): user
             for user, its in zip(users, in_parallel(self._requirements, users), strict=True)
             for requirement in its
             if canonicalize_name(requirement.name) in projects - {user.at.file.project}
             for variant in user.variants
         }
-        for (requirement, _, variant), user in asked.items():
-            files = by_project[canonicalize_name(requirement.name)]
-            fitting = [
-                f for f in files if self._is_seen(f, variant) and _meets(f, requirement, user)
-            ]
-            for file in _irreplaceable(fitting, keys):
-                yield from ((each, f"{user.at.filename} needs it") for each in file.releases)
 
-    def _is_among_the_newest(self, file: File) -> bool:
+    def _counts(self, file: File) -> bool:
         """A project that is only linked to may have thousands of wheels, on a slow host."""
+        if not file.at.is_elsewhere or file.at.file.project in (self._scope.projects or ()):
+            return True
         newest = self._once("newest", lambda: {its[0] for its in self.by_index()})
-        return file.at.file.project in (self._scope.projects or ()) or bool(
-            newest & {*file.releases}
-        )
+        return not newest.isdisjoint(file.releases)
 
     def _is_seen(self, file: File, variant: str) -> bool:
         """The top level may show every variant's files, and its own may be shown everywhere."""
