@@ -1,5 +1,7 @@
 """Small wheels with one fault each, and the audit's view of them."""
 
+import hashlib
+import struct
 import subprocess
 import tempfile
 from functools import cache
@@ -7,6 +9,7 @@ from pathlib import Path
 from platform import libc_ver, machine
 
 from tests.support.libraries import ORIGIN_RPATH, compile_library
+from tests.support.native import native as as_built
 from tests.support.programs import wheelmend
 from tests.support.wheels import File, build_wheel
 from wheelmend.errors import ExitStatus
@@ -47,6 +50,21 @@ def program():
         source = b"int main(void) { return 0; }"
         subprocess.run(["cc", "-xc", "-", "-o", "out"], input=source, cwd=folder, check=True)
         return Path(folder, "out").read_bytes()
+
+
+def resealed(data):
+    """A thin file that lld signed, with the hashes of its pages brought up to date."""
+    directory = data.find(b"\xfa\xde\x0c\x02")
+    if directory < 0 or not data.startswith(b"\xcf\xfa\xed\xfe"):
+        return data
+    offset, limit = struct.unpack_from(">I12xI", data, directory + 16)
+    pages = (data[:limit][at : at + 4096] for at in range(0, limit, 4096))
+    hashes = b"".join(hashlib.sha256(page).digest() for page in pages)
+    return data[: directory + offset] + hashes + data[directory + offset + len(hashes) :]
+
+
+def native(*args):
+    return resealed(as_built(*args))
 
 
 def requires(*lines):

@@ -227,3 +227,20 @@ def test_table_annotations_and_json_tell_the_same(tmp_path):
     assert "and 2 more; see --json" in printed
     assert printed.endswith("1 wheel: 12 errors, 0 warnings, 0 notes, 0 waived.\n")
     assert "\x1b" not in printed
+
+
+@pytest.mark.parametrize("given", [["dist"], ["dist/*"], ["dist/demo-1.0.tar.gz", f"dist/{NAME}"]])
+def test_files_that_are_no_wheels_are_counted(tmp_path, monkeypatch, given):
+    demo(tmp_path / "dist")
+    (tmp_path / "dist/demo-1.0.tar.gz").write_bytes(b"")
+    monkeypatch.chdir(tmp_path)
+    result = wheelmend("audit", *given, "--json").json
+    assert [each["filename"] for each in result["wheels"]] == [NAME]
+    assert result["passed_over"] == ["dist/demo-1.0.tar.gz"]
+    assert "Passed over 1 file" in wheelmend("audit", *given).stdout
+
+
+def test_a_folder_without_a_wheel_is_refused(tmp_path):
+    assert "is empty" in wheelmend("audit", tmp_path, expect=2).stderr
+    (tmp_path / "demo-1.0.tar.gz").write_bytes(b"")
+    assert "demo-1.0.tar.gz is not a wheel" in wheelmend("audit", tmp_path, expect=2).stderr

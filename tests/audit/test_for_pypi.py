@@ -15,6 +15,12 @@ def metadata(version, more=""):
     return {"files": {"demo-1.0.dist-info/METADATA": text}}
 
 
+def scripts(group, name):
+    declared = f"[{group}]\n{name} = demo:main\n[demo.plugins]\nc++ = demo:main\n"
+    files = {"demo/__init__.py": "main = 1", "demo-1.0.dist-info/entry_points.txt": declared}
+    return {"files": files}
+
+
 REFUSED = [
     ("local-label", {"name": "demo-1.0+cpu-py3-none-any.whl"}),
     ("file-name", {"name": "Demo-1.0-py3-none-any.whl"}),
@@ -30,6 +36,10 @@ REFUSED = [
     ("metadata", {"metadata": "Description-Content-Type: text/odd\n"}),
     ("metadata", metadata("2.0")),
     ("metadata", metadata("2.4", "License-File: LICENSE\n")),
+    ("metadata", {"metadata": "Provides-Dist: a b\n"}),
+    ("metadata", {"metadata": "Obsoletes-Dist: a b @ https://u:hunter2@example.org\n"}),
+    ("script-name", scripts("console_scripts", "g++x")),
+    ("script-name", scripts("gui_scripts", "a b")),
     ("size", {"files": {"demo/zeros": bytes(65 << 20)}}),
 ]
 
@@ -43,8 +53,16 @@ def test_what_pypi_refuses_is_an_error_only_when_asked_for(tmp_path, check, opti
     assert findings(wheel) == []
 
 
+@pytest.mark.parametrize("spelled", ["Demo-1.0", "demo-1.0.0"])
+def test_the_dist_info_folder_must_be_spelled_like_the_file(tmp_path, spelled):
+    wheel = demo(tmp_path, name=f"{spelled}-py3-none-any.whl").rename(tmp_path / NAME)
+    assert verdicts(wheel, "--for-pypi") == [("pypi-file-name", "error")]
+    assert findings(wheel) == []
+
+
 def test_what_pypi_takes_has_no_finding(tmp_path):
     more = "Classifier: Typing :: Typed\nAuthor-email: a@example.org\nLicense-File: LICENSE\n"
+    more += "Provides-Dist: other (==1.0)\n"
     for platform in (
         "manylinux_2_17_aarch64.manylinux2014_aarch64",
         "macosx_10_9_universal2.macosx_26_0_arm64",

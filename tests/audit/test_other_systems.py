@@ -2,8 +2,17 @@
 
 import pytest
 
-from tests.audit.parts import ANSWER, PLATFORM, demo, findings, library, requires, tagged, verdicts
-from tests.support.native import native
+from tests.audit.parts import (
+    ANSWER,
+    PLATFORM,
+    demo,
+    findings,
+    library,
+    native,
+    requires,
+    tagged,
+    verdicts,
+)
 from tests.support.wheels import File
 
 MAC, WINDOWS = "macosx_11_0_arm64", "win_amd64"
@@ -43,7 +52,6 @@ def test_what_dyld_finds(tmp_path, file, needs, search, expected):
     }
     wheel = demo(tmp_path, files, tagged(MAC), **requires("tbb"))
     assert verdicts(wheel) == expected
-    assert not any(finding["recipe"] for finding in findings(wheel))
 
 
 def test_an_rpath_serves_the_libraries_further_down(tmp_path):
@@ -157,3 +165,18 @@ def test_a_binary_that_is_cut_off(tmp_path):
         ("malformed-binary", "error"),
         ("malformed-binary", "warning"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right", "expected"),
+    [
+        ("libaudio32bit-asio.dll", "libaudio64bit-asio.dll", "warning"),
+        ("audio32.dll", "audio64.dll", "warning"),
+        ("32/audio.dll", "64/audio.dll", "warning"),
+        ("audio.dll", "audio_x64.dll", "warning"),
+        ("audio32.dll", "video64.dll", "error"),
+    ],
+)
+def test_a_library_beside_its_twin_is_chosen_at_run_time(tmp_path, wrong, right, expected):
+    files = {f"demo/{wrong}": native("answer-x86.dll"), f"demo/{right}": native("answer-amd64.dll")}
+    assert verdicts(demo(tmp_path, files, tagged(WINDOWS))) == [("architecture", expected)]

@@ -1,6 +1,7 @@
 """Each check finds its fault, and the recipe that it prints clears it."""
 
 import re
+import subprocess
 import sys
 import tomllib
 import zipfile
@@ -20,6 +21,7 @@ from tests.audit.parts import (
     findings,
     library,
     mended,
+    native,
     opener,
     program,
     requires,
@@ -28,7 +30,6 @@ from tests.audit.parts import (
     verdicts,
 )
 from tests.support.libraries import broken_torch_files
-from tests.support.native import native
 from tests.support.programs import install, repackage, run_python, wheelmend
 from tests.support.wheels import File, symlink
 from wheelmend.audit.findings import Check
@@ -605,3 +606,61 @@ def test_the_manual_lists_exactly_the_checks():
     manual = (Path(__file__).parents[2] / "docs/audit.md").read_text()
     section = manual.partition("### Checks")[2].partition("\n### Suggested")[0]
     assert re.findall(r"(?m)^\| `([a-z-]+)` \|", section) == list(Check)
+
+
+@pytest.mark.parametrize(
+    ("files", "tags"),
+    [
+        (lambda: {"demo/_c.abi3.so": answer()}, r"py3-none-manylinux\w+"),
+        (
+            lambda: {f"demo/_c.cpython-{PYTHON}-{machine()}-linux-gnu.so": answer()},
+            rf"cp{PYTHON}-cp{PYTHON}-manylinux\w+",
+        ),
+        (lambda: {"demo/a.dll": native("answer-amd64.dll")}, "py3-none-win_amd64"),
+        (lambda: {"demo/a.dylib": native("answer-macos14.2.dylib")}, "py3-none-macosx_15_0_arm64"),
+        (
+            lambda: {"demo/a.dylib": native("answer-universal.dylib")},
+            "py3-none-macosx_10_13_universal2",
+        ),
+        (lambda: {"a.dll": native("answer-amd64.dll"), "liba.so": answer()}, None),
+    ],
+)
+def test_native_code_in_a_wheel_for_any_platform_gets_its_own_tags(tmp_path, files, tags):
+    wheel = demo(tmp_path, files(), tagged("any"))
+    recipes = [each["recipe"] for each in findings(wheel) if each["check"] == "architecture"]
+    assert {bool(each) for each in recipes} == {bool(tags)}
+    if tags:
+        fixed = cured(wheel, tmp_path)
+        assert re.fullmatch(rf"demo-1\.0-{tags}\.whl", fixed.name)
+        assert findings(fixed) == []
+
+
+def test_the_recipe_that_removes_tests_keeps_top_level_txt_true(tmp_path):
+    listing = f"{INFO}/top_level.txt"
+    files = {"tests/a.py": "", "benchmarks/a.py": "", listing: "benchmarks\ndemo\ntests\n"}
+    with zipfile.ZipFile(cured(demo(tmp_path, files), tmp_path)) as archive:
+        assert archive.read(listing) == b"demo\n"
+
+
+@pytest.mark.parametrize(("soname", "severity"), [("libanswer.so", "warning"), (None, "error")])
+def test_loading_a_library_first_helps_only_if_it_has_that_soname(tmp_path, soname, severity):
+    (tmp_path / "a.c").write_text(ANSWER)
+    flags = [f"-Wl,-soname,{soname}"] if soname else []
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "a.c", "-o", "a.so", *flags], cwd=tmp_path, check=True
+    )
+    code = (
+        "import ctypes\nfor n in 'libanswer.so', 'libuser.so': ctypes.CDLL(__path__[0] + '/' + n)"
+    )
+    files = {
+        "demo/__init__.py": code,
+        "demo/libanswer.so": (tmp_path / "a.so").read_bytes(),
+        "demo/libuser.so": user(needs=["libanswer.so"], rpath=rpath("$ORIGIN/../demo.")),
+    }
+    wheel = demo(tmp_path, files)
+    assert verdicts(wheel) == [("missing-library", severity)]
+    for site, each in (("old", wheel), ("new", cured(wheel, tmp_path))):
+        with zipfile.ZipFile(each) as archive:
+            archive.extractall(tmp_path / site)
+    assert bool(run_python(tmp_path / "old", "import demo").returncode) == (severity == "error")
+    assert run_python(tmp_path / "new", "import demo").returncode == 0

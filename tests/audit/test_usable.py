@@ -203,7 +203,7 @@ def test_a_segment_whose_address_and_offset_differ_by_a_small_page(tmp_path):
         ("any", {"a.py": "1", "A.py": "2"}, ("collision", "warning")),
         (WINDOWS, {"a/x.py": "1", "A/x.py": "2"}, ("collision", "error")),
         (WINDOWS, {"a/x.py": "1", "A/y.py": "2"}, None),
-        (MAC, {"Build": "1", "build/x.py": "2"}, ("collision", "error")),
+        (MAC, {"Make": "1", "make/x.py": "2"}, ("collision", "error")),
         (MAC, {"\u00e9.py": "1", "e\u0301.py": "2"}, ("collision", "error")),
         (WINDOWS, {"demo/12:00.txt": ""}, ("install-path", "error")),
         ("any", {"demo/aux.py": "", "demo/auxiliary.py": ""}, ("install-path", "warning")),

@@ -19,10 +19,12 @@ class Coverage:
     """The programs and libraries whose imports were followed."""
     not_inspected: dict[str, str] = field(default_factory=dict)
     """The kind of each member that may hold code, by path; the empty path is the whole wheel."""
+    modules: Counter[str] = field(default_factory=Counter)
+    """The number of Python sources: `all`, those `searched` for imports, and those `parsed`."""
 
 
 def coverage_of(subject: Subject, *, is_past_limit: bool) -> Coverage:
-    """Sorts the members that may hold native code."""
+    """Sorts the members that may hold native code, and counts the Python modules."""
     coverage = Coverage()
     for path, scanned in subject.members.items():
         kind = _why_not(subject, path)
@@ -32,6 +34,9 @@ def coverage_of(subject: Subject, *, is_past_limit: bool) -> Coverage:
             coverage.not_inspected[path] = kind
         elif scanned.native:
             coverage.inspected[scanned.native.format] += 1
+    modules = subject.modules
+    sources = sum(path.endswith(".py") for path in modules.files.values())
+    coverage.modules.update(all=sources, searched=len(modules.sources), parsed=len(modules.judged))
     return coverage
 
 

@@ -14,7 +14,7 @@ from wheelmend.wheel.wheel import Wheel
 
 MAX_METADATA = 16 * limits.MIB
 MAX_REQUIREMENTS = 5_000
-_LONGEST_REQUIREMENT = 2_000
+LONGEST_REQUIREMENT = 2_000
 
 Requirements = dict[Hashable, list[Requirement]]
 """The lines of METADATA, by what they mean."""
@@ -38,7 +38,7 @@ def read_declared(wheel: Wheel) -> Declared:
     lines = metadata.values("Requires-Dist") if metadata else []
     limits.require_within(MAX_REQUIREMENTS, len(lines), "The number of requirements")
     for line in lines:
-        limits.require_within(_LONGEST_REQUIREMENT, len(line), "The length of a requirement")
+        limits.require_within(LONGEST_REQUIREMENT, len(line), "The length of a requirement")
         try:
             requirement = requirement_of(wheel.name, line)
             declared.requirements.setdefault(meaning(line), []).append(requirement)
@@ -59,3 +59,8 @@ def _headers(wheel: Wheel, path: str) -> MetadataFields | None:
 def value(headers: MetadataFields | None, field: str) -> str:
     """The first value of a field. Empty if the field or the file is missing."""
     return "".join(headers.values(field)[:1]) if headers else ""
+
+
+def requires_python(metadata: MetadataFields | None) -> str:
+    """The field's text, cut to a length that is quick to parse."""
+    return value(metadata, "Requires-Python")[:LONGEST_REQUIREMENT]

@@ -58,7 +58,8 @@ def extension_modules(subject: Subject) -> Iterator[Finding]:
     """Finds modules that are built or named for another Python or platform than the wheel."""
     name, modules = subject.wheel.name, modules_of(subject)
     tags = {Tag(tag.interpreter, tag.abi, "any") for tag in name.tags}
-    retag = _honest_tags(subject, [each for files in modules.values() for each in files])
+    narrower = one_python(subject) if subject.machines else {}
+    retag: tuple[FixTable, ...] = ({"kind": "retag", **narrower},) if narrower else ()
     for module, files in modules.items():
         yield from _not_native(subject, files)
         # Code for another machine is a finding of its own.
@@ -105,17 +106,18 @@ def _suits(extension: _Extension, tag: Tag) -> bool:
     return not (extension.tag == "abi3" and re.fullmatch(r"(cp\d+|abi3)td?", tag.abi))
 
 
-def _honest_tags(subject: Subject, extensions: list[_Extension]) -> tuple[FixTable, ...]:
-    """Narrows a tag for many Pythons to the one that all the modules are for."""
+def one_python(subject: Subject) -> dict[str, str]:
+    """The keys of a `retag` from many Pythons to the one that all the modules are for, if any."""
+    extensions = [each for files in modules_of(subject).values() for each in files]
     pythons = {python for each in extensions for python in each.pythons}
-    if len(pythons) != 1 or subject.wheel.name.abi not in ("abi3", "none") or not subject.machines:
-        return ()
+    if len(pythons) != 1 or subject.wheel.name.abi not in ("abi3", "none"):
+        return {}
     [python] = pythons
     tag = Tag(f"cp{python.rstrip('t')}", f"cp{python}", "any")
     has_abi_flags = int(python.rstrip("t")[1:] or 0) < 8
     if has_abi_flags or not all(_suits(each, tag) for each in extensions):
-        return ()
-    return ({"kind": "retag", "python": tag.interpreter, "abi": tag.abi},)
+        return {}
+    return {"python": tag.interpreter, "abi": tag.abi}
 
 
 def _misnamed(subject: Subject, files: list[_Extension], machine: Machine) -> Iterator[Finding]:

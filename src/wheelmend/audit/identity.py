@@ -9,7 +9,7 @@ from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name, canonicalize_version
 
 from wheelmend.audit import mends
-from wheelmend.audit.declared import value
+from wheelmend.audit.declared import requires_python, value
 from wheelmend.audit.findings import Check, Finding, FixTable, Severity, some
 from wheelmend.audit.subject import Subject
 from wheelmend.binary.native import ANY_PROCESSOR, Format
@@ -17,7 +17,6 @@ from wheelmend.wheel.label import VARIANT_JSON, label_problem
 from wheelmend.wheel.metadata import MetadataFields
 
 _LONGEST_TAG = 200
-_LONGEST_REQUIRES_PYTHON = 2_000
 _TAG = r"\w+(\.\w+)*(-\w+(\.\w+)*){2}"
 # Slips that older installers let pass, and that have only one meaning.
 _CORRECTIONS = {
@@ -58,7 +57,7 @@ def _unparsed(fields: MetadataFields, path: str) -> Iterator[Finding]:
     except UnicodeDecodeError as error:
         message = f"is not UTF-8 at byte {error.start:,}, so pip refuses the wheel"
         yield Finding(Check.METADATA, Severity.ERROR, path, message)
-    pythons = value(fields, "Requires-Python")[:_LONGEST_REQUIRES_PYTHON]
+    pythons = requires_python(fields)
     try:
         SpecifierSet(pythons)
     except InvalidSpecifier:

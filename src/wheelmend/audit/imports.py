@@ -7,7 +7,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 
-from wheelmend.audit.findings import Check, Finding, Severity, Verdict, some
+from wheelmend.audit.findings import Check, Finding, FixTable, Severity, Verdict, some
 from wheelmend.audit.loader import require_few
 from wheelmend.audit.subject import Subject
 from wheelmend.audit.suppliers import stem_of
@@ -49,10 +49,9 @@ class Imports:
         }
         for path in self.images:
             self._by_name[_file_name(path)].append(path)
-        for path in self.images:
-            self._load(path)
+        self._brought_in = {path: self._load(path) for path in self.images}
 
-    def _load(self, root: str) -> None:
+    def _load(self, root: str) -> tuple[str, ...]:
         seen = {root}
         loaded: set[str] = set()
         queue: deque[tuple[str, tuple[str, ...]]] = deque([(root, ())])
@@ -69,6 +68,7 @@ class Imports:
                     if found not in seen:
                         seen.add(found)
                         queue.append((found, folders))
+        return tuple(seen)
 
     def _find(self, name: str, user: str, folders: tuple[str, ...]) -> str | None:
         if not self.bundled(name):
@@ -87,8 +87,17 @@ class Imports:
         is_imported = not self._loaded_by_others.isdisjoint(self.bundled(name))
         return is_imported or stem_of(name) in self._named_in_python
 
-    def findings(self, judge: Callable[[str, str], Verdict | None]) -> Iterator[Finding]:
-        """Reports the imports that lead nowhere, as `judge` sees each file and name."""
+    def lacking_below(self, root: str) -> Iterator[str]:
+        """The imports that lead nowhere, of this file and of those that it brings in."""
+        for path in self._brought_in[root]:
+            yield from (name for name in self._unsupplied[path] if (path, name) not in self._found)
+
+    def findings(
+        self,
+        judge: Callable[[str, str], Verdict | None],
+        cure: Callable[[str, str], FixTable | None] = lambda path, name: None,
+    ) -> Iterator[Finding]:
+        """Reports the imports that lead nowhere, as `judge` and `cure` see each file and name."""
         for path in self.images:
             verdicts: dict[Verdict, list[str]] = defaultdict(list)
             for name in self._unsupplied[path]:
@@ -96,7 +105,9 @@ class Imports:
                     verdicts[self._softened(verdict, path, name)].append(name)
             for (severity, reason), names in verdicts.items():
                 message = f"needs {some(names, 12)}: {reason}"
-                yield Finding(Check.MISSING_LIBRARY, severity, path, message)
+                fixes = tuple(filter(None, (cure(path, name) for name in names)))
+                fixes = fixes if len(fixes) == len(names) else ()
+                yield Finding(Check.MISSING_LIBRARY, severity, path, message, fixes)
 
     def _softened(self, verdict: Verdict, path: str, name: str) -> Verdict:
         severity, reason = verdict

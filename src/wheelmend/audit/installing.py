@@ -84,7 +84,7 @@ def collisions(subject: Subject) -> Iterator[Finding]:
     in_order = sorted(by_place)
     for place, paths in by_place.items():
         first, *others = paths
-        if below := first_below(in_order, f"{place}/"):
+        if below := _first_below(in_order, f"{place}/"):
             inside = by_place[below][0]
             is_exact = places[inside].startswith(f"{places[first]}/")
             problem = f"is a file where {inside} needs a folder"
@@ -97,7 +97,7 @@ def collisions(subject: Subject) -> Iterator[Finding]:
             yield _collision(subject, first, problem, is_exact=is_exact, is_harmless=is_same)
 
 
-def first_below(in_order: list[str], folder: str) -> str | None:
+def _first_below(in_order: list[str], folder: str) -> str | None:
     """The first of the sorted paths that lies in the folder, whose name ends in a slash."""
     index = bisect_left(in_order, folder)
     return next((path for path in in_order[index : index + 1] if path.startswith(folder)), None)

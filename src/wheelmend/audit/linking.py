@@ -53,9 +53,6 @@ def _certainty(binary: Binary, bare: str, target: Binary) -> Verdict:
 def missing_libraries(subject: Subject) -> Iterator[Finding]:
     """Finds NEEDED entries that lead nowhere."""
     loader = subject.loader
-    # A library that is in the process already needs no search.
-    needed = {suppliers.stem_of(each.name) for each in loader.binaries if loader.is_needed(each)}
-    preloaded = subject.named_in_python | needed
     for binary in loader.binaries:
         host = subject.host(binary)
         verdicts: dict[Verdict, list[str]] = defaultdict(list)
@@ -63,7 +60,7 @@ def missing_libraries(subject: Subject) -> Iterator[Finding]:
             if host.supplies(name) or loader.provider(binary, name):
                 continue
             if bundled := loader.by_name.get(name):
-                early = suppliers.stem_of(name) in preloaded or _is_host_of(bundled[0], binary)
+                early = any(_may_be_loaded_first(subject, each, binary) for each in bundled)
                 verdicts[_out_of_reach(binary, early)].append(name)
             else:
                 verdicts[_not_bundled(subject, binary, name)].append(name)
@@ -74,9 +71,17 @@ def missing_libraries(subject: Subject) -> Iterator[Finding]:
             yield Finding(Check.MISSING_LIBRARY, severity, binary.path, message, fixes)
 
 
-def _is_host_of(library: Binary, plugin: Binary) -> bool:
+def _may_be_loaded_first(subject: Subject, library: Binary, user: Binary) -> bool:
+    """A loaded library needs no search, if glibc knows it by the name that is asked for.
+
+    That is its SONAME, or a name by which another file has found it; never its file's name alone.
+    """
+    if subject.loader.is_needed(library):
+        return True
     opened = (bare_name(mention.name) for mention in library.mentions)
-    return library.is_extension or bare_name(plugin.name) in opened
+    is_named = suppliers.stem_of(library.name) in subject.named_in_python
+    is_loaded = is_named or library.is_extension or bare_name(user.name) in opened
+    return is_loaded and library.dynamic.soname == library.name
 
 
 def _out_of_reach(binary: Binary, preloaded: bool) -> Verdict:

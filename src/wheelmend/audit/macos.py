@@ -1,17 +1,18 @@
-"""Checks that dyld will find each library that a Mach-O file asks for."""
+"""Checks that macOS will load each Mach-O file, and find the libraries that it asks for."""
 
 import posixpath
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
-from wheelmend.audit import suppliers
-from wheelmend.audit.findings import Check, Finding, Severity, Verdict, some
+from wheelmend.audit import mends, suppliers
+from wheelmend.audit.findings import Check, Finding, FixTable, Severity, Verdict, error_if, some
 from wheelmend.audit.imports import Imports
 from wheelmend.audit.loader import leaves_package
 from wheelmend.audit.subject import Subject
-from wheelmend.binary.elf.search import installed_folder
-from wheelmend.binary.native import Format, Image
+from wheelmend.binary.elf.search import entry_leading_to, installed_folder, is_portable
+from wheelmend.binary.native import Format, Image, MachO
+from wheelmend.binary.platforms import dotted, image_for
 from wheelmend.binary.system_libraries import is_apple_folder
 
 _RPATH = "@rpath/"
@@ -22,12 +23,32 @@ _PYTHON = re.compile(r"python[\d.]*[dmt]*")
 
 def missing_libraries(subject: Subject) -> Iterator[Finding]:
     """Finds the libraries that dyld would not, on each of the tag's processors."""
-    findings: list[Finding] = []
-    for machine in subject.machines:
-        if machine.system == "macOS":
-            imports = Imports(subject, machine, _folders, partial(_candidates, subject))
-            findings += imports.findings(partial(_judge, subject, imports))
-    yield from dict.fromkeys(findings)
+    findings: dict[tuple[str, str], Finding] = {}
+    for imports in _imports(subject):
+        judge = partial(_judge, subject, imports)
+        cure = partial(_pointing_at_bundled, subject, imports)
+        findings |= {(each.path, each.message): each for each in imports.findings(judge, cure)}
+    yield from findings.values()
+
+
+def _imports(subject: Subject) -> list[Imports]:
+    macs = (machine for machine in subject.machines if machine.system == "macOS")
+    return [Imports(subject, each, _folders, partial(_candidates, subject)) for each in macs]
+
+
+def _pointing_at_bundled(
+    subject: Subject, imports: Imports, path: str, name: str
+) -> FixTable | None:
+    """A fix that names the library by its place, unless the wheel has several that differ."""
+    bundled = imports.bundled(name)
+    if len({subject.members[each].digest for each in bundled}) != 1:
+        return None
+    entry = entry_leading_to(bundled[0], path)
+    new = f"{entry.replace('$ORIGIN', '@loader_path', 1)}/{posixpath.basename(bundled[0])}"
+    image = imports.images[path]
+    if new in (*image.needed, *image.optional) or not is_portable(entry, bundled[0], path):
+        return None
+    return mends.on_member("replace-needed", path, library=name, replacement=new)
 
 
 def _expanded(entry: str, path: str, *, is_program: bool) -> str | None:
@@ -78,6 +99,7 @@ def _judge(subject: Subject, imports: Imports, path: str, name: str) -> Verdict 
 
 def absolute_rpaths(subject: Subject) -> Iterator[Finding]:
     """Finds LC_RPATH entries that lead neither into the wheel nor into macOS itself."""
+    imports = cache(partial(_imports, subject))
     for path, native in subject.natives.items():
         if native.format == Format.MACH_O and native.system in subject.systems:
             entries = (entry for image in native.images for entry in image.search_path)
@@ -86,4 +108,59 @@ def absolute_rpaths(subject: Subject) -> Iterator[Finding]:
                     f"searches {some(outside)}, where the host may hold anything under the same "
                     "library names"
                 )
-                yield Finding(Check.ABSOLUTE_RPATH, Severity.WARNING, path, message)
+                fixes = _tidy_search_path(path, imports())
+                yield Finding(Check.ABSOLUTE_RPATH, Severity.WARNING, path, message, fixes)
+
+
+def _tidy_search_path(path: str, each_machine: list[Imports]) -> tuple[FixTable, ...]:
+    """Keeps each entry that starts from the file, once; unless the others may be of use.
+
+    They are if the file, or a library that it brings in, has an import that the wheel lacks.
+    """
+    seen = [imports for imports in each_machine if path in imports.images]
+    entries = dict.fromkeys(e for imports in seen for e in imports.images[path].search_path)
+    kept = [entry for entry in entries if _FROM_FILE.match(entry)]
+    lacking = (name for imports in seen for name in imports.lacking_below(path))
+    is_of_use = len(kept) < len(entries) and any(name.startswith(_RPATH) for name in lacking)
+    if not seen or is_of_use or any(":" in entry for entry in kept):
+        return ()
+    return (mends.on_member("set-rpath", path, rpath=":".join(kept) or "@loader_path"),)
+
+
+def _loaded(subject: Subject) -> Iterator[tuple[str, Image, MachO]]:
+    """The Mach-O code that a Mac which takes the wheel may load, with its member's path."""
+    for path, native in subject.natives.items():
+        own = [image_for(native, machine) for machine in subject.machines]
+        for image in native.images if subject.platform == "any" else own:
+            if image and image.mach_o and image.system == "macOS":
+                yield path, image, image.mach_o
+
+
+def signatures(subject: Subject) -> Iterator[Finding]:
+    """Finds code that was edited after it was signed, or that arm64 needs a signature for."""
+    for path, image, facts in _loaded(subject):
+        is_enforced = image.processor.startswith("arm64")
+        if fault := (subject.members[path].signature_faults or {}).get(image.processor):
+            message = f"has a signature for {image.processor} that does not match: {fault}"
+        elif is_enforced and facts.signature is None:
+            message = f"has no signature for {image.processor}"
+        else:
+            continue
+        message += "; macOS refuses that" if is_enforced else "; macOS may refuse that"
+        fix = mends.on_member("sign", path)
+        yield Finding(Check.CODE_SIGNATURE, error_if(is_enforced), path, message, (fix,))
+
+
+def load_commands(subject: Subject) -> Iterator[Finding]:
+    """Finds what dyld refuses in the load commands, which depends on the file's SDK."""
+    imports = cache(partial(_imports, subject))
+    flawed = ((path, f.sdk, flaw) for path, _, f in _loaded(subject) for flaw in f.flaws)
+    for path, sdk, flaw in dict.fromkeys(flawed):
+        is_refused = sdk >= flaw.from_sdk
+        if not (is_refused or flaw.repeats):
+            continue
+        message = f"{flaw.words}, which dyld refuses"
+        if any(flaw.from_sdk):
+            message += f" from the SDK {dotted(flaw.from_sdk)} on; it was built with {dotted(sdk)}"
+        fixes = _tidy_search_path(path, imports()) if flaw.repeats == "folder" else ()
+        yield Finding(Check.LOAD_COMMAND, error_if(is_refused), path, message, fixes)

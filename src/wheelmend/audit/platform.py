@@ -3,24 +3,29 @@
 import re
 from collections.abc import Iterator
 
-from wheelmend.audit import mends
+from wheelmend.audit import extensions, mends
 from wheelmend.audit.findings import Check, Finding, FixTable, Severity, Verdict, error_if, some
 from wheelmend.audit.scan import Binary
 from wheelmend.audit.subject import Subject
 from wheelmend.binary import platforms
 from wheelmend.binary.elf.host import Host, manylinux_hosts
 from wheelmend.binary.fit import library_format
-from wheelmend.binary.native import Format, Native
+from wheelmend.binary.native import ANY_PROCESSOR, Format, Native
 
 _NAMES_IN_PATHS = {
-    **dict.fromkeys(("x86_64", "amd64"), r"x86.64|amd64|x64|(linux|win).?64"),
-    **dict.fromkeys(("i686", "i386", "x86"), r"x86(?!.64)|i[36]86|ia32|(linux|lib|win).?32\b"),
+    **dict.fromkeys(("x86_64", "amd64"), r"x86.64|amd64|x64|(linux|win).?64|64.?bit"),
+    **dict.fromkeys(
+        ("i686", "i386", "x86"), r"x86(?!.64)|i[36]86|ia32|(linux|lib|win).?32\b|32.?bit"
+    ),
     **dict.fromkeys(("aarch64", "arm64"), r"aarch64|arm64|sbsa"),
     **dict.fromkeys(("armv7l", "arm"), r"arm(?!64)"),
     "Linux": r"linux",
     "macOS": r"darwin|mac|osx",
     "Windows": r"(?<![a-z])win",
 }
+_MACHINE_WORDS = re.compile(
+    r"(?i)x86(.64)?|amd64|x64|i[36]86|ia32|aarch64|arm(v\d+l?|hf)?|(32|64)(.?bits?)?|[-_]"
+)
 _LIBRARY_NAME = re.compile(r"(?i)\.(so(\.\d\w*)*|dylib|dll|pyd)$")
 # Pairs of the machine's processor and one whose programs it can emulate.
 _EMULATED = {("arm64", "x86_64"), ("arm64", "amd64")}
@@ -32,21 +37,32 @@ def architectures(subject: Subject) -> Iterator[Finding]:
     """Finds code for another system or processor than the tag's."""
     platform = subject.platform
     has_own_code = any(native.system in subject.systems for native in subject.natives.values())
+    fitting = {
+        _MACHINE_WORDS.sub("", path): path
+        for path, native in subject.natives.items()
+        if not platforms.wrong_machine(native, platform)
+    }
+    retag = _tags_for_native_code(subject) if platform == "any" else ()
     for path, native in subject.natives.items():
         binary = subject.members[path].binary
         level = binary.symbols.x86_level if binary and binary.symbols else 1
         if built := platforms.wrong_machine(native, platform):
-            severity, doubt = _how_grave(subject, path, native, has_own_code=has_own_code)
+            twin = fitting.get(_MACHINE_WORDS.sub("", path))
+            severity, doubt = _how_grave(subject, path, twin, has_own_code=has_own_code)
             message = f"is {built}, but the wheel is tagged {platform}{doubt}"
-            yield Finding(Check.ARCHITECTURE, severity, path, message)
+            fixes = retag if severity == Severity.ERROR else ()
+            yield Finding(Check.ARCHITECTURE, severity, path, message, fixes)
         elif native.processors == ("x86_64",) and level > 1:
             message = f"needs an x86-64-v{level} processor, which {platform} does not promise"
             yield Finding(Check.ARCHITECTURE, Severity.WARNING, path, message)
 
 
-def _how_grave(subject: Subject, path: str, native: Native, *, has_own_code: bool) -> Verdict:
-    """Many wheels bring files for other machines on purpose, and choose among them at run time."""
-    binary = subject.members[path].binary
+def _how_grave(subject: Subject, path: str, twin: str | None, *, has_own_code: bool) -> Verdict:
+    """Many wheels bring files for other machines on purpose, and choose among them at run time.
+
+    `twin` is a file that suits the tag, and whose path differs only in words for a processor.
+    """
+    native, binary = subject.natives[path], subject.members[path].binary
     is_foreign = native.system not in subject.systems
     if is_foreign and native.format == Format.PE and native.is_program:
         return Severity.NOTE, "; such a program is usually a launcher, for use on Windows alone"
@@ -57,10 +73,54 @@ def _how_grave(subject: Subject, path: str, native: Native, *, has_own_code: boo
     words = (*native.processors, *([native.system] if is_foreign else []))
     if any(re.search(_NAMES_IN_PATHS.get(word, word), path, re.IGNORECASE) for word in words):
         return Severity.WARNING, "; its path says so, so it may be meant for other hosts"
+    if twin:
+        return Severity.WARNING, f"; {twin} suits the tag, so it may be meant for other hosts"
     emulated = {(machine.processor, native.processors[0]) for machine in subject.machines}
     if native.is_program and not is_foreign and emulated & _EMULATED:
         return Severity.WARNING, "; it runs only in emulation"
     return Severity.ERROR, ""
+
+
+def _tags_for_native_code(subject: Subject) -> tuple[FixTable, ...]:
+    """A `retag` from `any` to the one platform that all the wheel's libraries are for."""
+    natives = [
+        native
+        for native in subject.natives.values()
+        if native.processors != (ANY_PROCESSOR,)
+        and not (native.format == Format.PE and native.is_program)
+    ]
+    if len({(each.system, frozenset(each.processors)) for each in natives}) != 1:
+        return ()
+    platform = _platform_for(subject, natives)
+    if not platform or any(platforms.wrong_machine(each, platform) for each in natives):
+        return ()
+    return ({"kind": "retag", **extensions.one_python(subject), "platform": platform},)
+
+
+def _platform_for(subject: Subject, natives: list[Native]) -> str | None:
+    first = natives[0]
+    processor = "universal2" if len(first.processors) > 1 else first.processors[0]
+    if first.system == "Windows":
+        return "win32" if processor == "x86" else f"win_{processor}"
+    if first.system == "macOS":
+        # A universal2 tag names the version for x86_64, and promises none before 11 for arm64.
+        images = [image for each in natives for image in each.images]
+        versions = [
+            image.oldest_system
+            for image in images
+            if image.oldest_system
+            and not (processor != image.processor == "arm64" and image.oldest_system <= (11, 0))
+        ]
+        return _macos_tag(max(versions), processor) if versions else None
+    if first.system != "Linux":
+        return None
+    loader = subject.loader
+    outside = {n for b in loader.binaries for n in b.dynamic.needed if n not in loader.by_name}
+    for host in manylinux_hosts(processor):
+        is_enough = not any(_lacking(subject, binary, host) for binary in loader.binaries)
+        if is_enough and all(map(host.supplies, outside)):
+            return host.tag
+    return f"linux_{processor}"
 
 
 def system_versions(subject: Subject) -> Iterator[Finding]:
@@ -90,10 +150,14 @@ def system_versions(subject: Subject) -> Iterator[Finding]:
 
 
 def _honest_macos_tag(platform: str, needed: tuple[int, int]) -> tuple[FixTable, ...]:
+    tags = (_macos_tag(needed, tag.split("_", 3)[-1]) for tag in platform.split("."))
+    return ({"kind": "retag", "platform": tuple(dict.fromkeys(tags))},)
+
+
+def _macos_tag(needed: tuple[int, int], processor: str) -> str:
     major, minor = needed
     version = f"{major + 1}_0" if major > 10 and minor else f"{major}_{minor}"
-    tags = (f"macosx_{version}_{tag.split('_', 3)[-1]}" for tag in platform.split("."))
-    return ({"kind": "retag", "platform": tuple(dict.fromkeys(tags))},)
+    return f"macosx_{version}_{processor}"
 
 
 def segment_alignments(subject: Subject) -> Iterator[Finding]:

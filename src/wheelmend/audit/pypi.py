@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from packaging.metadata import InvalidMetadata, Metadata, parse_email
+from packaging.requirements import Requirement
 
-from wheelmend.audit.declared import value
+from wheelmend.audit.declared import LONGEST_REQUIREMENT, value
 from wheelmend.audit.findings import Check, Finding, FixTable, Severity
 from wheelmend.audit.subject import Subject
 from wheelmend.wheel.limits import MIB
@@ -33,6 +34,7 @@ def refusals(subject: Subject) -> Iterator[Finding]:
     """All the checks of `--for-pypi`."""
     yield from _name(subject)
     yield from _size(subject)
+    yield from _script_names(subject)
     if subject.declared.metadata is not None:
         yield from _classifiers(subject)
         yield from _direct_urls(subject)
@@ -60,6 +62,18 @@ def _name(subject: Subject) -> Iterator[Finding]:
     if name.distribution != (normal := name.project.replace("-", "_")):
         message = f"starts with {name.distribution}, and PyPI takes only {normal}"
         yield Finding(Check.PYPI_FILE_NAME, Severity.ERROR, "", message)
+    # PyPI opens the folder by the file name's exact spelling, and installers by its meaning.
+    if subject.wheel.dist_info != (spelled := f"{name.distribution}-{name.version}.dist-info"):
+        message = f"is not spelled as in the file name, and PyPI looks only in {spelled}"
+        yield Finding(Check.PYPI_FILE_NAME, Severity.ERROR, subject.wheel.dist_info, message)
+
+
+def _script_names(subject: Subject) -> Iterator[Finding]:
+    rule = "and PyPI takes only letters, digits, `_`, `.` and `-` in a script's name"
+    for each in subject.entry_points:
+        if each.is_script and not re.fullmatch(r"[\w.-]+", each.name):
+            path = subject.entry_points_path
+            yield Finding(Check.PYPI_SCRIPT_NAME, Severity.ERROR, path, each.described(rule))
 
 
 def _size(subject: Subject) -> Iterator[Finding]:
@@ -105,6 +119,13 @@ def _direct_urls(subject: Subject) -> Iterator[Finding]:
                 yield _in_metadata(subject, Check.PYPI_DIRECT_URL, message)
 
 
+def _is_requirement(line: str) -> bool:
+    try:
+        return len(line) <= LONGEST_REQUIREMENT and bool(Requirement(line))
+    except (ValueError, SyntaxError, RecursionError):
+        return False
+
+
 def _metadata_problems(subject: Subject) -> list[str]:
     wheel, metadata, problems = subject.wheel, subject.declared.metadata, []
     assert metadata is not None
@@ -119,6 +140,12 @@ def _metadata_problems(subject: Subject) -> list[str]:
         problems += [f"is invalid for PyPI: {line}" for line in sorted(lines)]
     if not problems and (version := raw.get("metadata_version")) not in _METADATA_VERSIONS:
         problems.append(f"has the Metadata-Version {version}, which PyPI refuses")
+    problems += [
+        f"has an invalid {field}: {line.partition('@')[0][:200]}"  # A URL may hold a token.
+        for field in ("Provides-Dist", "Obsoletes-Dist")
+        for line in _values(subject, field)
+        if not _is_requirement(line)
+    ]
     if len(value(metadata, "Summary")) > _LONGEST_SUMMARY:
         problems.append(f"has a Summary of more than PyPI's {_LONGEST_SUMMARY} characters")
     problems += [

@@ -3,20 +3,25 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
 from wheelmend.audit import (
+    contents,
     entry_points,
     extensions,
     identity,
     installing,
     integrity,
     linking,
+    lost,
     macos,
+    own_imports,
     platform,
     pypi,
     requirements,
+    syntax,
     undefined,
     windows,
 )
@@ -36,10 +41,12 @@ from wheelmend.audit.subject import Subject
 from wheelmend.audit.waivers import Waiver
 from wheelmend.errors import BadWheelError, ConflictError, LimitError, NoMatchError, StoreError
 from wheelmend.progress import Reporter
+from wheelmend.wheel.archive import Archive
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.source import Source
 from wheelmend.wheel.wheel import Wheel
 
+_UNREADABLE = (BadWheelError, NoMatchError, StoreError, ConflictError, PermissionError)
 _Check = Callable[[Subject], Iterator[Finding]]
 CHECKS: tuple[_Check, ...] = (
     integrity.corrupt_members,
@@ -54,6 +61,11 @@ CHECKS: tuple[_Check, ...] = (
     requirements.requirements,
     entry_points.entry_points,
     extensions.extension_modules,
+    own_imports.missing_modules,
+    syntax.python_syntax,
+    contents.no_code,
+    contents.top_level_names,
+    contents.bytecode,
     installing.program_modes,
     installing.install_paths,
     installing.collisions,
@@ -63,6 +75,8 @@ CHECKS: tuple[_Check, ...] = (
     platform.system_versions,
     platform.segment_alignments,
     platform.executable_stacks,
+    macos.signatures,
+    macos.load_commands,
     linking.bare_dlopens,
     linking.missing_libraries,
     macos.missing_libraries,
@@ -127,14 +141,21 @@ def audit(
     reporter: Reporter,
     *,
     for_pypi: bool = False,
+    earlier: Sequence[Target] | None = None,
 ) -> Audit:
-    """Audits the wheels one by one, and those of a release against each other."""
+    """Audits the wheels one by one, and those of a release against each other.
+
+    Each is also compared with one of an older version: of `earlier` if given, and else a target.
+    """
     result = Audit([], [], [])
     checks = (*CHECKS, pypi.refusals) if for_pypi else CHECKS
     by_wheel: dict[tuple[WheelName, str], list[Finding]] = defaultdict(list)
     releases: dict[tuple[str, str], list[Sibling]] = defaultdict(list)
+    inventory = _Inventory(reporter)
     for target in targets:
         findings, sibling, coverage = _audit_one(target, checks, work_dir, reporter)
+        if UNREADABLE_WHEEL not in coverage.not_inspected.values():
+            findings += inventory.losses(target, targets if earlier is None else earlier)
         by_wheel[target.name, target.variant] += findings
         releases[target.name.project, target.name.parsed_version.public].append(sibling)
         result.coverage.append(coverage)
@@ -161,6 +182,27 @@ def audit(
     return result
 
 
+class _Inventory:
+    """Lists the modules of wheels from their ZIP directories alone."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        self._modules_of = lru_cache(maxsize=32)(self._read)
+
+    def losses(self, target: Target, others: Sequence[Target]) -> Iterator[Finding]:
+        before = lost.predecessor(target, others)
+        old = self._modules_of(before) if before else None
+        if before and old and (new := self._modules_of(target)) is not None:
+            yield from lost.lost_modules(old, new, before.name)
+
+    def _read(self, target: Target) -> frozenset[str] | None:
+        try:
+            return lost.module_names(Archive(target.open()).members)
+        except _UNREADABLE as error:
+            self._reporter.warn(f"No modules were compared with those of {target.name}. {error}")
+            return None
+
+
 def _gravity(finding: Finding) -> int:
     return list(Severity).index(finding.severity)
 
@@ -173,7 +215,7 @@ def _audit_one(
         wheel = Wheel(target.open(), target.name, work_dir)
         declared = read_declared(wheel)
         members = scan(wheel, integrity.record_algorithms(wheel), reporter)
-    except (BadWheelError, NoMatchError, StoreError, ConflictError, PermissionError) as error:
+    except _UNREADABLE as error:
         return [_unreadable(error)], sibling, Coverage(not_inspected={"": UNREADABLE_WHEEL})
     subject = Subject(wheel, declared, members)
     findings: list[Finding] = []

@@ -19,6 +19,7 @@ from wheelmend.binary.elf import dynamic
 from wheelmend.binary.elf.dynamic import Dynamic
 from wheelmend.binary.elf.symbols import Mention, Symbols, read_symbols
 from wheelmend.binary.formats import format_of, read_native_file
+from wheelmend.binary.macho_hashes import signature_fault
 from wheelmend.binary.native import Format, MalformedBinaryError, Native
 from wheelmend.disk import require_room
 from wheelmend.errors import BadWheelError
@@ -31,6 +32,8 @@ from wheelmend.wheel.wheel import Wheel
 from wheelmend.wheel.zip_records import LocalHeader
 
 WORKERS = min(os.cpu_count() or 1, 4)
+MAX_SOURCE = MIB
+MAX_SOURCES = 128 * MIB
 _BATCH = 4 * MIB
 _READS_AHEAD = 4
 _IN_MEMORY_UP_TO = 8 * MIB
@@ -98,10 +101,14 @@ class Scanned:
     """Its headers, if it is a program or a library of any format."""
     binary: Binary | None = None
     """More of it, if that format is ELF."""
+    signature_faults: dict[str, str] | None = None
+    """By processor, why a Mach-O signature does not match."""
     malformed: MalformedBinaryError | None = None
     unread: str = ""
     """What kind of file it is, if it may hold code that the audit does not read."""
     is_script: bool = False
+    source: bytes | None = None
+    """The content, where it is Python source within the limits."""
     link_text: str = ""
     """The content, where it is short enough to be a symlink's target."""
     named_libraries: tuple[str, ...] = ()
@@ -135,6 +142,16 @@ def _batches(archive: Archive) -> Iterator[list[ZipInfo]]:
     yield batch
 
 
+def _sources_to_keep(archive: Archive) -> set[str]:
+    """They stay in memory, since it is known only after the scan which of them need parsing."""
+    kept, room = set(), MAX_SOURCES
+    for path, member in archive.members.items():
+        if path.endswith(".py") and member.file_size <= min(MAX_SOURCE, room):
+            kept.add(path)
+            room -= member.file_size
+    return kept
+
+
 class _Window:
     """One range of a source: in memory if it is short, and else with a short read-ahead."""
 
@@ -159,6 +176,7 @@ class _Window:
 class _Scanner:
     def __init__(self, wheel: Wheel, algorithms: dict[str, str], advance: Advance) -> None:
         self._wheel, self._algorithms, self._advance = wheel, algorithms, advance
+        self._sources = _sources_to_keep(wheel.archive)
 
     def batch(self, members: list[ZipInfo]) -> list[Scanned]:
         archive = copy.copy(self._wheel.archive)
@@ -181,6 +199,8 @@ class _Scanner:
         first = next(chunks, b"")
         file_format = format_of(first)
         if file_format is None:
+            if member.filename in self._sources:
+                scanned.source = first = b"".join([first, *chunks])
             for chunk in chain([first], chunks):
                 digest.update(chunk)
             scanned.digest = digest.digest()
@@ -197,6 +217,7 @@ class _Scanner:
                     _read_elf(scanned, file, scanned.digest)
                 else:
                     scanned.native = read_native_file(file_format, file, member.filename)
+                    scanned.signature_faults = _signature_faults(scanned.native, file)
             except MalformedBinaryError as error:
                 scanned.malformed = error.with_traceback(None)
         if not (scanned.native or scanned.malformed):
@@ -230,6 +251,16 @@ def _read_elf(scanned: Scanned, file: BinaryIO, digest: bytes) -> None:
     scanned.native, scanned.binary = facts.as_native(), Binary(path, facts, None, digest)
     if facts.is_dynamic:
         scanned.binary = Binary(path, facts, read_symbols(file, path), digest)
+
+
+def _signature_faults(native: Native | None, file: BinaryIO) -> dict[str, str]:
+    faults = {}
+    for image in native.images if native else ():
+        if image.mach_o and image.mach_o.signature is not None:
+            place = image.mach_o.start, image.mach_o.signature
+            if fault := signature_fault(dynamic.ranges_of(file), *place):
+                faults[image.processor] = fault
+    return faults
 
 
 def _scratch_file(wheel: Wheel, member: ZipInfo) -> BinaryIO:

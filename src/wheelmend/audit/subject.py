@@ -1,5 +1,6 @@
 """A wheel under audit, with all that the checks know of it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,12 +8,16 @@ from packaging.requirements import Requirement
 
 from wheelmend.audit.declared import Declared
 from wheelmend.audit.loader import Loader
+from wheelmend.audit.modules import Modules
 from wheelmend.audit.scan import Binary, Scanned
 from wheelmend.audit.suppliers import stem_of
 from wheelmend.binary.elf.dynamic import architecture_of
 from wheelmend.binary.elf.host import Host, host_for
 from wheelmend.binary.native import Native
 from wheelmend.binary.platforms import Machine, machines_of
+from wheelmend.errors import LimitError
+from wheelmend.wheel import limits
+from wheelmend.wheel.entry_points import MAX_FILE, Declaration, parse_entry_points
 from wheelmend.wheel.wheel import Wheel
 
 
@@ -43,6 +48,33 @@ class Subject:
     def requirements(self) -> list[Requirement]:
         """Each requirement once."""
         return [lines[0] for lines in self.declared.requirements.values()]
+
+    @property
+    def entry_points_path(self) -> str:
+        """Where the wheel declares its scripts and plugins, if it has any."""
+        return f"{self.wheel.dist_info}/entry_points.txt"
+
+    def read_entry_points(self) -> list[Declaration]:
+        """Raises ValueError where installers could not read the file either."""
+        scanned = self.members.get(self.entry_points_path)
+        if scanned is None or scanned.damage:
+            return []
+        limits.require_within(MAX_FILE, scanned.member.file_size, "The size of entry_points.txt")
+        return parse_entry_points(self.wheel.read(self.entry_points_path, against_record=False))
+
+    @cached_property
+    def entry_points(self) -> list[Declaration]:
+        """Empty where the file can't be read, which is a finding of its own."""
+        with suppress(ValueError, LimitError):
+            return self.read_entry_points()
+        return []
+
+    @cached_property
+    def modules(self) -> Modules:
+        """What Python could import from the installed wheel."""
+        sources = {path: m.source for path, m in self.members.items() if m.source is not None}
+        targets = (each.target for each in self.entry_points)
+        return Modules(self.members, sources, (each["module"] for each in targets if each))
 
     @cached_property
     def named_in_python(self) -> set[str]:

@@ -3,7 +3,9 @@
 This uses macholib's structures but not its `MachO` class, which reads every section into memory.
 """
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from macholib import mach_o
@@ -11,8 +13,10 @@ from macholib.ptypes import sizeof
 
 from wheelmend.binary.native import (
     MAX_NAMES,
+    Flaw,
     Format,
     Image,
+    MachO,
     MalformedBinaryError,
     Read,
     largest_page,
@@ -29,9 +33,17 @@ _OLDER_VERSION_COMMANDS = {
     mach_o.LC_VERSION_MIN_IPHONEOS: "iOS",
 }
 _NEEDED = (mach_o.LC_LOAD_DYLIB, mach_o.LC_REEXPORT_DYLIB, mach_o.LC_LOAD_UPWARD_DYLIB)
-_NAMING = (*_NEEDED, mach_o.LC_LOAD_WEAK_DYLIB, mach_o.LC_ID_DYLIB, mach_o.LC_RPATH)
+_LINKING = (*_NEEDED, mach_o.LC_LOAD_WEAK_DYLIB)
+_NAMING = (*_LINKING, mach_o.LC_ID_DYLIB, mach_o.LC_RPATH)
 _LOADABLE = (mach_o.MH_EXECUTE, mach_o.MH_DYLIB, mach_o.MH_BUNDLE)
 _ARCHIVE = b"!<ar"
+# The oldest SDK in whose files the dyld of macOS 15.4 or any later one refuses each thing.
+_SDK_FOR_UUID, _SDK_FOR_LIBRARY_TWICE, _SDK_FOR_RPATH_TWICE = (12, 0), (15, 0), (15, 4)
+_SDK_FOR_NO_LIBRARY, _SDK_FOR_PROTECTIONS, _SDK_FOR_PROGRAMS = (15, 4), (10, 15), (26, 0)
+_PROTECTIONS = {b"__TEXT": (5, "r-x"), b"__LINKEDIT": (1, "r--")}
+
+_Version = tuple[int, int]
+_Commands = list[tuple[int, bytes]]
 
 
 def read_images(read: Read, size: int, label: str) -> list[Image]:
@@ -66,6 +78,7 @@ class _Parser:
         self._require(
             all(stop <= size for _, stop in slices), "a slice lies past the end of the file"
         )
+        self._require(all(a[1] <= b[0] for a, b in pairwise(slices)), "its slices overlap")
         return slices
 
     def image(self, start: int, stop: int) -> Image | None:
@@ -87,7 +100,10 @@ class _Parser:
         commands = list(self._commands(self._read(first, first + header.sizeofcmds), header.ncmds))
         names = [(kind, self._name(body)) for kind, body in commands if kind in _NAMING]
         self._require(len(names) <= MAX_NAMES, f"it names over {MAX_NAMES:,} libraries")
-        system, oldest = self._system(commands)
+        system, oldest, sdk = self._system(commands)
+        flaws = (*_flaws(header, commands, names), *self._protections(commands))
+        if header.filetype == mach_o.MH_EXECUTE:
+            flaws = tuple(f._replace(from_sdk=_SDK_FOR_PROGRAMS) for f in flaws)
         processor = _PROCESSORS.get(header.cputype, f"processor {header.cputype:d}")
         return Image(
             system,
@@ -99,6 +115,7 @@ class _Parser:
             search_path=tuple(name for kind, name in names if kind == mach_o.LC_RPATH),
             oldest_system=oldest,
             largest_page=largest_page(list(self._segment_offsets(commands, stop - start))),
+            mach_o=MachO(start, self._signature(commands, start, stop), sdk, flaws),
         )
 
     def _commands(self, data: bytes, count: int) -> Iterator[tuple[int, bytes]]:
@@ -118,28 +135,70 @@ class _Parser:
         self._require(start > 0 and terminator, "a name lies outside its load command")
         return text.decode(errors="backslashreplace")
 
-    def _system(self, commands: list[tuple[int, bytes]]) -> tuple[str, tuple[int, int] | None]:
+    def _system(self, commands: _Commands) -> tuple[str, _Version | None, _Version]:
+        """The system, the oldest version of it that the file is for, and that of its SDK."""
         versions = {}
         for kind, body in commands:
             if kind == mach_o.LC_BUILD_VERSION:
                 build = self._unpack(mach_o.build_version_command, body)
-                versions[_SYSTEMS.get(build.platform, "another Apple system")] = build.minos
+                versions[_SYSTEMS.get(build.platform, "another Apple system")] = (
+                    build.minos,
+                    build.sdk,
+                )
             elif kind in _OLDER_VERSION_COMMANDS:
                 minimum = self._unpack(mach_o.version_min_command, body)
-                versions[_OLDER_VERSION_COMMANDS[kind]] = minimum.version
+                versions[_OLDER_VERSION_COMMANDS[kind]] = minimum.version, minimum.sdk
         if not versions:
-            return "macOS", None
+            return "macOS", None, (0, 0)
         # A library may serve macOS and Mac Catalyst at once.
         system = "macOS" if "macOS" in versions else next(iter(versions))
-        return system, (versions[system] >> 16, versions[system] >> 8 & 0xFF)
+        oldest, sdk = ((each >> 16, each >> 8 & 0xFF) for each in versions[system])
+        return system, oldest, sdk
 
-    def _segment_offsets(self, commands: list[tuple[int, bytes]], size: int) -> Iterator[int]:
+    def _signature(self, commands: _Commands, start: int, stop: int) -> range | None:
+        for kind, body in commands:
+            if kind == mach_o.LC_CODE_SIGNATURE:
+                place = self._unpack(mach_o.linkedit_data_command, body)
+                first = start + place.dataoff
+                return range(first, min(first + place.datasize, stop))
+        return None
+
+    def _segments(self, commands: _Commands) -> Iterator[Any]:
         for kind, body in commands:
             if kind in (mach_o.LC_SEGMENT, mach_o.LC_SEGMENT_64):
-                segment = self._unpack(mach_o.LC_REGISTRY[kind], body)
-                if segment.filesize and segment.vmsize:
-                    self._require(
-                        segment.fileoff + segment.filesize <= size,
-                        "a segment lies past the end of the file",
-                    )
-                    yield from (int(segment.fileoff), int(segment.vmaddr))
+                yield self._unpack(mach_o.LC_REGISTRY[kind], body)
+
+    def _protections(self, commands: _Commands) -> Iterator[Flaw]:
+        for segment in self._segments(commands):
+            name = segment.segname.rstrip(b"\0")
+            if name in _PROTECTIONS and segment.initprot != _PROTECTIONS[name][0]:
+                words = f"has a {name.decode()} segment that is not {_PROTECTIONS[name][1]}"
+                yield Flaw(words, _SDK_FOR_PROTECTIONS)
+
+    def _segment_offsets(self, commands: _Commands, size: int) -> Iterator[int]:
+        for segment in self._segments(commands):
+            if segment.filesize and segment.vmsize:
+                self._require(
+                    segment.fileoff + segment.filesize <= size,
+                    "a segment lies past the end of the file",
+                )
+                yield from (int(segment.fileoff), int(segment.vmaddr))
+
+
+def _flaws(header: Any, commands: _Commands, names: list[tuple[int, str]]) -> Iterator[Flaw]:
+    """What dyld refuses in which load commands there are, and in what they name."""
+    kinds = Counter(kind for kind, _ in commands)
+    folders = Counter(name for kind, name in names if kind == mach_o.LC_RPATH)
+    libraries = Counter(name for kind, name in names if kind in _LINKING)
+    for name in (name for name, count in folders.items() if count > 1):
+        yield Flaw(f"has the LC_RPATH {name} twice", _SDK_FOR_RPATH_TWICE, "folder")
+    for name in (name for name, count in libraries.items() if count > 1):
+        yield Flaw(f"links to {name} twice", _SDK_FOR_LIBRARY_TWICE, "library")
+    if not libraries and header.flags & mach_o.MH_DYLDLINK:
+        yield Flaw("links to no library, not even libSystem", _SDK_FOR_NO_LIBRARY)
+    if not kinds[mach_o.LC_UUID]:
+        yield Flaw("has no LC_UUID", _SDK_FOR_UUID)
+    if kinds[mach_o.LC_UUID] > 1:
+        yield Flaw("has more than one LC_UUID")
+    if (found := kinds[mach_o.LC_ID_DYLIB]) != (wanted := int(header.filetype == mach_o.MH_DYLIB)):
+        yield Flaw(f"has {found} LC_ID_DYLIB where its file type takes {wanted}")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Literal, NamedTuple
 
 from wheelmend.errors import BadWheelError
 
@@ -35,6 +36,29 @@ class MalformedBinaryError(BadWheelError):
         self.problem = problem
 
 
+class Flaw(NamedTuple):
+    """Something in a Mach-O file's load commands that dyld refuses."""
+
+    words: str
+    """They follow the file's name."""
+    from_sdk: tuple[int, int] = (0, 0)
+    """dyld lets it pass in a file that was built with an older SDK."""
+    repeats: Literal["", "folder", "library"] = ""
+    """What it names twice, if that is the flaw."""
+
+
+@dataclass(frozen=True)
+class MachO:
+    """What only an image of this format has."""
+
+    start: int
+    """Its offset in the file."""
+    signature: range | None
+    """Where in the file its code signature lies."""
+    sdk: tuple[int, int]
+    flaws: tuple[Flaw, ...]
+
+
 @dataclass(frozen=True)
 class Image:
     """A file's code for one processor, as the system's loader sees it."""
@@ -54,6 +78,7 @@ class Image:
     """The system version that it was built to need."""
     largest_page: int | None = None
     """The largest page size with which its segments can be mapped, where the format tells."""
+    mach_o: MachO | None = None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from wheelmend.audit.coverage import Coverage
-from wheelmend.audit.findings import Check, Severity
+from wheelmend.audit.findings import Check, Severity, some
+from wheelmend.audit.given import wheels_among
 from wheelmend.audit.recipe import recipe_for
 from wheelmend.audit.release import Matrix
 from wheelmend.audit.run import Audit, Entry, Target, audit
@@ -32,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "wheels",
         nargs="*",
         metavar="WHEEL",
-        help="paths, URLs or file names on the channel; default: the selection",
+        help="paths, folders, URLs or file names on the channel; default: the selection",
     )
     options.add_waive(parser)
     add(
@@ -53,7 +54,7 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     # --package takes several values, so it also gets the wheels that follow it.
     strays = [each for each in args.package if re.search(r"\.whl|[/*]", each)]
     args.package = [each for each in args.package if each not in strays]
-    args.wheel = [*args.wheels, *strays, *args.wheel]
+    args.wheel, others = wheels_among([*args.wheels, *strays, *args.wheel])
     selections = options.selections_from(args, site)
     found = find_wheels(site, selections, allow_holes=True)
     targets = [Target(wheel.location.name, wheel.location.variant, wheel.open) for wheel in found]
@@ -68,7 +69,7 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     folder = None if args.save_recipe is None else _prepared(args.save_recipe)
     result = audit(targets, matrix, waivers, site.work_dir, reporter, for_pypi=args.for_pypi)
     saved = save_recipes(targets, result, folder, site.work_dir, reporter) if folder else None
-    return _render(targets, result, saved)
+    return _render(targets, result, saved, others)
 
 
 def _prepared(text: str) -> Path:
@@ -144,12 +145,22 @@ def _coverage(coverage: list[Coverage]) -> str:
     return f"Binaries inspected: {inspected or 'none'}. Not inspected: {passed_over or 'nothing'}."
 
 
+def _python_coverage(coverage: list[Coverage]) -> Iterator[str]:
+    modules = sum((wheel.modules for wheel in coverage), Counter[str]())
+    if modules:
+        yield (
+            f"Python modules: {modules['all']:,}, of which {modules['searched']:,} were searched "
+            f"for imports and {modules['parsed']:,} parsed."
+        )
+
+
 def _wheel_json(target: Target, coverage: Coverage, recipe_file: Path | None) -> dict[str, Any]:
     return {
         "filename": str(target.name),
         "variant": target.variant,
         "inspected": dict(coverage.inspected),
         "not_inspected": [{"path": p, "kind": kind} for p, kind in coverage.not_inspected.items()],
+        "python_modules": {key: coverage.modules[key] for key in ("all", "searched", "parsed")},
         "recipe_file": recipe_file and str(recipe_file),
     }
 
@@ -170,8 +181,13 @@ def _remedy(result: Audit, saved: list[Path | None] | None) -> str:
     return f"{cure}, or accept a finding with --waive CHECK[:GLOB]."
 
 
-def _render(targets: list[Target], result: Audit, saved: list[Path | None] | None) -> Output:
-    """`saved` has each target's recipe file, and is None if none were asked for."""
+def _render(
+    targets: list[Target], result: Audit, saved: list[Path | None] | None, others: list[str]
+) -> Output:
+    """`saved` has each target's recipe file, and is None if none were asked for.
+
+    `others` are the given files that are no wheels.
+    """
     tally = Counter(entry.finding.severity for entry in result.standing)
     counts = [counted(tally[severity], severity) for severity in Severity]
     summary = f"{counted(len(targets), 'wheel')}: {', '.join(counts)}, {len(result.waived)} waived."
@@ -180,6 +196,7 @@ def _render(targets: list[Target], result: Audit, saved: list[Path | None] | Non
         "findings": [_json(entry) for entry in result.standing],
         "waived": [_json(entry) for entry in result.waived],
         "wheels": [_wheel_json(*each) for each in wheels],
+        "passed_over": others,
     }
     error = None
     if errors := tally[Severity.ERROR]:
@@ -194,5 +211,10 @@ def _render(targets: list[Target], result: Audit, saved: list[Path | None] | Non
         for entry in result.standing
     ]
     recipes = _recipes(targets, result) if saved is None else _saved(saved)
-    blocks = [*_blocks(result.standing), *recipes, _coverage(result.coverage), summary]
+    seen = [_coverage(result.coverage), *_python_coverage(result.coverage)]
+    if others:
+        seen.append(
+            f"Passed over {counted(len(others), 'file')} besides wheels: {some(others, 3)}."
+        )
+    blocks = [*_blocks(result.standing), *recipes, *seen, summary]
     return Output("Audit", blocks, data, error, annotations)

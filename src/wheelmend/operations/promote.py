@@ -30,6 +30,7 @@ from wheelmend.operations import guards, listing, lost_fixes, release, warnings
 from wheelmend.operations.check.findings import Waivers
 from wheelmend.operations.installing import gate
 from wheelmend.operations.installing.offers import Draft
+from wheelmend.operations.installing.previous import previous_wheels
 from wheelmend.operations.mirrors import mirror_states
 from wheelmend.operations.patching import recipe_digests
 from wheelmend.operations.planning import Operation
@@ -138,7 +139,8 @@ class Promote(Operation):
         verdict.findings += release.forgotten(self._history, list(winning.values()))
         gate.report(site, verdict, self._check_waivers)
         if self._audit_waivers is not None:
-            release.require_sound(site, found, self.recipes, self._audit_waivers)
+            old = previous_wheels(reader, [each.change.location for each in planned], self._like)
+            release.require_sound(site, found, self.recipes, self._audit_waivers, old)
 
     def _with_companions(
         self, reader: Reader, sdists: list[FoundFile], changes: list[Change]

@@ -116,7 +116,11 @@ def forgotten(history: History, wheels: Sequence[tuple[Location, list[LostFix]]]
 
 
 def require_sound(
-    site: Site, found: Sequence[FoundFile], recipes: Sequence[Recipe], waivers: Sequence[Waiver]
+    site: Site,
+    found: Sequence[FoundFile],
+    recipes: Sequence[Recipe],
+    waivers: Sequence[Waiver],
+    previous: Sequence[FoundFile] = (),
 ) -> None:
     """Raises FindingsError if the audit finds an error in the wheels, as they will be published."""
     from wheelmend.audit.run import Entry as AuditEntry
@@ -138,7 +142,9 @@ def require_sound(
             return Target(name, variant, wheel.open)
         return Target(new.name, variant, lambda: splice(mended(), (), site.reporter).segments)
 
-    result = audit(list(map(target, found)), Matrix(runs_on), waivers, site.work_dir, site.reporter)
+    targets, matrix = list(map(target, found)), Matrix(runs_on)
+    earlier = [Target(each.location.name, each.location.variant, each.open) for each in previous]
+    result = audit(targets, matrix, waivers, site.work_dir, site.reporter, earlier=earlier)
     warned = dict[str, list[AuditEntry]]()
     for each in (each for each in result.standing if each.finding.severity == Severity.WARNING):
         warned.setdefault(each.finding.check, []).append(each)

@@ -1,0 +1,73 @@
+"""Checks a project's wheels against those of the version before."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol, TypeVar
+
+from packaging.version import Version
+
+from wheelmend.audit.findings import Check, Finding, Severity, some
+from wheelmend.audit.modules import is_aside, lineage, module_files
+from wheelmend.installers.machines import platforms_of
+from wheelmend.wheel.name import WheelName
+
+_FEWEST, _SHARE, _MANY = 3, 0.2, 100
+
+
+class _Placed(Protocol):
+    @property
+    def name(self) -> WheelName: ...
+    @property
+    def variant(self) -> str: ...
+
+
+_Wheel = TypeVar("_Wheel", bound=_Placed)
+
+
+def module_names(paths: Iterable[str]) -> frozenset[str]:
+    """The modules that users may miss."""
+    return frozenset(name for name in module_files(paths) if not is_aside(name))
+
+
+def predecessor(wheel: _Placed, others: Sequence[_Wheel]) -> _Wheel | None:
+    """Of the latest earlier version among the others, the wheel that is most like this one."""
+    name = wheel.name
+
+    def likeness(other: _Wheel) -> tuple[object, ...]:
+        return (
+            _public(other.name),
+            not set(platforms_of(name)).isdisjoint(platforms_of(other.name)),
+            (other.variant, other.name.label) == (wheel.variant, name.label),
+            other.name.python == name.python,
+            other.name.build_order,
+            str(other.name),
+        )
+
+    same_project = (each for each in others if each.name.project == name.project)
+    earlier = (each for each in same_project if _public(each.name) < _public(name))
+    return max(earlier, key=likeness, default=None)
+
+
+def _public(name: WheelName) -> Version:
+    return Version(name.parsed_version.public)
+
+
+def lost_modules(old: frozenset[str], new: frozenset[str], before: WheelName) -> Iterator[Finding]:
+    """Finds a loss of many modules. One whose last name turns up in a new place has only moved."""
+    arrived = Counter(_last_name(each) for each in new - old)
+    lost = []
+    for module in sorted(old - new):
+        arrived[_last_name(module)] -= 1
+        if arrived[_last_name(module)] < 0:
+            lost.append(module)
+    if len(lost) < min(_MANY, max(_FEWEST, _SHARE * len(old))):
+        return
+    left = {package for module in new for package in lineage(module)}
+    roots = Counter(next((p for p in lineage(each) if p not in left), each) for each in lost)
+    named = (f"{root} ({count:,})" if count > 1 else root for root, count in roots.most_common())
+    message = f"lacks {len(lost):,} of the {len(old):,} modules of {before}: {some(named)}"
+    yield Finding(Check.MODULES_LOST, Severity.WARNING, "", message)
+
+
+def _last_name(module: str) -> str:
+    return module.rpartition(".")[2].strip("_")

@@ -1,0 +1,162 @@
+"""Checks that a wheel holds the modules of its own that its Python code imports."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache, cached_property
+
+from packaging.utils import canonicalize_name
+
+from wheelmend.audit.findings import Check, Finding, Severity, Verdict, some
+from wheelmend.audit.modules import in_site_packages, is_aside, lineage
+from wheelmend.audit.source import Import
+from wheelmend.audit.subject import Subject
+
+# A package can take its submodules from elsewhere, and any code can register one under any name.
+_FINDS_SUBMODULES = re.compile(
+    rb"meta_path|declare_namespace"
+    rb"|__path__(?:\[.{0,9}\])? *+(?:\+?=(?!=|__path__)|: |\.(?:append|insert|extend))"
+)
+_REGISTERS_MODULES = re.compile(
+    rb"meta_path|modules(?:\[(?!__name__\]).{1,200}\] *+=(?!=)|\.(?:update|setdefault)\()"
+)
+_SET_FROM_OUTSIDE = re.compile(rb"\.(?<!self\.)(\w++) ?=(?!=)")
+_BUILT_FROM = re.compile(r"(.+?)\.(?:pyi|pyx|pxd|c|cc|cpp|py\.in)")
+
+
+def missing_modules(subject: Subject) -> Iterator[Finding]:
+    """Finds imports from the wheel's own packages that lead nowhere."""
+    modules, judge = subject.modules, _Judge(subject)
+    noted: set[str | None] = {None}
+    for user in sorted(modules.sources):
+        # What comes from elsewhere is noted once, however many modules import it.
+        if noted.issuperset(map(judge.lacking, modules.likely_imports(user))):
+            continue
+        outline = modules.outline(user)
+        verdicts: dict[Verdict, list[str]] = defaultdict(list)
+        for each in sorted(outline.imports if outline else ()):
+            if (lacking := judge.lacking(each)) is None or lacking in noted:
+                continue
+            if supplier := judge.supplier(lacking):
+                noted.add(lacking)
+                verdicts[Severity.NOTE, f"; {supplier}"].append(lacking)
+            else:
+                verdicts[judge.verdict(user, each, lacking)].append(lacking)
+        for (severity, remark), names in verdicts.items():
+            message = f"imports {some(names)}, which the wheel lacks{remark}"
+            yield Finding(Check.MISSING_MODULE, severity, modules.files[user], message)
+
+
+class _Judge:
+    def __init__(self, subject: Subject) -> None:
+        self._subject, self._modules = subject, subject.modules
+        self.lacking = cache(self._lacking)
+        self._relatives_of = cache(self._named_after)
+        self._may_do = cache(self._has_or_hides)
+
+    def _lacking(self, wanted: Import) -> str | None:
+        """The first name on the way that is not there, if this wheel is the one to hold it."""
+        modules, is_own, parent = self._modules, False, ""
+        for name in lineage(f"{wanted.module}.{wanted.name}" if wanted.name else wanted.module):
+            if name not in modules:
+                if not is_own or name.endswith(".__init__"):
+                    return None
+                is_defined = parent == wanted.module and modules.may_define(parent, wanted.name)
+                return None if is_defined else name
+            # Only a module's own code can give it submodules, as six does.
+            if name in modules.files and not modules.is_package(name):
+                return None
+            is_own, parent = is_own or name in modules.files, name
+        return None
+
+    def supplier(self, lacking: str) -> str | None:
+        """Says who probably provides the module."""
+        parent, _, name = lacking.rpartition(".")
+        if self._may_do(_FINDS_SUBMODULES, parent):
+            return f"{parent} may provide that at run time"
+        for relative in self._relatives(lacking):
+            if _words(name)[0] in _words(relative):
+                return f"the dependency {relative} may bring that"
+        return None
+
+    def verdict(self, user: str, wanted: Import, lacking: str) -> Verdict:
+        """How grave it is that `user` imports what is not there."""
+        public = self._modules.public_user(user)
+        if public is None and is_aside(user):
+            return Severity.NOTE, "; it is a test or an example"
+        if wanted.is_deferred:
+            return Severity.WARNING, ", when a function of it is called"
+        if public is None:
+            return Severity.WARNING, "; no public module needs it on import"
+        if doubt := self._doubt(user, wanted, lacking):
+            return Severity.WARNING, f"; {doubt}"
+        return Severity.ERROR, "" if public == user else f", so {public} can't be imported"
+
+    def _doubt(self, user: str, wanted: Import, lacking: str) -> str | None:
+        """Why the import may work after all, or may not be meant to."""
+        parent, _, name = lacking.rpartition(".")
+        for earlier in (*lineage(parent), user):
+            if self._may_do(_REGISTERS_MODULES, earlier):
+                return f"{earlier} may provide that at run time"
+        if parent == wanted.module and self._may_be_assigned(parent, name):
+            return "other code may assign that name"
+        if relative := next((r for r, always in self._relatives(lacking).items() if always), None):
+            return f"the dependency {relative} may bring that"
+        if self._has_compiled_modules and lacking in self._built:
+            return "compiled code may provide that, or it is built only for other platforms"
+        is_like_native = lacking in self._built or (self._has_compiled_modules and name[0] == "_")
+        if is_like_native and not self._modules.public_user(user, at_top=True):
+            return "that may be compiled only for other platforms"
+        return None
+
+    def _has_or_hides(self, code: re.Pattern[bytes], module: str) -> bool:
+        """Whether the module has such code, or has code that is not read."""
+        modules = self._modules
+        if module not in modules.sources:
+            return module in modules.files
+        # A package that only wraps native code leaves it to that to register its submodules.
+        starred = (each.module for each in modules.likely_imports(module) if each.name == "*")
+        is_wrapper = modules.is_package(module) and any(map(modules.is_compiled, starred))
+        return is_wrapper or bool(code.search(modules.sources[module]))
+
+    def _may_be_assigned(self, package: str, name: str) -> bool:
+        outline = self._modules.outline(package)
+        return bool(outline and outline.has_calls) or name.encode() in self._assigned
+
+    @cached_property
+    def _assigned(self) -> set[bytes]:
+        sources = self._modules.sources.values()
+        return {name for source in sources for name in _SET_FROM_OUTSIDE.findall(source)}
+
+    def _relatives(self, lacking: str) -> dict[str, bool]:
+        return self._relatives_of(next(filter(self._modules.is_package, lineage(lacking))))
+
+    def _named_after(self, package: str) -> dict[str, bool]:
+        """The dependencies that are named after the package, and so may install into it."""
+        words = _words(package.rpartition(".")[2])
+        named = self._dependencies.get(words[0], {})
+        return {name: always for name, always in named.items() if {*words} <= {*_words(name)}}
+
+    @cached_property
+    def _dependencies(self) -> dict[str, dict[str, bool]]:
+        """By each word of their names; true for one that is installed with no extra."""
+        found: dict[str, dict[str, bool]] = defaultdict(dict)
+        for each in self._subject.requirements:
+            if (name := canonicalize_name(each.name)) != self._subject.wheel.name.project:
+                for word in _words(name):
+                    found[word][name] = found[word].get(name) or "extra" not in str(each.marker)
+        return found
+
+    @cached_property
+    def _has_compiled_modules(self) -> bool:
+        return any(map(self._modules.is_compiled, self._modules.files))
+
+    @cached_property
+    def _built(self) -> set[str]:
+        """The modules of which the wheel has a stub or a source for a compiler."""
+        matches = (_BUILT_FROM.fullmatch(in_site_packages(path)) for path in self._subject.members)
+        return {match[1].removesuffix("/__init__").replace("/", ".") for match in matches if match}
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.lower()) or [name]

@@ -1,0 +1,170 @@
+"""Checks that the oldest Python which would install a wheel can parse its modules."""
+
+import ast
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from packaging.specifiers import SpecifierSet
+
+from wheelmend.audit.declared import requires_python
+from wheelmend.audit.findings import Check, Finding, FixTable, Severity
+from wheelmend.audit.modules import Modules, is_aside
+from wheelmend.audit.source import PythonVersion
+from wheelmend.audit.subject import Subject
+from wheelmend.binary.platforms import dotted
+from wheelmend.spelling import counted
+from wheelmend.wheel.limits import MIB
+
+PARSED_WHOLE_UP_TO = 4 * MIB
+_HOST = sys.version_info[:2]
+_OLDEST_GRAMMAR = (3, 4)  # The parser can imitate none before it.
+_PYTHONS = [(2, 7), *((3, minor) for minor in range(_OLDEST_GRAMMAR[1], 40))]
+# Text that may be syntax which came with a version. Each starts with a literal, to be found fast.
+_HINTS = {
+    (3, 4): (rb"\) ?->", rb"nonlocal ", rb"yield from "),
+    (3, 5): (rb"async def ",),
+    (3, 6): (rb"f(?<!\wf)[\"']",),
+    (3, 8): (rb":=", rb"/(?<=\s/)[,)]"),
+    (3, 9): (rb"with \(",),
+    (3, 10): (rb"case (?<=[ \t]{2}case ).{1,200}:\r?\n",),
+    (3, 11): (rb"except ?\*",),
+    (3, 12): (rb"\ntype \w++ ?[=\[]", rb"def \w++\[", rb"class \w++\["),
+}
+_NOT_IN_PYTHON_2: dict[type[ast.AST], tuple[str, Callable[[Any], object]]] = {
+    ast.arg: ("an annotation", lambda node: node.annotation),
+    ast.FunctionDef: ("an annotation", lambda node: node.returns),
+    ast.Lambda: ("a keyword-only argument", lambda node: node.args.kwonlyargs),
+    ast.ClassDef: ("a keyword among the bases", lambda node: node.keywords),
+    ast.Raise: ("raise from", lambda node: node.cause),
+    ast.Starred: ("a starred target", lambda node: isinstance(node.ctx, ast.Store)),
+    ast.Nonlocal: ("nonlocal", bool),
+    ast.YieldFrom: ("yield from", bool),
+}
+
+
+class _Fault(NamedTuple):
+    evidence: str
+    parses_from: PythonVersion | None
+    """None if no Python up to the one that runs the audit parses the module."""
+
+
+def python_syntax(subject: Subject) -> Iterator[Finding]:
+    """Finds modules that are too new for the wheel's tags and Requires-Python, or are no Python."""
+    modules, admitted = subject.modules, _admitted(subject)
+    if not admitted or admitted[-1] < _OLDEST_GRAMMAR:
+        return
+    oldest, too_new = admitted[0], {}
+    for module in _worth_parsing(modules, oldest):
+        if not (fault := _fault(modules, module, oldest)):
+            continue
+        modules.judged.add(module)
+        is_used = modules.public_user(module)
+        if is_used and fault.parses_from:
+            too_new[modules.files[module]] = fault
+        elif is_used or not is_aside(module):
+            python = oldest if fault.parses_from else max(oldest, _OLDEST_GRAMMAR)
+            message = f"can't be parsed by Python {dotted(python)}: {fault.evidence}"
+            message += "" if is_used else "; no public module needs it on import"
+            severity = Severity.WARNING if is_used else Severity.NOTE
+            yield Finding(Check.PYTHON_SYNTAX, severity, modules.files[module], message)
+    if too_new:
+        yield _admits_too_much(subject, oldest, too_new)
+
+
+def _admitted(subject: Subject) -> list[PythonVersion]:
+    """The Pythons that would install the wheel, the oldest first."""
+    tagged = set()
+    for tag in {(each.interpreter, each.abi) for each in subject.wheel.name.tags}:
+        if match := re.fullmatch(r"([a-z]+)(\d)(\d{0,2})", tag[0]):
+            first = int(match[2]), int(match[3] or 0)
+            is_open = match[1] == "py" or tag[1].startswith("abi3") or not match[3]
+            later = (each for each in _PYTHONS if each[0] == first[0] and each >= first)
+            tagged |= {each for each in later if is_open or each == first}
+    allowed = _specifiers(subject)
+    # A specifier may name a micro version, as in `>=3.9.2` or `==3.10.4`.
+    micros = {"0", "99", *re.findall(r"\d\.\d+\.(\d{1,2})\b", str(allowed))}
+    return [
+        python
+        for python in sorted(tagged)
+        if any(allowed.contains(f"{dotted(python)}.{micro}") for micro in micros)
+    ]
+
+
+def _specifiers(subject: Subject) -> SpecifierSet:
+    with suppress(ValueError):  # pip ignores what it can't parse.
+        allowed = SpecifierSet(requires_python(subject.declared.metadata))
+        allowed.contains("3")
+        return allowed
+    return SpecifierSet()
+
+
+def _worth_parsing(modules: Modules, oldest: PythonVersion) -> list[str]:
+    """All of a small wheel. Of a large one, the modules whose text hints at newer syntax."""
+    names = sorted(modules.sources)
+    if sum(map(len, modules.sources.values())) <= PARSED_WHOLE_UP_TO:
+        return names
+    hints = [re.compile(each) for since, some in _HINTS.items() if since > oldest for each in some]
+    return [name for name in names if any(hint.search(modules.sources[name]) for hint in hints)]
+
+
+def _fault(modules: Modules, module: str, oldest: PythonVersion) -> _Fault | None:
+    if oldest > _HOST:
+        modules.outline(module)  # What an older parser takes is sound; what it refuses may be too.
+        return None
+    if not (evidence := _objection(modules, module, oldest)):
+        return None
+    if newest := _objection(modules, module, _HOST):
+        return _Fault(newest, None)
+    later = (each for each in _PYTHONS if each > oldest)
+    return _Fault(evidence, next(p for p in later if not _objection(modules, module, p)))
+
+
+def _objection(modules: Modules, module: str, python: PythonVersion) -> str | None:
+    """Why this Python would not parse the module."""
+    tree = modules.parse(module, min(max(python, _OLDEST_GRAMMAR), _HOST))
+    # Parsers differ on these: some object to a plain `with (a):`, and some to none.
+    if isinstance(tree, SyntaxError) and tree.msg.startswith("Parenthesized context"):
+        tree = modules.parse(module, (3, 9))
+    if isinstance(tree, SyntaxError):
+        return f"line {tree.lineno or 1}: {tree.msg[:200]}"
+    if tree is None or python >= (3, 9):
+        return None
+    source = modules.sources[module]
+    lines = source.splitlines() if b"with (" in source else []
+    for node in ast.walk(tree) if lines or python < _OLDEST_GRAMMAR else ():
+        if what := _too_new(node, lines, python):
+            return f"line {getattr(node, 'lineno', 1)}: {what}"
+    return None
+
+
+def _too_new(node: ast.AST, lines: list[bytes], python: PythonVersion) -> str | None:
+    """Names syntax that the parser's imitation of an older Python lets pass."""
+    if lines and isinstance(node, ast.With | ast.AsyncWith):
+        target = node.items[-1].optional_vars
+        if isinstance(target, ast.Name):
+            rest = b"".join(lines[target.lineno - 1 : target.lineno + 1])[target.end_col_offset :]
+            return "`with` items in parentheses" if re.match(rb"[\s,]*\)", rest) else None
+    if python >= _OLDEST_GRAMMAR:
+        return None
+    if isinstance(node, ast.FunctionDef) and node.args.kwonlyargs:
+        return "a keyword-only argument"
+    what, applies = _NOT_IN_PYTHON_2.get(type(node), ("", bool))
+    return what if what and applies(node) else None
+
+
+def _admits_too_much(subject: Subject, oldest: PythonVersion, faults: dict[str, _Fault]) -> Finding:
+    path = max(faults, key=lambda each: faults[each].parses_from or oldest)
+    needed = dotted(faults[path].parses_from or oldest)
+    message = (
+        f"lets Python {dotted(oldest)} install the wheel, which can't parse "
+        f"{counted(len(faults), 'module')}; {path} needs {needed} ({faults[path].evidence})"
+    )
+    kept = sorted(str(each) for each in _specifiers(subject) if each.operator[0] != ">")
+    allowed = ",".join([f">={needed}", *kept])
+    fix: FixTable = {"kind": "edit-metadata", "field": "Requires-Python", "set": allowed}
+    is_curable = (faults[path].parses_from or oldest) <= _admitted(subject)[-1]
+    metadata = f"{subject.wheel.dist_info}/METADATA"
+    return Finding(Check.PYTHON_SYNTAX, Severity.WARNING, metadata, message, (fix,) * is_curable)

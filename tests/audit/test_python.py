@@ -1,0 +1,239 @@
+"""The checks of a wheel's own Python code."""
+
+import zipfile
+
+import pytest
+
+from tests.audit.parts import INFO, demo, findings, mended, native, requires, tagged, verdicts
+from tests.support.programs import run_python, wheelmend
+from tests.support.wheels import build_wheel
+from wheelmend.audit import modules, scan, syntax
+
+ANY, MAC = tagged("any"), tagged("macosx_11_0_arm64")
+INIT = "demo/__init__.py"
+GONE = "from demo.gone import x\n"
+COMPILED = {"demo/_native.so": native("answer-arm64.dylib")}
+
+
+def pure(folder, files, pythons=">=3.11", name=ANY, metadata=""):
+    metadata += f"Requires-Python: {pythons}\n" if pythons else ""
+    return demo(folder, files, name, metadata=metadata)
+
+
+def import_error(wheel, module):
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(wheel.parent / "site")
+    return run_python(wheel.parent / "site", f"import {module}").stderr
+
+
+BROKEN = {
+    "absolute": ("demo.api", {"demo/api.py": "import os, demo.gone.deep as d"}),
+    "relative": ("demo.a.b", {"demo/a/__init__.py": "", "demo/a/b.py": "from ..gone import *"}),
+    "a list": ("demo", {INIT: "from . import (\n a, # (b)\n gone,\n)", "demo/a.py": ""}),
+    "listed in __all__": ("demo", {INIT: "__all__ = ['gone']\nfrom demo import gone as gone"}),
+    "beside a star": ("demo", {INIT: "from .a import *\nfrom . import gone", "demo/a.py": "b = 1"}),
+    "through private ones": (
+        "demo",
+        {INIT: "from . import _a", "demo/_a.py": "import demo._b.c", "demo/_b/c.py": GONE},
+    ),
+    "in a folder without __init__": ("demo.a.b", {"demo/a/b.py": "from . import gone"}),
+    "after a check of the version": (
+        "demo",
+        {INIT: f"import sys\nif sys.version_info < (3,):\n raise ImportError\n{GONE}"},
+    ),
+    "with a BOM and CRLF": ("demo", {INIT: b"\xef\xbb\xbffrom . import \\\r\n gone\r\n"}),
+    "in Latin-1": ("demo", {INIT: b"# coding: latin-1\n'\xe9'\nimport demo.gone"}),
+    "behind a script": (
+        "demo._cli",
+        {"demo/_cli.py": GONE, f"{INFO}/entry_points.txt": "[console_scripts]\nd = demo._cli:x"},
+    ),
+    "an extension that was not built": ("demo", {INIT: GONE, "demo/gone.pyx": ""}),
+}
+
+
+@pytest.mark.parametrize("case", BROKEN)
+def test_a_module_that_was_left_out_is_an_error_and_does_break_the_import(tmp_path, case):
+    module, files = BROKEN[case]
+    wheel = pure(tmp_path, files)
+    [finding] = findings(wheel)
+    assert (finding["check"], finding["severity"]) == ("missing-module", "error")
+    assert ".gone, which the wheel lacks" in finding["message"]
+    assert "gone" in import_error(wheel, module).splitlines()[-1]
+
+
+SOUND = {
+    "try": {INIT: f"try:\n {GONE}except ImportError:\n pass"},
+    "if": {INIT: f"TYPE_CHECKING = False\nif TYPE_CHECKING:\n {GONE}"},
+    "with": {INIT: f"import contextlib\nwith contextlib.suppress(ImportError):\n {GONE}"},
+    "a docstring": {INIT: f'"""\n{GONE}"""'},
+    "an attribute": {INIT: "for x in [1]: pass\nfrom .a import *", "demo/a.py": "from . import x"},
+    "by a star": {INIT: "from .a import *\nfrom . import x, __doc__", "demo/a.py": "x = 1"},
+    "by a foreign star": {INIT: "from os import *\nfrom . import sep"},
+    "lazy": {INIT: "def __getattr__(name): return 1\nfrom . import x"},
+    "a folder": {INIT: "from . import data", "demo/data/a.txt": ""},
+    "as six does": {
+        INIT: "import demo.six.moves",
+        "demo/six.py": "import sys\nsys.modules['demo.six.moves'] = sys",
+    },
+    "by the name of its file": {INIT: "x = 1", "demo/a.py": "from .__init__ import x"},
+}
+
+
+@pytest.mark.parametrize("case", SOUND)
+def test_an_import_that_works_has_no_finding(tmp_path, case):
+    wheel = pure(tmp_path, SOUND[case])
+    assert findings(wheel) == []
+    assert import_error(wheel, "demo") == ""
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "expected"),
+    [
+        ({"space/a.py": "from space.b import x\nfrom . import c"}, {}, None),
+        ({INIT: GONE, "demo-1.0.data/purelib/demo/gone.py": ""}, {}, None),
+        ({INIT: "import demo._native.sub", **COMPILED}, {"name": MAC}, None),
+        ({"demo/a.py": f"if os.name != 'nt':\n raise ImportError\n{GONE}"}, {}, None),
+        ({"demo/tests/a.py": GONE}, {}, "note"),
+        ({"demo/test_a.py": GONE}, {}, "note"),
+        ({INIT: "__path__ = extend_path(__path__)\n" + GONE, "demo/a.py": GONE}, {}, "note"),
+        ({INIT: "from ._native import *\n" + GONE, **COMPILED}, {"name": MAC}, "note"),
+        ({INIT: GONE}, requires("demo-gone; extra == 'a'"), "note"),
+        ({INIT: GONE}, requires("demo-core"), "warning"),
+        ({INIT: GONE}, requires("demo-theme; extra == 'docs'"), "error"),
+        ({"demo/_a.py": GONE, INIT: "'''\nimport demo._a\n'''"}, {}, "warning"),
+        ({INIT: f"def f():\n {GONE}"}, {}, "warning"),
+        ({INIT: "sys.modules['demo.gone'] = sys\n" + GONE}, {}, "warning"),
+        ({INIT: "fill()", "demo/a.py": "from . import x"}, {}, "warning"),
+        ({"demo/a.py": "demo.x = 1\nfrom . import x"}, {}, "warning"),
+        ({"demo/cuda.py": "import demo._cuda", **COMPILED}, {"name": MAC}, "warning"),
+        ({INIT: "import demo._cuda", **COMPILED}, {"name": MAC}, "error"),
+    ],
+)
+def test_how_grave_a_missing_module_is(tmp_path, files, options, expected):
+    found = verdicts(pure(tmp_path, files, **options))
+    assert found == ([("missing-module", expected)] if expected else [])
+
+
+TOO_NEW = [
+    ("py2.py3", "", "def f(a: int): pass", "3.4"),
+    ("py2.py3", ">=2.7", "def f(*, a): pass", "3.4"),
+    ("py2.py3", ">=2.7,!=3.0.*", "async def f(): pass", "3.5"),
+    ("py3", ">=3.5", "f'{1}'", "3.6"),
+    ("py3", ">=3.7.2,<4", "(a := 1)", "3.8"),
+    ("py3", "~=3.8", "with (\n  a as b,\n  c as d,\n):\n  pass", "3.9"),
+    ("py39", "", "match a:\n  case 1:\n    pass", "3.10"),
+    ("py3", ">3.10", "try: pass\nexcept* OSError: pass", "3.11"),
+]
+
+
+@pytest.mark.parametrize(("tag", "pythons", "code", "needed"), TOO_NEW)
+def test_syntax_that_is_too_new_and_its_cure(tmp_path, monkeypatch, tag, pythons, code, needed):
+    wheel = pure(tmp_path, {"demo/a.py": code}, pythons, tagged("any", f"{tag}-none"))
+    [finding] = findings(wheel)
+    assert (finding["check"], finding["severity"]) == ("python-syntax", "warning")
+    assert f"demo/a.py needs {needed} (line" in finding["message"]
+    assert findings(mended(wheel, finding["recipe"], tmp_path / "out")) == []
+    assert ("<4" in finding["recipe"]) == ("<4" in pythons)
+    if "(*," not in code and "a: int" not in code:  # No search tells these two.
+        monkeypatch.setattr(syntax, "PARSED_WHOLE_UP_TO", 0)
+        assert findings(wheel) == [finding]
+
+
+@pytest.mark.parametrize(
+    ("tag", "pythons", "files", "expected"),
+    [
+        ("py3", ">=3.7", {"demo/a.py": "with (a):\n  pass\nwith (a) as b:\n  '(c := 1)'"}, None),
+        ("py2", "", {"demo/a.py": "print 1"}, None),
+        ("cp38", "", {"demo/a.py": "(a := '\\d')"}, None),
+        ("py3", ">=3.39", {"demo/a.py": "syntax of the future"}, None),
+        ("py3", ">=3.7", {"demo/tests/a.py": "print 1", "demo/new-project/a.py": "{{"}, None),
+        ("py3", ">=3.7", {"demo/_py38.py": "(a := 1)"}, "note"),
+        ("py3", ">=3.7", {"demo/_py38.py": "(a := 1)", INIT: "import demo._py38"}, "warning"),
+        ("py3", "", {"demo/a.py": "print 1"}, "warning"),
+        ("py3", ">=3.9", {"demo/a.py": b"a = 1\0"}, "warning"),
+        ("py3", ">=3.9", {"demo/a.py": b"a = '\xff'"}, "warning"),
+        ("py3", ">=3.9", {"demo/a.py": "# coding: hex\n"}, "warning"),
+        ("py3", ">=3.9", {"demo/a.py": "(" * 5000}, "warning"),
+    ],
+)
+def test_how_grave_syntax_is(tmp_path, tag, pythons, files, expected):
+    found = verdicts(pure(tmp_path, files, pythons, tagged("any", f"{tag}-none")))
+    assert found == ([("python-syntax", expected)] if expected else [])
+
+
+def test_what_is_not_read_is_counted_and_nothing_is_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(modules, "MAX_PARSED", 150_000)
+    files = {
+        INIT: f"open({str(tmp_path / 'ran')!r}, 'w')",
+        "demo/deep.py": "-" * 20_000 + "1",
+        "demo/huge.py": GONE + "#" * scan.MAX_SOURCE,
+        "demo/long.py": "1" + "+1" * 50_000,
+        "demo/past_the_budget.py": GONE + "#" * 150_000,
+        "demo/slow.py": "# coding: punycode\n",
+    }
+    wheel = pure(tmp_path, files)
+    result = wheelmend("audit", wheel, "--json").json
+    assert result["wheels"][0]["python_modules"] == {"all": 6, "searched": 5, "parsed": 1}
+    assert (
+        "6, of which 5 were searched for imports and 1 parsed" in wheelmend("audit", wheel).stdout
+    )
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_wheel_without_code_is_a_warning_that_can_be_waived(tmp_path):
+    for files in ({}, {"demo/py.typed": ""}):
+        wheel = build_wheel(tmp_path, ANY, files, **requires("other"))
+        assert verdicts(wheel) == [("no-code", "warning")]
+        assert verdicts(wheel, "--waive", "no-code") == []
+    for path in ("demo-stubs/__init__.pyi", "demo-1.0.data/scripts/demo", "demo.pth"):
+        assert verdicts(build_wheel(tmp_path, ANY, {path: ""})) == []
+
+
+@pytest.mark.parametrize(
+    ("files", "path", "has_recipe"),
+    [
+        ({"tests/test_a.py": ""}, "tests", True),
+        ({"demo-1.0.data/purelib/docs/a.rst": ""}, "demo-1.0.data/purelib/docs", True),
+        ({"__init__.py": ""}, "__init__.py", True),
+        ({"examples/a.py": "", "demo/a.py": "from examples import a"}, "examples", False),
+        ({"docs/a.txt": "", "demo/a.py": "open(root / 'docs')"}, "docs", False),
+        ({"utils.py": ""}, "utils.py", False),
+        ({"LICENSE": ""}, "LICENSE", False),
+        ({"my-demo/__init__.py": ""}, "my-demo", False),
+    ],
+)
+def test_a_top_level_name_that_belongs_to_no_one(tmp_path, files, path, has_recipe):
+    wheel = pure(tmp_path, files)
+    [finding] = findings(wheel)
+    assert (finding["check"], finding["path"]) == ("top-level-name", path)
+    assert (finding["severity"], bool(finding["recipe"])) == ("warning", has_recipe)
+    if has_recipe:
+        assert findings(mended(wheel, finding["recipe"], tmp_path / "out")) == []
+
+
+def test_a_project_may_have_a_common_name(tmp_path):
+    assert findings(build_wheel(tmp_path, "build-1-py3-none-any.whl", {"build/a.py": ""})) == []
+
+
+def test_bytecode(tmp_path):
+    wheel = pure(tmp_path, {"demo/__pycache__/__init__.cpython-311.pyc": b"x"})
+    [finding] = findings(wheel)
+    assert (finding["check"], finding["severity"]) == ("bytecode", "warning")
+    assert findings(mended(wheel, finding["recipe"], tmp_path / "out")) == []
+    assert verdicts(pure(tmp_path, {"demo/a.pyc": b"x"})) == [("bytecode", "warning")]
+    assert verdicts(pure(tmp_path, {"demo/a.pyc": b"x"}, name=tagged("any", "cp311-none"))) == []
+
+
+def version(folder, number, *packages):
+    files = {f"demo/{each}/m{n}.py": "" for each in packages for n in range(5)}
+    return demo(folder, files, f"demo-{number}-py3-none-any.whl")
+
+
+def test_modules_that_a_newer_version_lost_in_bulk(tmp_path):
+    oldest, old = version(tmp_path, "1.9", "a"), version(tmp_path, "1.10", "a", "b", "tests")
+    new = version(tmp_path, "2.0", "a")
+    [finding] = findings(new, oldest, old)
+    assert (finding["check"], finding["severity"]) == ("modules-lost", "warning")
+    assert finding["wheel"] == new.name
+    assert finding["message"] == f"lacks 5 of the 11 modules of {old.name}: demo.b (5)"
+    assert findings(old, version(tmp_path, "2.1", "a", "moved")) == []
