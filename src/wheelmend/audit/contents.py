@@ -50,7 +50,8 @@ def top_level_names(subject: Subject) -> Iterator[Finding]:
         if name.lower() == own:
             continue
         if _LEFTOVERS.fullmatch(name):
-            fixes = (mends.on_member("remove-file", path),) * _is_dispensable(subject, name)
+            fix = mends.on_member("remove-file", path, update_top_level=True)
+            fixes = (fix,) if _is_dispensable(subject, name) else ()
             yield Finding(Check.TOP_LEVEL_NAME, Severity.WARNING, path, shared, fixes)
         elif _COMMON_NAMES.fullmatch(name) or _DOCUMENTS.fullmatch(top):
             yield Finding(Check.TOP_LEVEL_NAME, Severity.WARNING, path, shared)
