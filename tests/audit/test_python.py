@@ -69,6 +69,7 @@ SOUND = {
     "an attribute": {INIT: "for x in [1]: pass\nfrom .a import *", "demo/a.py": "from . import x"},
     "by a star": {INIT: "from .a import *\nfrom . import x, __doc__", "demo/a.py": "x = 1"},
     "by a foreign star": {INIT: "from os import *\nfrom . import sep"},
+    "global": {INIT: "def f():\n global y, x\n x = 1\n_ = f()\nfrom . import x"},
     "lazy": {INIT: "def __getattr__(name): return 1\nfrom . import x"},
     "a folder": {INIT: "from . import data", "demo/data/a.txt": ""},
     "as six does": {
@@ -96,6 +97,9 @@ def test_an_import_that_works_has_no_finding(tmp_path, case):
         ({"demo/tests/a.py": GONE}, {}, "note"),
         ({"demo/test_a.py": GONE}, {}, "note"),
         ({INIT: "__path__ = extend_path(__path__)\n" + GONE, "demo/a.py": GONE}, {}, "note"),
+        ({INIT: "p = __path__\np.insert(0, 'a')\n" + GONE}, {}, "note"),
+        ({INIT: "p = __path__", "demo/a/b.py": "from .gone import x"}, {}, "warning"),
+        ({INIT: "p = walk(__path__), __path__[0]\n" + GONE}, {}, "error"),
         ({INIT: "from ._native import *\n" + GONE, **COMPILED}, {"name": MAC}, "note"),
         ({INIT: GONE}, requires("demo-gone; extra == 'a'"), "note"),
         ({INIT: GONE}, requires("demo-core"), "warning"),
@@ -166,6 +170,7 @@ def test_what_is_not_read_is_counted_and_nothing_is_run(tmp_path, monkeypatch):
     files = {
         INIT: f"open({str(tmp_path / 'ran')!r}, 'w')",
         "demo/deep.py": "-" * 20_000 + "1",
+        "demo/dotted.py": "import os" + ".a" * 200,
         "demo/huge.py": GONE + "#" * scan.MAX_SOURCE,
         "demo/long.py": "1" + "+1" * 50_000,
         "demo/past_the_budget.py": GONE + "#" * 150_000,
@@ -173,11 +178,18 @@ def test_what_is_not_read_is_counted_and_nothing_is_run(tmp_path, monkeypatch):
     }
     wheel = pure(tmp_path, files)
     result = wheelmend("audit", wheel, "--json").json
-    assert result["wheels"][0]["python_modules"] == {"all": 6, "searched": 5, "parsed": 1}
+    assert result["wheels"][0]["python_modules"] == {"all": 7, "searched": 6, "parsed": 1}
     assert (
-        "6, of which 5 were searched for imports and 1 parsed" in wheelmend("audit", wheel).stdout
+        "7, of which 6 were searched for imports and 1 parsed" in wheelmend("audit", wheel).stdout
     )
     assert not (tmp_path / "ran").exists()
+
+
+def test_modules_past_the_limit_of_imports_are_not_searched(tmp_path, monkeypatch):
+    monkeypatch.setattr(modules, "MAX_IMPORTS", 2)
+    files = {"demo/a.py": "import os, sys", "demo/b.py": GONE}
+    result = wheelmend("audit", pure(tmp_path, files), "--json").json
+    assert result["wheels"][0]["python_modules"]["searched"] == 1
 
 
 def test_a_wheel_without_code_is_a_warning_that_can_be_waived(tmp_path):

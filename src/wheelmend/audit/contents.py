@@ -50,7 +50,7 @@ def top_level_names(subject: Subject) -> Iterator[Finding]:
         if name.lower() == own:
             continue
         if _LEFTOVERS.fullmatch(name):
-            fix = mends.on_member("remove-file", path, update_top_level=True)
+            fix = mends.on_member("remove-file", path, **{"update-top-level": True})
             fixes = (fix,) if _is_dispensable(subject, name) else ()
             yield Finding(Check.TOP_LEVEL_NAME, Severity.WARNING, path, shared, fixes)
         elif _COMMON_NAMES.fullmatch(name) or _DOCUMENTS.fullmatch(top):

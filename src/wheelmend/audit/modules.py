@@ -4,7 +4,8 @@ import ast
 import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import accumulate
 from types import ModuleType
 
 from wheelmend.audit.source import (
@@ -19,7 +20,8 @@ from wheelmend.binary.elf.search import SITE_PACKAGES, installed_path
 from wheelmend.wheel.limits import MIB
 
 MAX_PARSED = 32 * MIB
-_LONGEST_PATH = 1024
+MAX_IMPORTS = 500_000
+_LONGEST_PATH, _DEEPEST = 1024, 32
 _MOST_STARRED = 50
 _MODULE_FILE = re.compile(r"(\w+(?:/\w+)*?)(?:/__init__)?(?:\.pyc?|(?:\.[\w-]+)?\.(?:so|pyd))")
 _ASIDE = re.compile(
@@ -28,8 +30,9 @@ _ASIDE = re.compile(
 )
 _PRIVATE = re.compile(r"(?:^|\.)_(?!_main__$)")
 _OF_EVERY_MODULE = {"*", "__file__", "__path__", "__builtins__", "__cached__", *dir(ModuleType(""))}
+_WORD = re.compile(rb"[\w\x80-\xff]+")
 _DEFINES_ANYTHING = re.compile(
-    rb"__getattr__|__dict__|global |globals\(|locals\(|vars\(|setattr\(|\.modules|exec[ (]"
+    rb"__getattr__|globals\(|locals\(\)(?![,)])|vars\(\)(?![,)])|sys\.modules|exec[ (]"
 )
 
 
@@ -58,9 +61,7 @@ def _rank(path: str) -> tuple[bool, bool, bool]:
 
 def lineage(module: str) -> Iterator[str]:
     """`a`, `a.b` and `a.b.c` for the last."""
-    module = module[:_LONGEST_PATH]
-    yield from (module[: dot.start()] for dot in re.finditer(r"\.", module))
-    yield module
+    return accumulate(module[:_LONGEST_PATH].split(".")[:_DEEPEST], "{}.{}".format)
 
 
 def is_aside(module: str) -> bool:
@@ -77,12 +78,23 @@ class Modules:
         self, paths: Collection[str], sources: Mapping[str, bytes], entry_modules: Iterable[str]
     ) -> None:
         self.files = module_files(paths)
-        self.sources = {name: sources[at] for name, at in self.files.items() if at in sources}
+        self.sources: dict[str, bytes] = {}
         """By module; without those that are compiled, damaged or past a limit."""
-        self._paths, self._entry_modules = paths, set(entry_modules)
+        self.likely_imports: dict[str, set[Import]] = {}
+        """What a search finds in each of those."""
+        room = MAX_IMPORTS
+        for module, path in self.files.items():
+            if path in sources and room > 0:
+                self.sources[module] = sources[path]
+                self.likely_imports[module] = likely_imports(
+                    sources[path], self._package_of(module)
+                )
+                room -= len(self.likely_imports[module])
         self.judged: set[str] = set()
         """The modules on whose syntax the parser has given a verdict."""
+        self._paths, self._entry_modules = paths, set(entry_modules)
         self._outlines: dict[str, Outline | None] = {}
+        self._is_dynamic = cache(lambda each: bool(_DEFINES_ANYTHING.search(self.sources[each])))
         self._starred: dict[str, set[str] | None] = {}
         self._words: dict[str, set[bytes]] = {}
         self._needed: dict[str, set[str]] = {}
@@ -110,18 +122,20 @@ class Modules:
     def _package_of(self, module: str) -> str:
         return module if self.is_package(module) else module.rpartition(".")[0]
 
-    def likely_imports(self, module: str) -> Iterator[Import]:
-        """What a search finds of the module's imports."""
-        return likely_imports(self.sources[module], self._package_of(module))
-
-    def parse(
-        self, module: str, version: PythonVersion | None = None
-    ) -> ast.Module | SyntaxError | None:
-        """None where the source is not at hand, or the budget is spent."""
+    def _afforded(self, module: str) -> bytes | None:
+        """The source, if it is at hand and the budget covers one more close reading of it."""
         source = self.sources.get(module)
         if source is None or len(source) > self._budget:
             return None
         self._budget -= len(source)
+        return source
+
+    def parse(
+        self, module: str, version: PythonVersion | None = None
+    ) -> ast.Module | SyntaxError | None:
+        """The tree, or why that Python refuses the module. None where that is not known."""
+        if (source := self._afforded(module)) is None:
+            return None
         if isinstance(result := parsed(source, version), ast.Module):
             self.judged.add(module)
         return result
@@ -131,7 +145,9 @@ class Modules:
         if module not in self._outlines:
             self._outlines[module] = None
             if isinstance(tree := self.parse(module), ast.Module):
-                self._outlines[module] = outline_of(tree, self._package_of(module))
+                self._outlines[module] = outline_of(
+                    tree, self.sources[module], self._package_of(module)
+                )
         return self._outlines[module]
 
     def may_define(self, module: str, name: str) -> bool:
@@ -141,27 +157,29 @@ class Modules:
         if module not in self._starred:
             self._starred[module] = self._star_sources(module)
         starred = self._starred[module]
-        if starred is None or any(name.encode() in self._words_of(each) for each in starred):
+        if starred is None or any(self._may_spell(each, name) for each in starred):
             return True
         outline = self.outline(module)
-        return outline is None or name in outline.names
+        return name in outline.names if outline else self._may_spell(module, name)
 
     def _star_sources(self, module: str) -> set[str] | None:
         """Whence `import *` brings it names. None if it may get some that no source spells."""
         found, waiting = {module}, [module]
         while waiting:
-            source = self.sources.get(each := waiting.pop())
-            if source is None or _DEFINES_ANYTHING.search(source) or len(found) > _MOST_STARRED:
+            each = waiting.pop()
+            if each not in self.sources or len(found) > _MOST_STARRED or self._is_dynamic(each):
                 return None
-            starred = {one.module for one in self.likely_imports(each) if one.name == "*"}
+            starred = {one.module for one in self.likely_imports[each] if one.name == "*"}
             waiting += starred - found
             found |= starred
         return found - {module}
 
-    def _words_of(self, module: str) -> set[bytes]:
+    def _may_spell(self, module: str, name: str) -> bool:
         if module not in self._words:
-            self._words[module] = set(re.findall(rb"[\w\x80-\xff]+", self.sources[module]))
-        return self._words[module]
+            if (source := self._afforded(module)) is None:
+                return True
+            self._words[module] = set(_WORD.findall(source))
+        return name.encode() in self._words[module]
 
     def public_user(self, module: str, *, at_top: bool = False) -> str | None:
         """A public module that can't be imported without this one; maybe the module itself.
@@ -197,7 +215,7 @@ class Modules:
     def _likely_users(self) -> dict[str, list[str]]:
         users = defaultdict(list)
         for module in sorted(self.sources):
-            for needed in _run_by(self.likely_imports(module)):
+            for needed in _run_by(self.likely_imports[module]):
                 if needed in self.files:
                     users[needed].append(module)
         return users

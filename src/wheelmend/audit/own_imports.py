@@ -12,13 +12,12 @@ from wheelmend.audit.modules import in_site_packages, is_aside, lineage
 from wheelmend.audit.source import Import
 from wheelmend.audit.subject import Subject
 
-# A package can take its submodules from elsewhere, and any code can register one under any name.
-_FINDS_SUBMODULES = re.compile(
-    rb"meta_path|declare_namespace"
-    rb"|__path__(?:\[.{0,9}\])? *+(?:\+?=(?!=|__path__)|: |\.(?:append|insert|extend))"
-)
+# Any use of `__path__` may change it, but for reading one folder and passing it to a function.
+_CHANGES_PATH = rb"__path__(?!\[-?\d\](?! ?=[^=])|[,)]|=__path__| ?=.{0,60}extend_path)"
+_FINDS_SUBMODULES = re.compile(rb"meta_path|declare_namespace|extend_path|" + _CHANGES_PATH)
 _REGISTERS_MODULES = re.compile(
-    rb"meta_path|modules(?:\[(?!__name__\]).{1,200}\] *+=(?!=)|\.(?:update|setdefault)\()"
+    rb"meta_path|modules(?:\[(?!__name__\]).{1,200}\] ?=(?!=)|\.(?:update|setdefault)\()|"
+    + _CHANGES_PATH
 )
 _SET_FROM_OUTSIDE = re.compile(rb"\.(?<!self\.)(\w++) ?=(?!=)")
 _BUILT_FROM = re.compile(r"(.+?)\.(?:pyi|pyx|pxd|c|cc|cpp|py\.in)")
@@ -30,7 +29,7 @@ def missing_modules(subject: Subject) -> Iterator[Finding]:
     noted: set[str | None] = {None}
     for user in sorted(modules.sources):
         # What comes from elsewhere is noted once, however many modules import it.
-        if noted.issuperset(map(judge.lacking, modules.likely_imports(user))):
+        if noted.issuperset(map(judge.lacking, modules.likely_imports[user])):
             continue
         outline = modules.outline(user)
         verdicts: dict[Verdict, list[str]] = defaultdict(list)
@@ -57,6 +56,8 @@ class _Judge:
     def _lacking(self, wanted: Import) -> str | None:
         """The first name on the way that is not there, if this wheel is the one to hold it."""
         modules, is_own, parent = self._modules, False, ""
+        if wanted.module in modules.files and not modules.is_package(wanted.module):
+            return None  # Most imports end here.
         for name in lineage(f"{wanted.module}.{wanted.name}" if wanted.name else wanted.module):
             if name not in modules:
                 if not is_own or name.endswith(".__init__"):
@@ -83,7 +84,7 @@ class _Judge:
         """How grave it is that `user` imports what is not there."""
         public = self._modules.public_user(user)
         if public is None and is_aside(user):
-            return Severity.NOTE, "; it is a test or an example"
+            return Severity.NOTE, "; it is a test, an example or the like"
         if wanted.is_deferred:
             return Severity.WARNING, ", when a function of it is called"
         if public is None:
@@ -115,7 +116,7 @@ class _Judge:
         if module not in modules.sources:
             return module in modules.files
         # A package that only wraps native code leaves it to that to register its submodules.
-        starred = (each.module for each in modules.likely_imports(module) if each.name == "*")
+        starred = (each.module for each in modules.likely_imports[module] if each.name == "*")
         is_wrapper = modules.is_package(module) and any(map(modules.is_compiled, starred))
         return is_wrapper or bool(code.search(modules.sources[module]))
 
@@ -125,8 +126,11 @@ class _Judge:
 
     @cached_property
     def _assigned(self) -> set[bytes]:
-        sources = self._modules.sources.values()
-        return {name for source in sources for name in _SET_FROM_OUTSIDE.findall(source)}
+        """The imported names that some code sets as an attribute."""
+        modules = self._modules
+        wanted = {each.name.encode() for found in modules.likely_imports.values() for each in found}
+        found = (_SET_FROM_OUTSIDE.findall(source) for source in modules.sources.values())
+        return {name for names in found for name in names if name in wanted}
 
     def _relatives(self, lacking: str) -> dict[str, bool]:
         return self._relatives_of(next(filter(self._modules.is_package, lineage(lacking))))

@@ -7,19 +7,24 @@ and only a file with something to report is parsed, to confirm it.
 import ast
 import re
 import warnings
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 PythonVersion = tuple[int, int]
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 _IMPORT = re.compile(
     rb"\n([ \t]*+)(?:from[ \t]++([\w.]++)[ \t]++)?import\b[ \t]*+"
     rb"(\((?:[^()#]++|#.*+)*+\)|(?:[^\n\\;]++|\\\r?\n)*+)"
 )
 _IMPORTED_NAME = re.compile(rb"#.*|\bas\s+\w+|([\w.]+|\*)")
-# These two take quadratic time, and no source is written in them.
+_GLOBAL = re.compile(rb"global ([\w, ]++)")
 _SLOW_CODEC = re.compile(rb"(?i)coding[:=][ \t]*+(punycode|idna)")
+_LONG_DOTTED_NAME = re.compile(rb"\.(?:[\s\\]*+[\w\x80-\xff]++[\s\\]*+\.){100}")
+_MOST_BRACES_TIMES_SIZE = 5 * 10**9
 _ABOUT_THE_SYSTEM = re.compile(r"(?i)platform|^os$|win(dows|32)|darwin|linux|macos")
 
 
@@ -48,7 +53,7 @@ class Outline:
 
 def parsed(source: bytes, version: PythonVersion | None = None) -> ast.Module | SyntaxError | None:
     """The tree, or why that Python refuses the source. None where this one can't tell."""
-    if any(_SLOW_CODEC.search(line) for line in source.split(b"\n", 2)[:2]):
+    if _is_too_costly(source):
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -61,15 +66,31 @@ def parsed(source: bytes, version: PythonVersion | None = None) -> ast.Module | 
         return None
 
 
-def likely_imports(source: bytes, package: str) -> Iterator[Import]:
+def _is_too_costly(source: bytes) -> bool:
+    """The parser takes quadratic time over two codecs, f-string fields and dotted names."""
+    return (
+        any(_SLOW_CODEC.search(line) for line in source.split(b"\n", 2)[:2])
+        or source.count(b"{") * len(source) > _MOST_BRACES_TIMES_SIZE
+        or _LONG_DOTTED_NAME.search(source) is not None
+    )
+
+
+def likely_imports(source: bytes, package: str) -> set[Import]:
     """The imports that start a line, those in strings and under conditions too."""
-    for indent, origin, names in set(_IMPORT.findall(b"\n" + source.removeprefix(b"\xef\xbb\xbf"))):
-        module = _absolute(origin.decode(), package)
-        for name in map(bytes.decode, filter(None, _IMPORTED_NAME.findall(names))):
-            if not origin:
-                yield Import(name, "", bool(indent))
-            elif module:
-                yield Import(module, name, bool(indent))
+    found: set[Import] = set()
+    for indent, origin, names in _IMPORT.findall(b"\n" + source.removeprefix(BOM_UTF8)):
+        start = package if origin.startswith(b".") else ""
+        found.update(_statement(origin, names, start, bool(indent)))
+    return found
+
+
+@lru_cache(maxsize=512)  # A project's modules repeat each other's statements.
+def _statement(origin: bytes, names: bytes, package: str, is_indented: bool) -> list[Import]:
+    listed = [name.decode() for name in _IMPORTED_NAME.findall(names) if name]
+    if not origin:
+        return [Import(name, "", is_indented) for name in listed]
+    module = _absolute(origin.decode(), package)
+    return [Import(module, name, is_indented) for name in listed] if module else []
 
 
 def _absolute(origin: str, package: str) -> str:
@@ -82,11 +103,14 @@ def _absolute(origin: str, package: str) -> str:
     return ".".join(filter(None, [*kept, name])) if kept else ""
 
 
-def outline_of(tree: ast.Module, package: str) -> Outline:
+def outline_of(tree: ast.Module, source: bytes, package: str) -> Outline:
     """`package` is the one that relative imports start from."""
     imports = _plain_imports(tree.body, package, is_deferred=False)
-    calls = (isinstance(each, ast.Expr) and isinstance(each.value, ast.Call) for each in tree.body)
-    return Outline(frozenset(imports), frozenset(_defined_names(tree, package)), any(calls))
+    nodes = list(_outside_definitions(tree))
+    names = {name for node in nodes for name in _defined_by(node, package)}
+    names.update(b" ".join(_GLOBAL.findall(source)).decode().replace(",", " ").split())
+    calls = (isinstance(each, ast.Expr) and isinstance(each.value, ast.Call) for each in nodes)
+    return Outline(frozenset(imports), frozenset(names), any(calls))
 
 
 def _imports_of(node: ast.AST, package: str, *, is_deferred: bool) -> list[Import]:
@@ -103,7 +127,7 @@ def _origin(node: ast.ImportFrom, package: str) -> str:
 
 def _plain_imports(body: list[ast.stmt], package: str, *, is_deferred: bool) -> Iterator[Import]:
     for node in body:
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        if isinstance(node, _Definition):
             waits = is_deferred or not isinstance(node, ast.ClassDef)
             yield from _plain_imports(node.body, package, is_deferred=waits)
         elif _may_end(node, is_in_function=is_deferred):
@@ -121,20 +145,22 @@ def _may_end(node: ast.stmt, *, is_in_function: bool) -> bool:
     return isinstance(node, ast.Raise | ast.Return)
 
 
-def _defined_names(tree: ast.Module, package: str) -> Iterator[str]:
+def _outside_definitions(tree: ast.Module) -> Iterator[ast.AST]:
     nodes: list[ast.AST] = [tree]
     while nodes:
-        node = nodes.pop()
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            yield node.name
-        elif isinstance(node, ast.Name):
-            if isinstance(node.ctx, ast.Store):
-                yield node.id
-        elif isinstance(node, ast.Import | ast.ImportFrom):
-            # What a package imports from itself has to be there already.
-            is_own = isinstance(node, ast.ImportFrom) and _origin(node, package) == package
-            for each in node.names:
-                if each.asname not in (None, each.name) or not is_own:
-                    yield each.asname or each.name.partition(".")[0]
-        else:
+        yield (node := nodes.pop())
+        if not isinstance(node, _Definition):
             nodes += ast.iter_child_nodes(node)
+
+
+def _defined_by(node: ast.AST, package: str) -> list[str]:
+    if isinstance(node, _Definition):
+        return [node.name]
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        return [node.id]
+    if not isinstance(node, ast.Import | ast.ImportFrom):
+        return []
+    # What a package imports from itself has to be there already.
+    is_own = isinstance(node, ast.ImportFrom) and _origin(node, package) == package
+    new = (each for each in node.names if each.asname not in (None, each.name) or not is_own)
+    return [each.asname or each.name.partition(".")[0] for each in new]
