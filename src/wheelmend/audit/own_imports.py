@@ -19,6 +19,10 @@ _REGISTERS_MODULES = re.compile(
     rb"meta_path|modules(?:\[(?!__name__\]).{1,200}\] ?=(?!=)|\.(?:update|setdefault)\()|"
     + _CHANGES_PATH
 )
+_MOST_GENERATED = 1000
+_DOTTED_STRING = re.compile(rb"""["'](\w++\.[\w.]++)["']""")
+_FILE_STRING = re.compile(rb"""["'/](\w++\.py)["']""")
+_WRITES_FILES = re.compile(rb"""write_text|write_bytes|["']w[bt]?["']""")
 _SET_FROM_OUTSIDE = re.compile(rb"\.(?<!self\.)(\w++) ?=(?!=)")
 _BUILT_FROM = re.compile(r"(.+?)\.(?:pyi|pyx|pxd|c|cc|cpp|py\.in)")
 
@@ -99,6 +103,8 @@ class _Judge:
         for earlier in (*lineage(parent), user):
             if self._may_do(_REGISTERS_MODULES, earlier):
                 return f"{earlier} may provide that at run time"
+        if not self._generated.isdisjoint((lacking.encode(), f"{name}.py".encode())):
+            return "other code names that, and may generate it"
         if parent == wanted.module and self._may_be_assigned(parent, name):
             return "other code may assign that name"
         if relative := next((r for r, always in self._relatives(lacking).items() if always), None):
@@ -119,6 +125,17 @@ class _Judge:
         starred = (each.module for each in modules.likely_imports[module] if each.name == "*")
         is_wrapper = modules.is_package(module) and any(map(modules.is_compiled, starred))
         return is_wrapper or bool(code.search(modules.sources[module]))
+
+    @cached_property
+    def _generated(self) -> set[bytes]:
+        """The names that code spells where it registers modules or writes files."""
+        names: set[bytes] = set()
+        for source in self._modules.sources.values():
+            if b"sys.modules[" in source:
+                names.update(_DOTTED_STRING.findall(source)[:_MOST_GENERATED])
+            if (files := _FILE_STRING.findall(source)) and _WRITES_FILES.search(source):
+                names.update(files[:_MOST_GENERATED])
+        return names
 
     def _may_be_assigned(self, package: str, name: str) -> bool:
         outline = self._modules.outline(package)
