@@ -109,6 +109,8 @@ def test_an_import_that_works_has_no_finding(tmp_path, case):
         ({INIT: "sys.modules['demo.gone'] = sys\n" + GONE}, {}, "warning"),
         ({"demo/a.py": GONE, "demo/b.py": "sys.modules['demo.gone'] = a"}, {}, "warning"),
         ({INIT: "(here / 'gone.py').write_text('x = 1')\n" + GONE}, {}, "warning"),
+        ({"demo/a.py": "from . import Point"}, {}, "warning"),
+        ({INIT: "_ = setattr(a, n, 1)", "demo/a/b.py": "from . import x"}, {}, "warning"),
         ({INIT: "fill()", "demo/a.py": "from . import x"}, {}, "warning"),
         ({"demo/a.py": "demo.x = 1\nfrom . import x"}, {}, "warning"),
         ({"demo/cuda.py": "import demo._cuda", **COMPILED}, {"name": MAC}, "warning"),

@@ -23,6 +23,7 @@ _MOST_GENERATED = 1000
 _DOTTED_STRING = re.compile(rb"""["'](\w++\.[\w.]++)["']""")
 _FILE_STRING = re.compile(rb"""["'/](\w++\.py)["']""")
 _WRITES_FILES = re.compile(rb"""write_text|write_bytes|["']w[bt]?["']""")
+_SETS_ANY_NAME = re.compile(rb"setattr\(|__dict__")
 _SET_FROM_OUTSIDE = re.compile(rb"\.(?<!self\.)(\w++) ?=(?!=)")
 _BUILT_FROM = re.compile(r"(.+?)\.(?:pyi|pyx|pxd|c|cc|cpp|py\.in)")
 
@@ -138,6 +139,9 @@ class _Judge:
         return names
 
     def _may_be_assigned(self, package: str, name: str) -> bool:
+        """Whether a name that `from` takes of the package may be an attribute, and no module."""
+        if name[0].isupper() or any(self._may_do(_SETS_ANY_NAME, p) for p in lineage(package)):
+            return True
         outline = self._modules.outline(package)
         return bool(outline and outline.has_calls) or name.encode() in self._assigned
 
