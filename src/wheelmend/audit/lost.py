@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Protocol, TypeVar
 
 from packaging.version import Version
@@ -48,6 +49,7 @@ def predecessor(wheel: _Placed, others: Sequence[_Wheel]) -> _Wheel | None:
     return max(earlier, key=likeness, default=None)
 
 
+@lru_cache(maxsize=4096)
 def _public(name: WheelName) -> Version:
     return Version(name.parsed_version.public)
 

@@ -19,12 +19,12 @@ _REGISTERS_MODULES = re.compile(
     rb"meta_path|modules(?:\[(?!__name__\]).{1,200}\] ?=(?!=)|\.(?:update|setdefault)\()|"
     + _CHANGES_PATH
 )
-_MOST_GENERATED = 1000
 _DOTTED_STRING = re.compile(rb"""["'](\w++\.[\w.]++)["']""")
 _FILE_STRING = re.compile(rb"""["'/](\w++\.py)["']""")
 _WRITES_FILES = re.compile(rb"""write_text|write_bytes|["']w[bt]?["']""")
 _SETS_ANY_NAME = re.compile(rb"setattr\(|__dict__")
 _SET_FROM_OUTSIDE = re.compile(rb"\.(?<!self\.)(\w++) ?=(?!=)")
+_MOST_GENERATED = 1000
 _BUILT_FROM = re.compile(r"(.+?)\.(?:pyi|pyx|pxd|c|cc|cpp|py\.in)")
 
 
@@ -112,7 +112,7 @@ class _Judge:
             return f"the dependency {relative} may bring that"
         if self._has_compiled_modules and lacking in self._built:
             return "compiled code may provide that, or it is built only for other platforms"
-        is_like_native = lacking in self._built or (self._has_compiled_modules and name[0] == "_")
+        is_like_native = lacking in self._built or (self._has_compiled_modules and name[:1] == "_")
         if is_like_native and not self._modules.public_user(user, at_top=True):
             return "that may be compiled only for other platforms"
         return None
@@ -140,7 +140,7 @@ class _Judge:
 
     def _may_be_assigned(self, package: str, name: str) -> bool:
         """Whether a name that `from` takes of the package may be an attribute, and no module."""
-        if name[0].isupper() or any(self._may_do(_SETS_ANY_NAME, p) for p in lineage(package)):
+        if name[:1].isupper() or any(self._may_do(_SETS_ANY_NAME, p) for p in lineage(package)):
             return True
         outline = self._modules.outline(package)
         return bool(outline and outline.has_calls) or name.encode() in self._assigned

@@ -104,13 +104,10 @@ def _platform_for(subject: Subject, natives: list[Native]) -> str | None:
         return "win32" if processor == "x86" else f"win_{processor}"
     if first.system == "macOS":
         # A universal2 tag names the version for x86_64, and promises none before 11 for arm64.
-        images = [image for each in natives for image in each.images]
-        versions = [
-            image.oldest_system
-            for image in images
-            if image.oldest_system
-            and not (processor != image.processor == "arm64" and image.oldest_system <= (11, 0))
-        ]
+        images = (image for each in natives for image in each.images)
+        needs = ((image.processor, image.oldest_system) for image in images)
+        met = (11, 0) if processor == "universal2" else (0, 0)
+        versions = [it for on, it in needs if it and (on != "arm64" or it > met)]
         return _macos_tag(max(versions), processor) if versions else None
     if first.system != "Linux":
         return None

@@ -106,7 +106,7 @@ def _worth_parsing(modules: Modules, oldest: PythonVersion) -> list[str]:
     names = sorted(modules.sources)
     if sum(map(len, modules.sources.values())) <= PARSED_WHOLE_UP_TO:
         return names
-    hints = [re.compile(each) for since, some in _HINTS.items() if since > oldest for each in some]
+    hints = [re.compile(each) for since, its in _HINTS.items() if since > oldest for each in its]
     return [name for name in names if any(hint.search(modules.sources[name]) for hint in hints)]
 
 

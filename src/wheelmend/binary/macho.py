@@ -37,7 +37,7 @@ _LINKING = (*_NEEDED, mach_o.LC_LOAD_WEAK_DYLIB)
 _NAMING = (*_LINKING, mach_o.LC_ID_DYLIB, mach_o.LC_RPATH)
 _LOADABLE = (mach_o.MH_EXECUTE, mach_o.MH_DYLIB, mach_o.MH_BUNDLE)
 _ARCHIVE = b"!<ar"
-# The oldest SDK in whose files the dyld of macOS 15.4 or any later one refuses each thing.
+# dyld's policy changes between releases. These are the strictest since macOS 15.4.
 _SDK_FOR_UUID, _SDK_FOR_LIBRARY_TWICE, _SDK_FOR_RPATH_TWICE = (12, 0), (15, 0), (15, 4)
 _SDK_FOR_NO_LIBRARY, _SDK_FOR_PROTECTIONS, _SDK_FOR_PROGRAMS = (15, 4), (10, 15), (26, 0)
 _PROTECTIONS = {b"__TEXT": (5, "r-x"), b"__LINKEDIT": (1, "r--")}
@@ -102,7 +102,7 @@ class _Parser:
         self._require(len(names) <= MAX_NAMES, f"it names over {MAX_NAMES:,} libraries")
         system, oldest, sdk = self._system(commands)
         flaws = (*_flaws(header, commands, names), *self._protections(commands))
-        if header.filetype == mach_o.MH_EXECUTE:
+        if header.filetype == mach_o.MH_EXECUTE:  # dyld began later to validate programs.
             flaws = tuple(f._replace(from_sdk=_SDK_FOR_PROGRAMS) for f in flaws)
         processor = _PROCESSORS.get(header.cputype, f"processor {header.cputype:d}")
         return Image(
@@ -141,10 +141,8 @@ class _Parser:
         for kind, body in commands:
             if kind == mach_o.LC_BUILD_VERSION:
                 build = self._unpack(mach_o.build_version_command, body)
-                versions[_SYSTEMS.get(build.platform, "another Apple system")] = (
-                    build.minos,
-                    build.sdk,
-                )
+                system = _SYSTEMS.get(build.platform, "another Apple system")
+                versions[system] = build.minos, build.sdk
             elif kind in _OLDER_VERSION_COMMANDS:
                 minimum = self._unpack(mach_o.version_min_command, body)
                 versions[_OLDER_VERSION_COMMANDS[kind]] = minimum.version, minimum.sdk
