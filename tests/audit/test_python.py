@@ -68,6 +68,7 @@ SOUND = {
     "a docstring": {INIT: f'"""\n{GONE}"""'},
     "an attribute": {INIT: "for x in [1]: pass\nfrom .a import *", "demo/a.py": "from . import x"},
     "by a star": {INIT: "from .a import *\nfrom . import x, __doc__", "demo/a.py": "x = 1"},
+    "by an optional star": {INIT: "try:\n from os import *\nfinally: pass\nfrom . import sep"},
     "by a foreign star": {INIT: "from os import *\nfrom . import sep"},
     "global": {INIT: "def f():\n global y, x\n x = 1\n_ = f()\nfrom . import x"},
     "lazy": {INIT: "def __getattr__(name): return 1\nfrom . import x"},

@@ -21,6 +21,8 @@ _IMPORT = re.compile(
     rb"(\((?:[^()#]++|#.*+)*+\)|(?:[^\n\\;]++|\\\r?\n)*+)"
 )
 _IMPORTED_NAME = re.compile(rb"#.*|\bas\s+\w+|([\w.]+|\*)")
+_CONDITION = re.compile(rb"\s*+(?:if|elif|else|try|except|with)\b.*:\s*(?:#|$)")
+_LOOK_BACK = 500
 _GLOBAL = re.compile(rb"global ([\w, ]++)")
 _SLOW_CODEC = re.compile(rb"(?i)coding[:=][ \t]*+(punycode|idna)")
 _LONG_DOTTED_NAME = re.compile(rb"\.(?:[\s\\]*+[\w\x80-\xff]++[\s\\]*+\.){100}")
@@ -76,12 +78,25 @@ def _is_too_costly(source: bytes) -> bool:
 
 
 def likely_imports(source: bytes, package: str) -> set[Import]:
-    """The imports that start a line, those in strings and under conditions too."""
+    """The imports that start a line, those in strings too, but for most under a condition."""
     found: set[Import] = set()
-    for indent, origin, names in _IMPORT.findall(b"\n" + source.removeprefix(BOM_UTF8)):
-        start = package if origin.startswith(b".") else ""
-        found.update(_statement(origin, names, start, bool(indent)))
+    text = b"\n" + source.removeprefix(BOM_UTF8)
+    for match in _IMPORT.finditer(text):
+        indent, origin, names = match.groups(b"")
+        # A star brings names whatever it stands under.
+        is_needed = not indent or names.startswith(b"*")
+        if is_needed or not _is_under_condition(text, match.start(), len(indent)):
+            start = package if origin.startswith(b".") else ""
+            found.update(_statement(origin, names, start, bool(indent)))
     return found
+
+
+def _is_under_condition(text: bytes, position: int, depth: int) -> bool:
+    """Whether the nearest line above that is less indented plainly opens such a block."""
+    for line in reversed(text[max(position - _LOOK_BACK, 0) : position].split(b"\n")[1:]):
+        if line[:depth].strip():
+            return _CONDITION.match(line) is not None
+    return False
 
 
 @lru_cache(maxsize=512)  # A project's modules repeat each other's statements.
