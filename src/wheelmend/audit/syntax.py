@@ -134,7 +134,7 @@ def _objection(modules: Modules, module: str, python: PythonVersion) -> str | No
         return None
     source = modules.sources[module]
     lines = source.splitlines() if b"with (" in source else []
-    for node in ast.walk(tree) if lines or python < _OLDEST_GRAMMAR else ():
+    for node in ast.walk(tree) if lines or python < (3, 6) else ():
         if what := _too_new(node, lines, python):
             return f"line {getattr(node, 'lineno', 1)}: {what}"
     return None
@@ -147,6 +147,8 @@ def _too_new(node: ast.AST, lines: list[bytes], python: PythonVersion) -> str | 
         if isinstance(target, ast.Name):
             rest = b"".join(lines[target.lineno - 1 : target.lineno + 1])[target.end_col_offset :]
             return "`with` items in parentheses" if re.match(rb"[\s,]*\)", rest) else None
+    if isinstance(node, ast.JoinedStr) and python < (3, 6):
+        return "an f-string"
     if python >= _OLDEST_GRAMMAR:
         return None
     if isinstance(node, ast.FunctionDef) and node.args.kwonlyargs:
