@@ -25,6 +25,7 @@ from wheelmend.operations.arriving import Arrival
 from wheelmend.operations.check.findings import Waivers
 from wheelmend.operations.installing import gate
 from wheelmend.operations.installing.offers import Draft
+from wheelmend.operations.installing.previous import previous_wheels
 from wheelmend.operations.patching import recipe_digests
 from wheelmend.operations.planning import Operation
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
@@ -232,7 +233,8 @@ class Publish(Operation):
         gate.report(site, verdict, wishes.check_waivers)
         if wishes.audit_waivers is not None:
             found = [FoundFile(each.source, partial(opened, each)) for each in wheels.values()]
-            release.require_sound(site, found, self.recipes, wishes.audit_waivers)
+            old = previous_wheels(reader, list(wheels), wishes.like)
+            release.require_sound(site, found, self.recipes, wishes.audit_waivers, old)
 
 
 def _sha256_of(site: Site, file: Incoming, opened: Source) -> str:
