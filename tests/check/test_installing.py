@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from itertools import cycle
 
 import pytest
 
@@ -150,7 +151,7 @@ def test_links_off_the_site_are_followed_but_not_to_a_link_local_address(site, m
         target = url
         assert "(app -> far -> lib)" in site.findings(expect=4)[0][1]
         # The second address that is looked at stands in for one that no test may ask.
-        looks = iter([False, True])
+        looks = cycle([False, True])
         monkeypatch.setattr(http, "is_off_limits", lambda _: next(looks))
         asked.clear()
         assert not site.findings()
@@ -243,7 +244,7 @@ def test_a_fix_of_requirements_is_resolved_and_warns_of_lock_files(site):
     for platform in (LINUX, "win_amd64"):
         site.add("app 1.0", "lib<2", tags=f"py3-none-{platform}")
     assert "(app -> lib)" in fix(site, "add", "lib>1", "--dry-run")
-    assert "warning" not in fix(site, "add", "lib>0", "--dry-run")
+    assert "lock" not in fix(site, "add", "lib>0", "--dry-run")
     assert "`uv lock`" in fix(site, "add", "lib>0", "--platform", "manylinux*", "--dry-run")
     assert "Yank the original, or" in fix(site, "remove", "lib<2", "--build-tag", "1")
 

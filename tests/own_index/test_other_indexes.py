@@ -184,3 +184,44 @@ def test_a_new_variant_brings_the_links_that_it_needs(with_variants, upstream):
     assert not site.listed("idle", "stable/cu130")
     site.run("rollback", "last")
     assert not [key for key in site.files() if key.startswith("stable/")]
+
+
+def test_a_copy_takes_the_place_of_its_link(site, upstream):
+    upstream.add(file_of("lib 1.0"), file_of("lib 2.0"))
+    source = ("publish", "--from-index", upstream.index, "--package")
+    site.run(*source, "lib", "--links-only")
+    before = site.files()
+    run = site.run(*source, "lib==2.0").json["run"]
+    assert site.get("simple/lib/index.html").count(b">lib-2.0") == 1
+    assert site.listed("lib")["lib-2.0-py3-none-any.whl"]["url"].startswith("../../packages/")
+    site.run("rollback", run)
+    assert site.files() == before
+    site.run("withdraw", "--package", "lib==2.0", "--reason", "CVE")
+    site.run(*source, "lib==2.0")
+    assert site.listed("lib")["lib-2.0-py3-none-any.whl"]["yanked"] == "CVE"
+
+
+def test_a_strangers_higher_version_does_not_push_ours_out(site, upstream):
+    upstream.add(file_of("lib 9.0"), file_of("dep 9.0"))
+    linking = ("publish", "--from-index", upstream.index, "--links-only", "--package")
+    site.run(*linking, "lib")
+    saved = site.run(*linking, "dep", "--save").json["run"]
+    ours = (file_of("lib 1.0"), file_of("lib 2.0"), file_of("dep 1.0"))
+    assert "lib-9.0-py3-none-any.whl, which installers may prefer" in site.publish(*ours).stderr
+    assert "has come to hold" in site.run("commit", "--run", saved, expect=5).stderr
+    site.run("withdraw", "--keep-last", "1", "--remove")
+    assert site.versions("lib") == ["2.0", "9.0"]
+
+
+def test_a_malformed_hash_is_not_listed(site, upstream):
+    upstream.add(file_of("lib 1.0"))
+    upstream.add(file_of("lib 2.0"), hashes={"sha256": "abc"})
+    done = site.run("publish", "--from-index", upstream.index, "--links-only", "--package", "lib")
+    assert "malformed" in done.stderr
+    assert site.versions("lib") == ["1.0"]
+
+
+def test_a_misplaced_flag_does_not_show_its_password(site):
+    said = site.run("index", "--from-index=http://me:s3cr3t@127.0.0.1/x?s3cr3t", expect=2)
+    assert "127.0.0.1/x" in said.stderr
+    assert "s3cr3t" not in said.stderr + said.stdout

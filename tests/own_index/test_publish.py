@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.support.own_index import MAIN, OwnIndex, file_of
+from tests.support.own_index import CHANNEL, MAIN, OwnIndex, file_of
 from tests.support.programs import find_pip, install
 from tests.support.sites import JSON_TYPE, MINIMAL, OLDER, StaticSite, dumb_pypi, publish
-from tests.support.wheels import sha256
+from tests.support.wheels import File, sha256, wheel_bytes
 
 APP, LIB = file_of("app 1.0", "lib>=1"), file_of("lib 1.0")
 SDIST = file_of("app 1.0", tags="")
@@ -170,3 +170,38 @@ def test_a_file_that_changes_after_the_plan_does_not_go_live(site):
     (folder / LIB[0]).write_bytes(file_of("lib 1.0", text="other")[1])
     assert "Hash mismatch" in site.run("stage", "--run", run, expect=6).stderr
     assert not site.files()
+
+
+def test_a_top_level_project_is_not_taken_for_a_variant(tmp_path):
+    channel = CHANNEL.format(name="main", wheels="test/{variant}", root="test/{variant}")
+    with OwnIndex(tmp_path, f"{channel}top-level-everywhere = true\n") as site:
+        site.publish(file_of("demo 1.0"))
+        site.publish(file_of("demo 2.0"), file_of("lib 1.0"))
+        assert "a new variant" in site.publish(file_of("app 1.0"), flags=["--variant=cpu"]).stderr
+        site.publish(file_of("all 1.0"), flags=["--variant=all"])
+        site.run("index")
+        assert site.versions("demo", "test") == site.versions("demo", "test/cpu") == ["1.0", "2.0"]
+        assert not [key for key in site.files() if key.startswith("test/demo/all")]
+        for release, variant in (("x 1.0", "demo"), ("cpu 1.0", "none")):
+            refusal = site.publish(file_of(release), flags=["--variant", variant], expect=2)
+            assert "both a variant and a top-level project" in refusal.stderr
+
+
+def test_damage_inside_a_file_keeps_it_off_the_index(site):
+    name = "demo-1.0-py3-none-any.whl"
+    damaged = wheel_bytes(name, {"demo.dat": File(b"good", stored=True)}).replace(b"good", b"evil")
+    logs = wheel_bytes(name, {"today.log": ""})
+    for file in ((name, damaged), ("demo-1.0.tar.gz", b"<html>404"), ("logs-2024.zip", logs)):
+        site.publish(file, expect=7)
+    site.copy_in((name, damaged))
+    site.run("index", expect=4)
+    assert not site.listed("demo")
+
+
+def test_the_rollback_of_a_replacement_lists_nothing_new(site):
+    site.publish(file_of("other 1.0"))
+    site.copy_in(file_of("demo 1.0"))
+    before = site.files()
+    run = site.publish(file_of("demo 1.0", text="new"), flags=["--replace"]).json["run"]
+    site.run("rollback", run)
+    assert site.files() == before

@@ -191,3 +191,43 @@ def test_a_file_with_no_hash_anywhere_comes_back(tmp_path):
 def test_refusals(site, flags, status, said):
     fill(site, {"lib 1.0": 0})
     assert said in retire(site, *flags, expect=status).stderr
+
+
+@pytest.mark.parametrize(
+    "newer",
+    [{"python": ">=3.99"}, {"tags": "cp39-none-win_amd64"}, {"tags": "py3-none-win_amd64"}],
+    ids=str,
+)
+def test_a_newer_version_stands_in_only_where_it_installs(site, newer):
+    site.publish(file_of("app 1.0", "lib"), file_of("lib 0.5"), file_of("lib 1.0"))
+    site.publish(file_of("lib 2.0", **newer))
+    retire(site, "--keep-last", "1")
+    assert site.versions("lib") == ["1.0", "2.0"]
+
+
+def test_requirements_must_hold_together(site):
+    pairs = [file_of(f"vision {n}", f"torch=={n}") for n in ("0.5", "1.0", "2.0")]
+    torches = [file_of(f"torch {n}") for n in ("0.5", "1.0", "2.0")]
+    libs = [file_of(f"lib {n}") for n in ("1.0", "2.0", "3.0")]
+    app = file_of("app 1.0", "torch==1.0", "vision", "lib<3", "mid")
+    site.publish(app, file_of("mid 1.0", "lib!=2.0"), *pairs, *torches, *libs)
+    retire(site, "--keep-last", "1")
+    assert site.versions("vision") == site.versions("torch") == ["1.0", "2.0"]
+    assert site.gets("app")
+
+
+def test_a_file_stands_in_only_on_the_pages_that_list_it(with_variants):
+    site, libs = with_variants, (file_of("lib 1.0"), file_of("lib 3.0"))
+    on = ("--channel", "test", "--variant")
+    site.publish(file_of("app 1.0", "lib<3"), *libs, flags=[*on, "cu130"])
+    site.publish(file_of("lib 2.0"), flags=[*on, "none"])
+    assert "lib 1.0" in spared(retire(site, "--channel", "test", "--keep-last", "1"))
+
+
+def test_a_yank_keeps_its_reason_and_a_range_names_what_it_spares(site):
+    fill(site, {"lib 1.0": 1, "lib 2.0": 1, "lib 3.0": 1, "other 1.0": 1})
+    site.run("withdraw", "--package", "lib==1.0", "--reason", "CVE")
+    result = site.run("withdraw", "--package", "lib>=1", "--reason", "old")
+    assert [each.get("yanked") for each in site.listed("lib").values()] == ["CVE", "old", None]
+    assert list(spared(result)) == ["lib 3.0"]
+    assert "--package lib==3.0" in result.stderr

@@ -3,6 +3,7 @@
 import argparse
 import errno
 import json
+import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -21,12 +22,14 @@ from wheelmend.progress import Reporter
 from wheelmend.spelling import suggest
 
 _NOBODY_READS = (errno.EPIPE, errno.ECONNRESET)
+_SECRETS_OF_A_URL = re.compile(r"://(?:\S*@)?([^\s?]*)\S*")
 
 
 class Parser(argparse.ArgumentParser):
     """An argument parser that raises UsageError, where argparse would print and exit."""
 
     def error(self, message: str) -> NoReturn:
+        message = _SECRETS_OF_A_URL.sub(r"://\1", message)
         raise UsageError(f"{message[0].upper()}{message[1:]}.", f"See `{self.prog} --help`.")
 
 

@@ -77,6 +77,23 @@ def variants_to_get(
 ) -> list[str]:
     """Where a new file goes: to the variants that were typed, or else to the one it names."""
     project, version, _ = Location(channel.name, TOP_LEVEL, filename).file
+    variants = _variants_meant(reader, channel, typed, filename)
+    clashes = [each for each in variants if reader.is_project_folder(channel, each)]
+    if TOP_LEVEL in variants and channel.pages_in_variant_folder(project):
+        clashes += [project] * (project in reader.variants(channel, project, version))
+    for name in clashes:
+        raise UsageError(
+            f"{name} would be both a variant and a top-level project of the {channel.name} "
+            "channel, and the two would share one page.",
+            "Pass another --variant.",
+        )
+    return variants
+
+
+def _variants_meant(
+    reader: Reader, channel: Channel, typed: Sequence[str], filename: str
+) -> list[str]:
+    project, version, _ = Location(channel.name, TOP_LEVEL, filename).file
     if ALL_VARIANTS in map(str.lower, typed):
         return reader.variants(channel, project, version) or [TOP_LEVEL]
     if typed:

@@ -162,7 +162,23 @@ class Reader(ABC):
 
     def variants(self, channel: Channel, project: str, version: Version | None = None) -> list[str]:
         """The channel's variants, without the top level. Some may have no file of the project."""
-        return self._variants(channel, _values(project, version))
+        found = self._variants(channel, _values(project, version))
+        if channel.variant_pattern:
+            return found
+        are_projects = in_parallel(lambda name: self.is_project_folder(channel, name), found)
+        return [name for name, is_one in zip(found, are_projects, strict=True) if not is_one]
+
+    def is_project_folder(self, channel: Channel, name: str) -> bool:
+        """Whether a top-level project has its page in the folder that this variant would have."""
+
+        def lists_its_files(key: str) -> bool:
+            with suppress(PageError, StoreError):
+                held = self.page_now(key, self.primary)
+                return bool(held and canonicalize_name(name) in held.page.by_project)
+            return False
+
+        keys = channel.pages_in_variant_folder(name)
+        return self._once(("is a project", *keys), lambda: any(map(lists_its_files, keys)))
 
     def _variants(self, channel: Channel, values: dict[str, str]) -> list[str]:
         inner = {root for other in self.site.channels.values() for root in other.roots}
@@ -304,6 +320,12 @@ class Reader(ABC):
             if (owner := self.variant_of(key, channel, variant))
         ]
         return [at for at in found if at.key in linked or not self._is_of_another_channel(at)]
+
+    def any_file(self, channel: Channel, project: str) -> str | None:
+        """The key of one of the project's files in any variant, if the channel has one."""
+        variants = [*self.variants(channel, project), TOP_LEVEL]
+        found = in_parallel(lambda each: self.files(channel, each, project), variants)
+        return next((files[0].key for files in found if files), None)
 
     def elsewhere(
         self, channel: Channel, variant: str, project: str, version: Version | None = None

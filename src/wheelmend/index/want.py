@@ -200,7 +200,8 @@ def _belongs(state: Snapshot, goal: Goal, page_key: str) -> bool:
     if saved and page_key in saved.pages:
         if saved.on(page_key, state.stores[0]).links:
             return True
-        if not (goal.wrote or goal.removed):  # Then the link is all that the undone run added.
+        is_of_a_release = goal.wave is not None and not goal.removed
+        if is_of_a_release or not (goal.wrote or goal.removed):  # The undone run added the link.
             return False
     if state.links_to(key, page_key):
         return True

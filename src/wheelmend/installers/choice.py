@@ -76,7 +76,7 @@ def taken(offers: Iterable[Offer], system: System, installer: Installer) -> list
         fitting = [rank_of[tag] for tag in known if tag in rank_of]
         if not fitting:
             continue
-        if installer.sifts_first and not _allows(offer.requires_python, system.python):
+        if installer.sifts_first and not allows(offer.requires_python, system.python):
             continue
         is_last_resort = installer.sifts_first and offer.yanked is not None
         merits[offer.filename] = (not is_last_resort, -min(fitting), name.build_order)
@@ -102,7 +102,7 @@ def choose(wheel: Offer, entries: Iterable[Offer]) -> Choice:
     tags = {each.filename: WheelName.parse(each.filename).tags for each in offers}
     wins, rivals = 0, dict[str, str]()
     for system in systems_for(tags[wheel.filename], frozenset().union(*tags.values())):
-        if not _allows(wheel.requires_python, system.python):
+        if not allows(wheel.requires_python, system.python):
             continue
         fitting = [each for each in offers if system.fits(tags[each.filename])]
         for installer in INSTALLERS:
@@ -212,13 +212,14 @@ def _share_a_system(
     ours: frozenset[Tag], theirs: frozenset[Tag], requires_python: str | None
 ) -> bool:
     return any(
-        system.fits(theirs) and _allows(requires_python, system.python)
+        system.fits(theirs) and allows(requires_python, system.python)
         for system in systems_for(ours, theirs)
     )
 
 
 @lru_cache(maxsize=1024)
-def _allows(requires_python: str | None, python: Python) -> bool:
+def allows(requires_python: str | None, python: Python) -> bool:
+    """Whether some release of this Python meets it."""
     specifier = _specifier(requires_python or "")
     versions = (f"{python[0]}.{python[1]}.{patch}" for patch in (0, 99))
     return specifier is None or any(map(specifier.contains, versions))

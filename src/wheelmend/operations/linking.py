@@ -1,5 +1,6 @@
 """Lists files of other hosts, and copies none: `--links-only`, and a new variant's dependencies."""
 
+import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,8 +14,9 @@ from packaging.utils import canonicalize_name
 
 from wheelmend.audit.findings import some
 from wheelmend.errors import ConflictError, UsageError, WheelmendError
+from wheelmend.index import page_sets
 from wheelmend.index.entry import Entry
-from wheelmend.index.goal import FileState, Yank
+from wheelmend.index.goal import Drop, FileState, Form, PageSet, Yank
 from wheelmend.index.links import url_as_key
 from wheelmend.index.locate import variants_to_get
 from wheelmend.index.other_index import files_on
@@ -31,7 +33,6 @@ from wheelmend.site.channel import Channel, Location
 from wheelmend.site.file_name import file_name, project_of, wheel_name
 from wheelmend.spelling import counted
 from wheelmend.store.http import shown
-from wheelmend.threads import in_parallel
 from wheelmend.transaction.changes import Change
 from wheelmend.transaction.history import History
 from wheelmend.wheel.metadata import MetadataFields
@@ -71,12 +72,20 @@ class LinksOnly(Operation):
         site, typed = reader.site, self._selections[0].variants
         history.read_settled(projects := projects_in(self._selections))
         for project in sorted(projects):
-            _require_not_held(reader, self._target, project)
+            if held := reader.any_file(self._target, project):
+                raise ConflictError(
+                    f"The {self._target.name} channel holds files of {project}, such as {held}, "
+                    "and another index's files of that name could take their place.",
+                    "Leave --links-only out, to copy the versions that you trust.",
+                )
         named = {each.package for each in self._selections if each.version}
         changes, left_out = list[Change](), defaultdict[str, list[str]](list)
         for entry in files_on(site, self._index, self._selections):
             if not _can_be_linked(reader, entry):
                 left_out["whose URL does not end in its name"].append(entry.filename)
+                continue
+            if not all(map(_is_whole_digest, entry.hashes.items())):  # uv would drop the page.
+                left_out["whose hash is malformed"].append(entry.filename)
                 continue
             variants = variants_to_get(reader, self._target, typed or [TOP_LEVEL], entry.filename)
             at = Location(self._target.name, TOP_LEVEL, entry.filename)
@@ -96,14 +105,40 @@ class LinksOnly(Operation):
         return changes
 
 
-def _require_not_held(reader: Reader, channel: Channel, project: str) -> None:
-    variants = [*reader.variants(channel, project), TOP_LEVEL]
-    for files in filter(None, in_parallel(lambda v: reader.files(channel, v, project), variants)):
-        raise ConflictError(
-            f"The {channel.name} channel holds files of {project}, such as {files[0].key}, and "
-            "another index's files of that name could take their place.",
-            "Leave --links-only out, to copy the versions that you trust.",
-        )
+def links_replaced_by(reader: Reader, copy: Change, sha256: str) -> list[Change]:
+    """Takes away the links to the same bytes on other hosts, wherever the copy is listed."""
+    assert copy.pages is not None
+    at, by_key = copy.location, defaultdict[str, list[str]](list)
+    for page in reader.pages(copy.pages.own):
+        for link in page.links_called(at):
+            if link.file_key and not link.key and link.entry.sha256 == sha256:
+                by_key[link.file_key].append(page.key)
+    form, notes = Form.of(reader.site.channel(at.channel)), ("unlist it, for the copy",)
+
+    def unlisting(there: Location, keys: list[str]) -> Change:
+        pages = page_sets.pages_for(reader, there, PageSet(tuple(dict.fromkeys(keys)), form=form))
+        before = FileState(True, sha256=sha256)
+        return Change(there, Status.WOULD_FIX, before, None, Drop(), pages, notes)
+
+    return [unlisting(replace(at, key=key), keys) for key, keys in by_key.items()]
+
+
+def warn_of_higher_links(reader: Reader, new: Iterable[Location]) -> None:
+    """Installers take the highest version, whoever has published it."""
+    by_version = sorted(new, key=lambda each: each.file.version)
+    for at in {(each.variant, each.file.project): each for each in by_version}.values():
+        linked = reader.elsewhere(reader.site.channel(at.channel), at.variant, at.file.project)
+        if higher := [each for each in linked if each.file.version > at.file.version]:
+            reader.site.reporter.warn(
+                f"The page of {at.file.project} also links to {higher[-1].key}, which installers "
+                f"may prefer to {at.filename}. `wheelmend withdraw --remove` takes such links away."
+            )
+
+
+def _is_whole_digest(stated: tuple[str, str]) -> bool:
+    name, digest = stated
+    is_known = name in hashlib.algorithms_guaranteed
+    return not is_known or len(digest) == 2 * hashlib.new(name).digest_size
 
 
 def _can_be_linked(reader: Reader, entry: Entry) -> bool:
@@ -155,7 +190,8 @@ def dependency_links(
     for (channel, source_variant, target, variant), requirements in wanted.items():
         offers = Offers(reader, reader.site.channel(channel), Draft(), keep=True)
         for project in _needed(offers, source_variant, requirements):
-            if not ((variant, project) in coming or _is_listed(reader, target, variant, project)):
+            is_there = (variant, project) in coming or _is_listed(reader, target, variant, project)
+            if not (is_there or reader.any_file(reader.site.channel(target), project)):
                 for key, entry in _only_links(reader, offers.channel, source_variant, project):
                     by_key.setdefault((target, key), (entry, []))[1].append(variant)
     return [

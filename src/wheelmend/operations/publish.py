@@ -20,7 +20,7 @@ from wheelmend.index.other_index import sha256_of_entry
 from wheelmend.index.outside import open_outside
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.selection import Selection
-from wheelmend.operations import guards, listing, lost_fixes, release, warnings
+from wheelmend.operations import guards, linking, listing, lost_fixes, release, warnings
 from wheelmend.operations.arriving import Arrival
 from wheelmend.operations.check.findings import Waivers
 from wheelmend.operations.installing import gate
@@ -37,10 +37,12 @@ from wheelmend.threads import DIRECTORIES_AT_ONCE, Once, in_parallel
 from wheelmend.transaction.changes import Change, External
 from wheelmend.transaction.history import History
 from wheelmend.wheel.metadata import MetadataFields
-from wheelmend.wheel.source import Source, sha256_of
+from wheelmend.wheel.source import LocalFile, Source, sha256_of
 from wheelmend.wheel.splice import splice
 from wheelmend.wheel.status import Status
+from wheelmend.wheel.variant import TOP_LEVEL
 from wheelmend.wheel.wheel import Wheel
+from wheelmend.wheel.whole import is_sdist, read_through
 
 _NAME_IS_TAKEN = (
     "Give the new file another version or a build tag. Or pass --replace, which breaks the lock "
@@ -143,19 +145,42 @@ class Publish(Operation):
         )
         self._names.warn(history)
         warnings.of_lost_attestations(reader, [each for each in changes if each.before.exists])
+        linking.warn_of_higher_links(reader, places)
+        self._warn_of_new_variants(reader, places)
+        copies = [c for c in changes if c.pages]
+        for copy in copies:
+            changes += linking.links_replaced_by(reader, copy, by_key[copy.key][0][0].sha256)
         if wheels:
             self._judge(reader, history, wheels, changes)
         return changes
+
+    def _warn_of_new_variants(self, reader: Reader, places: list[Location]) -> None:
+        settings = self._target.settings
+        if settings.generate and settings.top_level_everywhere and places:
+            known = {TOP_LEVEL, *reader.variants(self._target, *places[0].file[:2])}
+            for variant in sorted({at.variant for at in places} - known):
+                reader.site.reporter.warn(
+                    f"{variant} is a new variant. `wheelmend index` lists the top level's files "
+                    "there."
+                )
 
     def _read(self, site: Site, file: Incoming, source: Location, once: Once) -> _Read:
         opened = open_outside(site, file.origin)
         if not opened.size:
             raise BadWheelError(f"{file.origin} is empty.", "Build it again.")
         stated = once(file.origin, lambda: _sha256_of(site, file, opened))
+        is_local_sdist = source.file.kind == "sdist" and isinstance(opened, LocalFile)
+        if is_local_sdist and not (file.entry or is_sdist(file.origin)):
+            raise BadWheelError(
+                f"{file.origin} is damaged, or is not an sdist.",
+                "Build it again, or leave it out with --exclude.",
+            )
         if not source.is_wheel:
             return _Read(file, source, file.filename, opened.size, stated, stated, (), None, b"")
         mended = self._mended(site, opened, source)
         _require_own_metadata(file, mended.wheel)
+        if not (file.entry and file.entry.hashes):  # Else its publisher vouches for the bytes.
+            once((file.origin, "is whole"), lambda: read_through(mended.wheel))
         sha256 = stated
         if mended.status == Status.WOULD_FIX:
             spliced = splice(mended.wheel, (), site.reporter)
@@ -204,6 +229,9 @@ class Publish(Operation):
         if at.file.kind == "signature":
             return change
         told = _told(reader.site, read, is_signed=at.key + SIGNATURE in keys)
+        yanks = (k.entry.yanked for _, k in reader.links_in_place_of(at) if not k.key)
+        if told.yanked is None:  # A link that the copy replaces may have been withdrawn.
+            told = replace(told, yanked=next((each for each in yanks if each is not None), None))
         places = list(dict.fromkeys(place for _, place in same))
         pages, links = listing.as_published(reader, places, told, waves.get(at.file.project, 0))
         return replace(change, pages=pages, links=links)

@@ -79,7 +79,9 @@ def _require_same_footing(
     for key in filter(None, in_parallel(lambda each: _overtaken(run, reader, *each), staged)):
         raise changed_since_plan(reader.site.primary, key)
     found = (_news_of_releases(history, run, reader), _names_taken(history, run, staged))
-    for news in chain(*found, _news_for_retention(history, run, reader)):
+    for news in chain(
+        *found, _news_for_retention(history, run, reader), _news_for_links(run, reader)
+    ):
         raise ConflictError(f"Since run {run.id} was planned, {news}.", _PLAN_AGAIN)
     try:
         guards.require_publishable(reader, run.changes)
@@ -143,6 +145,14 @@ def _news_for_retention(history: History, run: Run, reader: Reader) -> Iterator[
             channel
         }:
             yield f"the {name} channel has come to link to {at.key}"
+
+
+def _news_for_links(run: Run, reader: Reader) -> Iterator[str]:
+    """No stranger's files are listed beside the channel's own."""
+    adding = (c.location for c in run.changes if c.needs_run and isinstance(c.links, Add))
+    for name, project in {(at.channel, at.file.project) for at in adding if at.is_elsewhere}:
+        if held := reader.any_file(reader.site.channel(name), project):
+            yield f"the {name} channel has come to hold {held}"
 
 
 def _news_of_links(

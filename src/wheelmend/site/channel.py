@@ -137,6 +137,12 @@ class Channel:
         own = [pattern for pattern in self.pages if pattern.has("variant")]
         return _filled(own if own and variant != TOP_LEVEL else self.pages, variant, values)
 
+    def pages_in_variant_folder(self, name: str) -> list[str]:
+        """The top level's pages for a project that would lie in a variant of the same name."""
+        around = filter(None, (each.around("variant") for each in self.pages))
+        folders = tuple(f"{before}{name}/" for before, _ in around)
+        return [k for k in self.own_pages(TOP_LEVEL, project=name) if k.startswith(folders)]
+
     def all_pages(self, variant: str, **values: str) -> list[str]:
         """Its own pages, and those that all variants share."""
         return _filled(self.pages, variant, values)

@@ -266,7 +266,10 @@ class Promote(_OfAnyFile):
         for file in (f for f in wheels if f.link.yanked is None or not _build_tag(f)):
             copy = now.get(counterpart(file))
             expect(copy and copy.data == file.data, "a wheel stayed behind", file)
-            for said, name in () if counterpart(file) in there else _TRAVELLING.items():
+            # A saved run takes along what the link said at its plan, and `index` may add to that.
+            is_new = counterpart(file) not in there
+            is_told = is_new and not (layout.generates and self.manner.startswith("commit"))
+            for said, name in _TRAVELLING.items() if is_told else ():
                 is_kept = getattr(file.link, said) in (None, getattr(copy.link, said))
                 expect(is_kept, f"a link lost its {name}", copy)
 

@@ -1,9 +1,6 @@
 """Puts one file before the index's judge, reading no more of it than a finding depends on."""
 
-import tarfile
 import threading
-import zipfile
-import zlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,6 +25,7 @@ from wheelmend.transaction.records import UNREAD
 from wheelmend.wheel.limits import MIB
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.wheel import Wheel
+from wheelmend.wheel.whole import is_whole_archive, read_through
 
 _few_wheels_open = threading.Semaphore(DIRECTORIES_AT_ONCE)
 
@@ -112,7 +110,10 @@ class Evidence:
         if self.wheels and not self.is_opened:
             self.is_opened, self.metadata = True, None
             with _few_wheels_open, suppress(BadWheelError):
-                self.metadata = self._wheel().core_metadata()
+                wheel = self._wheel()
+                if self._subject.goal.generates and not (self._subject.links or self.checksums):
+                    read_through(wheel)  # It was copied in by hand, and is about to be listed.
+                self.metadata = wheel.core_metadata()
 
     def sha256(self, store: str) -> str:
         """The best that is known of one store's copy."""
@@ -152,31 +153,13 @@ class Evidence:
 
     def _is_whole(self) -> bool:
         if not self._subject.location.is_wheel:
-            return _is_whole_archive(
+            return is_whole_archive(
                 self._reader.url(self._reader.primary, self._subject.location.key)
             )
         with _few_wheels_open, suppress(BadWheelError):
-            wheel = self._wheel()
-            for path in wheel.files():
-                is_listed = not path.startswith(f"{wheel.dist_info}/RECORD")
-                for _ in wheel.chunks(path, against_record=is_listed):
-                    pass
+            read_through(self._wheel(), against_record=True)
             return True
         return False
-
-
-def _is_whole_archive(path: str) -> bool:
-    """Whether an sdist can be read to its end."""
-    with suppress(
-        tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError
-    ):
-        if path.endswith(".zip"):
-            with zipfile.ZipFile(path) as archive:
-                return archive.testzip() is None
-        with tarfile.open(path) as tar:
-            tar.getmembers()
-            return not tar.fileobj.read(1 << 20).strip(b"\0")  # The checksum follows the padding.
-    return False
 
 
 _ABOUT_METADATA = ("sidecar-wrong", "link-metadata-wrong", "link-python-wrong")

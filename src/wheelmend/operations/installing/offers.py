@@ -48,6 +48,7 @@ class Offers:
         self._changes = {each.key: each for each in draft.changes}
         self._once = Once()
         self._silent_hosts: set[str] = set()
+        self._hosts_without_head: set[str] = set()
 
     def index_of(self, variant: str) -> "VariantIndex":
         """Where variants have no pages of their own, they share one index."""
@@ -148,7 +149,7 @@ class Offers:
             is_lost = file.has_sidecar and not reader.get(f"{file.key}.metadata", reader.primary)
             return Gap(Kind.BROKEN, _clause(file, "has lost its sidecar")) if is_lost else None
         unreached = Gap(Kind.UNSEEN, f"{(host := _host_of(file.url))} can't be reached")
-        if host in self._silent_hosts:
+        if host in self._silent_hosts | self._hosts_without_head:
             return None if file.key else unreached
         try:
             for url in (file.url, *[_sidecar_url(file)] * file.has_sidecar):
@@ -159,7 +160,7 @@ class Offers:
                 return Gap(Kind.UNSEEN, f"{host} forbids {file.filename}")
             return Gap(Kind.BROKEN, _clause(file, f"can't be had: {error.cause}"))
         except WheelmendError:
-            self._silent_hosts.add(host)
+            self._hosts_without_head.add(host)
             return None if file.key else unreached
         return None
 

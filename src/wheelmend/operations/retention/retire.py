@@ -12,6 +12,7 @@ from wheelmend.index.goal import Drop
 from wheelmend.index.read import Reader
 from wheelmend.index.selection import Selections
 from wheelmend.operations.check.scope import Scope
+from wheelmend.operations.retention.needs import needed
 from wheelmend.operations.retention.stock import File, Release, Stock
 from wheelmend.operations.withdraw import Withdraw
 from wheelmend.threads import in_parallel
@@ -55,19 +56,31 @@ class Retire(Withdraw):
         site, first = reader.site, self._selections[0]
         scope = Scope(site, site.channel(first.require_channel(site)), self._selections)
         history.read_settled(scope.projects or ())
-        stock = Stock(scope, history)
-        chosen = {r for its in stock.by_index() for r in self._selected_of(stock, its)}
-        self.spared = {r: why for its in stock.by_index() for r, why in _newest(stock, its)}
+        stock, named = Stock(scope, history), scope.projects
+        lines = [its for its in stock.by_index() if its[0].project in (named or [its[0].project])]
+        chosen = {r for its in lines for r in self._selected_of(stock, its)}
+        # A stranger's higher versions, which are only linked to, do not push our own out.
+        own = [[r for r in its if stock.holds(r)] for its in lines]
+        chosen -= {r for its in own for r in {*its} - {*self._selected_of(stock, its)}}
+        self.spared = {r: why for its in (*own, *lines) if its for r, why in _newest(stock, its)}
         history.read_settled({each.project for each in chosen})
 
         def going() -> list[File]:
             return stock.files_of(chosen - self.spared.keys())
 
         self.spared |= dict(_linked_from_other_channels(reader, going()))
-        while more := dict(stock.needed(going())):
+        while more := dict(needed(stock, going())):
             self.spared |= more
         self.spared = {r: why for r, why in sorted(self.spared.items()) if r in chosen}
-        found = in_parallel(reader.lookup, (each.at for each in going()))
+        for release in (r for r in self.spared if self._policy.ranges.get(r.project)):
+            site.reporter.warn(
+                f"{release.project} {release.version} is in the range, but stays on offer. To "
+                f"withdraw it, name it: --package {release.project}=={release.version}."
+            )
+            break
+        # An earlier yank keeps its reason.
+        wanted = (each.at for each in going() if self._remove or each.is_offered)
+        found = in_parallel(reader.lookup, wanted)
         changes = self._withdrawn(reader, list(filter(None, found)))
         return [each for each in changes if each.needs_run]
 
