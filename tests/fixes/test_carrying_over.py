@@ -3,6 +3,7 @@
 import pytest
 
 from tests.fixes.bench import INFO, METADATA, fix
+from tests.support.own_index import MAIN, OwnIndex
 from tests.support.programs import INSTALLERS, install, wheelmend
 from tests.support.wheels import build_wheel, contents
 
@@ -66,6 +67,26 @@ def test_a_removal_that_finds_nothing_fails_only_beside_its_own_recipes_changes(
     assert "has no demo/junk" in bench.refusal(wheel, remove, PATCH, args=STRICT)
     [warning] = bench.warnings(wheel, remove, args=(*also(bench, PATCH), *STRICT))
     assert "skips its remove-file fix" in warning
+
+
+def test_a_removal_that_leaves_another_line_of_its_project_has_missed(bench):
+    wheel, remove = requiring(bench, "a==2"), fix("remove-requirement", requirement="a==1")
+    assert "a==2" in bench.refusal(wheel, REQUIRED, remove)
+    assert "skips its remove-requirement fix" in bench.warnings(wheel, remove)[0]
+    swapped = bench.run(wheel, REQUIRED, remove, fix("add-requirement", requirement="a==2"))
+    assert swapped["status"] == "already-fixed"
+
+
+def test_status_asks_for_a_review_in_its_text_too(bench):
+    shown = wheelmend("status", "--wheel", bench.wheel(MOVED), "--recipe", bench.recipe(PATCH))
+    assert "needs review" in shown.stdout
+
+
+def test_a_wheel_that_is_published_unpatched_is_named(bench, tmp_path):
+    with OwnIndex(tmp_path / "site", MAIN) as site:
+        wheel = bench.wheel(MOVED, "demo-1.0-py3-none-win_amd64.whl")
+        said = site.run("publish", wheel, "--recipe", bench.recipe(PATCH)).stderr
+    assert "For demo 1.0 (win_amd64), the recipe test skips its patch fix" in said
 
 
 def test_strict_writes_no_wheel_if_one_of_them_falls_short(bench):

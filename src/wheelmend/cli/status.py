@@ -37,7 +37,10 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     verdicts = status(site, options.wheels_from(args, site), recipes)
     upstreams = _upstreams(recipes, args.branch.removeprefix("refs/heads/"), reporter)
 
-    rows = [[each.recipe, each.location.filename, each.need, each.reason] for each in verdicts]
+    rows = [
+        [v.recipe, v.location.filename, v.need, "needs review: " * v.needs_review + v.reason]
+        for v in verdicts
+    ]
     blocks: list[Block] = [Table(["recipe", "wheel", "status", "reason"], rows)]
     if upstreams:
         rows = [
@@ -46,6 +49,8 @@ def run(args: Namespace, reporter: Reporter) -> Output:
         blocks.append(Table(["recipe", "pull request", "branch", "status", "evidence"], rows))
     tally = Counter(each.need for each in verdicts)
     blocks.append(", ".join(f"{tally[need]} {need}" for need in Need) + ".")
+    if doubtful := sum(each.needs_review for each in verdicts):
+        blocks.append(f"Review {doubtful} of these: the fault may live on.")
     data = {
         "wheels": list(map(_json, verdicts)),
         "upstream": [{"recipe": name} | asdict(upstream) for name, upstream in upstreams],

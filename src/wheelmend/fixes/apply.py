@@ -53,10 +53,12 @@ def apply_recipes(
     *,
     always: bool = False,
     reporter: Reporter = SILENT,
+    shows_status: bool = False,
 ) -> Mended:
     """Plans all fixes that apply, in order. With `build_tag`, a changed wheel is a reissue.
 
-    With `always`, so is one that needs no fix. `reporter` gets the warnings.
+    With `always`, so is one that needs no fix. `reporter` gets the warnings. A caller that
+    `shows_status` tells the user itself if the whole wheel is not applicable.
     """
     excluded: list[Outcome] = []
     chosen = []
@@ -69,8 +71,11 @@ def apply_recipes(
     refuse_required(mended.skips, wheel.name)
     # Without its tags, so that the wheels of a release share one warning.
     release = f"{wheel.name.project} {wheel.name.version}"
-    for skip in mended.skips if mended.status != Status.NOT_APPLICABLE else ():
-        reporter.warn(skip.described(release))
+    is_missed = mended.status == Status.NOT_APPLICABLE
+    for skip in () if is_missed and shows_status else mended.skips:
+        reporter.warn(
+            skip.described(f"{release} ({wheel.name.platform})" if is_missed else release)
+        )
     if mended.status != Status.WOULD_FIX:
         as_it_is = Mended(wheel, Status.WOULD_FIX, (), "", wheel)
         return _finished(as_it_is, build_tag) if build_tag and always else mended

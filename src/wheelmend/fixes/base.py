@@ -1,6 +1,6 @@
 """What every kind of fix has in common."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -27,6 +27,10 @@ class Outcome(Struct, frozen=True):
     """Whether the Python files that it edits must still compile when all fixes have run."""
     found_nothing: bool = False
     """It had nothing to remove, which may as well be a slip in the recipe."""
+    near_misses: frozenset[Hashable] = frozenset()
+    """What the wheel has in place of the requirement that it was to remove."""
+    ensures: Hashable = None
+    """The requirement that it adds, which is thus no other fix's near miss."""
     lacks_files: bool = False
     """The wheel lacks files that it names, so the fault may only have moved."""
     skipped: str = ""

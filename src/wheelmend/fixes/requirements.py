@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from msgspec.structs import replace
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -63,11 +64,11 @@ class AddRequirement(_RequirementFix):
         if meaning(text) not in map(meaning, headers.values(_FIELD)):
             lines.append((_FIELD, text))
         if not lines:
-            return already_fixed(f"METADATA requires {text}")
+            return replace(already_fixed(f"METADATA requires {text}"), ensures=meaning(text))
         for name, value in lines:
             headers = headers.with_added(name, [value])
         changes = (f"add {name}: {value}" for name, value in lines)
-        return would_fix([Put(path, bytes(headers))], *changes)
+        return replace(would_fix([Put(path, bytes(headers))], *changes), ensures=meaning(text))
 
 
 class RemoveRequirement(_RequirementFix):
@@ -87,7 +88,8 @@ class RemoveRequirement(_RequirementFix):
             kin = [each for each in headers.values(_FIELD) if project_of(each) == project_of(text)]
             kept = f" (these differ in version, extras or marker: {' | '.join(kin)})" if kin else ""
             kept += "; set-requirement goes by the name alone" if kin else ""
-            return nothing_to_remove(f"METADATA does not require {text}{kept}")
+            outcome = nothing_to_remove(f"METADATA does not require {text}{kept}")
+            return replace(outcome, near_misses=frozenset(map(meaning, kin)))
         edit = Put(path, bytes(headers.without(_FIELD, found.__contains__)))
         return would_fix([edit], *(f"remove {_FIELD}: {value}" for value in found))
 

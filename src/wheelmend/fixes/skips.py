@@ -42,11 +42,12 @@ class Skip(Struct, frozen=True):
 def skips_in(steps: Sequence[Step], is_changed: bool) -> Iterator[Skip]:
     """Finds the skips. `is_changed` says whether the steps together change the wheel."""
     active = [step.recipe for step in steps if step.outcome.edits]
+    ensured = {step.outcome.ensures for step in steps}
     for step in steps:
         outcome, is_required = step.outcome, step.recipe.requires(step.fix)
         if outcome.skipped:
             yield Skip(step, outcome.skipped, is_required)
-        elif outcome.status == Status.NOT_APPLICABLE:
+        elif outcome.status == Status.NOT_APPLICABLE or outcome.near_misses - ensured:
             yield Skip(step, outcome.notes[0], is_required)
         elif outcome.found_nothing and is_changed:
             # Where all of its recipe is idle, an earlier run may well have made the removal.

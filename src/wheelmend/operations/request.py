@@ -44,6 +44,7 @@ class Request:
             self.build_tag,
             always=is_hidden,
             reporter=site.reporter,
+            shows_status=True,
         )
 
     def candidates(
