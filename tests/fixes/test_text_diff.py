@@ -46,6 +46,20 @@ def test_a_moved_member_is_compared_with_its_old_self(bench):
     assert diffs(bench, wheel, fix("repair")) == {}
 
 
+def test_no_move_nul_or_long_line_hides_an_edit(bench):
+    wheel = bench.wheel({"a.py": "safe\n", "b.py": "evil\n", "c": "x" * 20_000 + "\nold\n"})
+    shown = diffs(
+        bench,
+        wheel,
+        fix("move-file", path="b.py", to="a.py", overwrite=True),
+        fix("add-file", path="z.pth", source=bench.attach("z", b"import os\n#\0\n")),
+        fix("patch-text", path="c", find="old", replace="new"),
+    )
+    assert shown["a.py"].endswith("-safe\n+evil\n")
+    assert "+import os" in shown["z.pth"]
+    assert shown["c"].endswith("the rest of this line\n-old\n+new\n")
+
+
 def test_the_diffs_are_bounded_and_say_what_is_left_out(bench):
     text = "".join(f"keep {n}\nold {n}\n" for n in range(20_000))
     table = fix("patch-text", path="a", find="old", replace="new", count=20_000)

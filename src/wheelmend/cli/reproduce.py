@@ -62,11 +62,19 @@ def _json(done: Repeated) -> dict[str, Any]:
         "filename": step.result.name,
         "recipes": done.recipes,
         "changes": done.changes,
+        "members": [{"path": path, "change": how} for path, how in done.members],
         "diffs": [{"path": path, "diff": diff} for path, diff in done.diffs],
         "time": step.time,
         "wheelmend": step.wheelmend,
         "workflow_run": step.workflow_run or None,
     }
+
+
+def _member_lines(done: Repeated) -> Iterator[str]:
+    yield "Members, apart from RECORD:" + " none" * (not done.members)
+    shown = {path for path, diff in done.diffs if diff.startswith("---")}
+    for path, how in done.members:
+        yield f"{path}: {how}" + " (no diff shown)" * (path not in shown)
 
 
 def _blocks(found: Reproduction, outcome: str) -> Iterator[Block]:
@@ -88,6 +96,7 @@ def _blocks(found: Reproduction, outcome: str) -> Iterator[Block]:
         )
         facts = [f"recipes: {', '.join(done.recipes)}", f"unchecked: {' '.join(said.split())}"]
         yield "\n".join([f"To {step.result.name}", *facts, *(f"change: {c}" for c in done.changes)])
+        yield "\n".join(_member_lines(done))
         yield from (Code(path, diff) for path, diff in done.diffs)
     if found.differences:
         rows = [list(each) for each in found.differences[:_MOST_ROWS]]

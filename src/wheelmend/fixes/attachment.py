@@ -29,7 +29,10 @@ class Attachment:
         if not self.data.startswith(_FOLDER_MARK):
             return None
         packed = memoryview(self.data)[len(_FOLDER_MARK) :]
-        return msgspec.msgpack.decode(packed, type=dict[str, bytes])
+        try:
+            return msgspec.msgpack.decode(packed, type=dict[str, bytes])
+        except msgspec.DecodeError:
+            raise ValueError(f"the folder {self.path} is damaged") from None
 
 
 def read_attachment(path: Path, origin: str) -> bytes:

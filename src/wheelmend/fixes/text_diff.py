@@ -14,6 +14,7 @@ MAX_ALL_DIFFS = 128 * 1024
 MAX_DIFFS = 100
 _LARGEST_EDITED, _LARGEST_REMOVED = 8 * MIB, MIB
 _MAX_LINES = 200_000
+_WIDEST_LINE = 500
 _MAX_COMPARISONS = 3_000_000
 
 
@@ -37,19 +38,33 @@ def text_diffs(old: Wheel, new: Wheel) -> tuple[tuple[str, str], ...]:
     return tuple(diffs)
 
 
+def changed_members(old: Wheel, new: Wheel) -> Iterator[tuple[str, str]]:
+    """Every member that the edits touch, and how. It reads none, so it needs no limit."""
+    for path, entry in new.entries.items():
+        if (was := old.entries.get(path)) is entry:
+            continue
+        how = "changed" if was else "added"
+        if isinstance(entry.content, ZipInfo):
+            origin = entry.content.filename
+            how += ", in its mode alone" if origin == path else f", with the bytes of {origin}"
+        yield path, how + ", executable" * bool(entry.mode & 0o111)
+    yield from ((path, "removed") for path in old.entries if path not in new)
+
+
 def _changed(old: Wheel, new: Wheel) -> list[tuple[str, str]]:
     """The old and the new name of each; "" for a side where the member is absent."""
     edited, added = [], []
     kept = {entry.like.filename for entry in new.entries.values() if entry.in_place}
     for path, entry in new.entries.items():
-        if isinstance(entry.content, bytes):
-            if entry.in_place:
-                edited.append((entry.like.filename, path))
-            elif path in old and path not in kept:
-                edited.append((path, path))
-                kept.add(path)
-            else:
-                added.append(("", path))
+        is_new, is_moved = isinstance(entry.content, bytes), entry.like.filename != path
+        takes_over = (is_moved if entry.in_place else is_new) and path in old and path not in kept
+        if takes_over:
+            edited.append((path, path))
+            kept.add(path)
+        elif is_new and entry.in_place:
+            edited.append((entry.like.filename, path))
+        elif is_new:
+            added.append(("", path))
     removed = [(path, "") for path in old.files() if path not in kept]
     return edited + added + removed
 
@@ -60,19 +75,28 @@ def _diff(old: Wheel, before: str, new: Wheel, after: str) -> str:
         old_data, new_data = _start_of(old, before, largest), _start_of(new, after, largest)
     except BadWheelError:
         return ""  # A damaged member may be removed or replaced unread.
-    if b"\0" in old_data or b"\0" in new_data:
+    is_run = after.endswith((".py", ".pth")) or new_data.startswith(b"#!")
+    if not is_run and (b"\0" in old_data or b"\0" in new_data):
         return ""
     heading = f"--- {before and 'a/'}{before or '/dev/null'}\n"
     heading += f"+++ {after and 'b/'}{after or '/dev/null'}\n"
     if any(len(data) > largest or data.count(b"\n") > _MAX_LINES for data in (old_data, new_data)):
         return f"{heading}\\ Not shown: the file is too large to compare\n"
-    body = "".join(_hunks(old_data.splitlines(True), new_data.splitlines(True)))
+    lines = list(_hunks(old_data.splitlines(True), new_data.splitlines(True)))
+    body = "".join(lines if sum(map(len, lines)) <= MAX_ONE_DIFF else map(_narrowed, lines))
     if len(body) > MAX_ONE_DIFF:
         shown = body[:MAX_ONE_DIFF]
         shown = shown[: shown.rfind("\n") + 1]
         left_out = body.count("\n", len(shown))
         body = f"{shown}\\ Not shown: {left_out:,} more lines of this diff\n"
     return body and heading + body
+
+
+def _narrowed(line: str) -> str:
+    """One long line must not take the room of all the others."""
+    if len(line) <= _WIDEST_LINE + 1:
+        return line
+    return f"{line[:_WIDEST_LINE]}\n\\ Not shown: the rest of this line\n"
 
 
 def _start_of(wheel: Wheel, path: str, largest: int) -> bytes:

@@ -18,6 +18,7 @@ from wheelmend.errors import (
 )
 from wheelmend.fixes.apply import apply_recipes
 from wheelmend.fixes.recipe import MAX_RECIPE, Recipe, parse_recipe
+from wheelmend.fixes.text_diff import changed_members
 from wheelmend.index import provenance
 from wheelmend.index.outside import is_url
 from wheelmend.index.page import hashes_in
@@ -41,6 +42,8 @@ class Repeated:
     step: Step
     recipes: tuple[str, ...]
     changes: tuple[str, ...]
+    members: tuple[tuple[str, str], ...]
+    """All that it touches, each with how. The changes and the diffs may leave some out."""
     diffs: tuple[tuple[str, str], ...]
 
 
@@ -175,13 +178,15 @@ def _repeat(
         spliced = splice(mended.wheel, (), reporter)
         if mended.wheel.name != WheelName.parse(step.result.name):
             raise FixError(f"Its recipes give {mended.wheel.name}.", "")
-    except (UsageError, FixError) as error:
+    except (UsageError, FixError, BadWheelError) as error:
         raise VerificationError(
             f"The record's step to {step.result.name} can't be repeated. {error.cause}",
             f"It names wheelmend {step.wheelmend}. If yours is not older: {_DO_NOT_TRUST.lower()}",
         ) from None
     names = tuple(each.info.name for each in recipes)
-    return spliced.segments, spliced.sha256, Repeated(step, names, mended.changes, mended.diffs)
+    members = tuple(changed_members(wheel, mended.wheel))
+    done = Repeated(step, names, mended.changes, members, mended.diffs)
+    return spliced.segments, spliced.sha256, done
 
 
 def _parsed(recipe: PublicRecipe) -> Recipe:
