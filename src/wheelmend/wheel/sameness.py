@@ -13,6 +13,7 @@ from wheelmend.wheel.source import sha256_of_chunks
 from wheelmend.wheel.splice import structure_faults
 
 THE_ZIP = "(the ZIP file)"
+_UP_TO_THE_CRC = 14
 
 
 def differences(ours: Archive, theirs: Archive) -> Iterator[tuple[str, str]]:
@@ -30,6 +31,15 @@ def differences(ours: Archive, theirs: Archive) -> Iterator[tuple[str, str]]:
         yield THE_ZIP, f"has {problem}"
     if _framing(theirs) != _framing(ours):
         yield THE_ZIP, "has bytes outside its members"
+    elif theirs.source.read(theirs.directory_start, theirs.source.size) != _directory(theirs):
+        yield THE_ZIP, "has other bytes in its directory"
+
+
+def _directory(archive: Archive) -> bytes:
+    """As a splice would write it. zipfile forgives damage there that uv does not."""
+    members = archive.members.values()
+    records = b"".join(zip_records.central_record(each, each.header_offset) for each in members)
+    return records + zip_records.end_records(len(members), archive.directory_start, len(records))
 
 
 def _framing(archive: Archive) -> int:
@@ -55,12 +65,16 @@ def _of_member(ours: Archive, theirs: Archive, name: str) -> str | None:
         return f"can't be read: {error.cause}"
 
 
-def _header(archive: Archive, member: ZipInfo, like: ZipInfo) -> tuple[bytes, bytes]:
+def _header(archive: Archive, member: ZipInfo, like: ZipInfo) -> tuple[bytes, ...]:
     """All that is said of a member, apart from where it lies and how much room it takes."""
     placed = copy.copy(member)
     placed.compress_size = like.compress_size
     local = archive.local_header(member, archive.source.read)
-    return zip_records.central_record(placed, 0), zip_records.local_record(placed, local.extra)
+    return (
+        zip_records.central_record(placed, 0),
+        zip_records.local_record(placed, local.extra),
+        archive.source.read(member.header_offset, member.header_offset + _UP_TO_THE_CRC),
+    )
 
 
 def _ends_with_its_stream(archive: Archive, member: ZipInfo) -> bool:
