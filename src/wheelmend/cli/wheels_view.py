@@ -91,7 +91,8 @@ def _facts(wheel: WheelResult) -> list[str]:
 def _one_wheel(wheel: WheelResult, operation: str) -> str:
     hashes = dict.fromkeys(Hash(each).short for each in (wheel.old_sha256, wheel.sha256) if each)
     lines = [f"status: {outcome(wheel, operation)}", *_facts(wheel)]
-    lines += [f"sha256: {' → '.join(hashes)}"] * bool(hashes)
+    whose = "source " if operation in ("publish", "promote") and not wheel.sha256 else ""
+    lines += [f"{whose}sha256: {' → '.join(hashes)}"] * bool(hashes)
     return "\n".join([wheel.output or wheel.location.key, *lines])
 
 

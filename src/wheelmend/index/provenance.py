@@ -18,6 +18,7 @@ from wheelmend.wheel.limits import MIB
 ENDING = ".wheelmend"
 MAX_RECORD = 32 * MIB
 MAX_STEPS = 50
+MAX_RECIPES = 100
 _Sha256 = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
 _Short = Annotated[str, Meta(max_length=2000)]
 
@@ -47,7 +48,7 @@ class Step(Struct, frozen=True, rename="camel"):
 
     source: Resource
     result: Resource
-    recipes: Annotated[tuple[PublicRecipe, ...], Meta(max_length=100)]
+    recipes: Annotated[tuple[PublicRecipe, ...], Meta(max_length=MAX_RECIPES)]
     variant: _Short
     build_tag: _Short
     wheelmend: _Short
@@ -70,10 +71,6 @@ class Statement(Struct, frozen=True, rename="camel", kw_only=True):
     predicate: Predicate
 
 
-class _Heading(Struct):
-    subject: tuple[Resource]
-
-
 def encode(steps: tuple[Step, ...]) -> bytes:
     """The record of the last step's result."""
     statement = Statement(
@@ -94,16 +91,16 @@ def decode(data: bytes) -> Statement:
 
 
 def is_of(record: bytes, sha256: str | None) -> bool:
-    """Whether the record is about the wheel with this hash."""
-    with suppress(msgspec.MsgspecError, ValueError, RecursionError):
-        return msgspec.json.decode(record, type=_Heading).subject[0].digest.sha256 == sha256
-    return False
+    """Whether it is a sound record of the wheel with this hash."""
+    return bool(steps_of(record, sha256))
 
 
-def steps_of(record: bytes | None, sha256: str) -> tuple[Step, ...]:
+def steps_of(record: bytes | None, sha256: str | None) -> tuple[Step, ...]:
     """Empty unless it is a sound record of the wheel with this hash."""
     with suppress(ValueError):
-        return decode(record).predicate.steps if record and is_of(record, sha256) else ()
+        statement = decode(record or b"")
+        steps, [subject] = statement.predicate.steps, statement.subject
+        return steps if subject == steps[-1].result and subject.digest.sha256 == sha256 else ()
     return ()
 
 

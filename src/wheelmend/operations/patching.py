@@ -12,11 +12,12 @@ from wheelmend.errors import LimitError
 from wheelmend.fixes.apply import apply_recipes
 from wheelmend.fixes.attachment import Attachment
 from wheelmend.fixes.recipe import Recipe, parse_recipe
-from wheelmend.index.provenance import MAX_RECORD, public_name
+from wheelmend.index.provenance import MAX_RECIPES, MAX_RECORD, public_name
 from wheelmend.site.site import Site
 from wheelmend.transaction.building import Patcher
 from wheelmend.transaction.changes import Change, External, Patched
 from wheelmend.transaction.ledger import Ledger
+from wheelmend.transaction.recording import public_url
 from wheelmend.transaction.records import Run, SavedRecipe
 from wheelmend.wheel.wheel import Wheel
 
@@ -37,32 +38,39 @@ def _public_text(recipe: Recipe, hashes: dict[str, str]) -> str:
 
 def with_records(site: Site, recipes: Sequence[Recipe], changes: list[Change]) -> list[Change]:
     """Notes which changes get a provenance record, and what that makes public."""
-    files = [file for each in recipes for file in each.attachments]
-    names = [f"the recipe {each.info.name}" for each in recipes]
-    names += [f"{file.path}/{name}".rstrip("/") for file in files for name in file.files or [""]]
-    size = sum(len(each.text) for each in recipes) + sum(len(file.data) for file in files)
 
     def with_record(change: Change) -> Change:
         if not (change.location.is_wheel and (change.needs_staging or change.before.records)):
             return change
-        change, channel = (
-            replace(change, may_have_record=True),
-            site.channels.get(change.location.channel),
-        )
-        is_patched = isinstance(change.content, Patched | External) and not change.is_verbatim
-        if not (is_patched and change.writes_primary and channel and channel.settings.provenance):
+        change, content = replace(change, may_have_record=True), change.content
+        if not isinstance(content, Patched | External) or change.is_verbatim:
             return change
-        if size > MAX_RECORD // 2:
-            raise LimitError(
-                f"The recipes and their files have {size:,} bytes, and a provenance record takes "
-                f"at most {MAX_RECORD // 2:,} of them.",
-                f'Take "provenance" out of the {channel.name} channel for this fix.',
-            )
-        return replace(
-            change, notes=(*change.notes, f"make public in its record: {', '.join(names)}")
-        )
+        channel = site.channels.get(change.location.channel)
+        if not (change.writes_primary and channel and channel.settings.provenance):
+            return change
+        wheel = content.source.name, (change.made_from or change.location).variant
+        others = tuple(n for n, each in enumerate(recipes) if each.info.applies_to.excludes(*wheel))
+        public = _made_public([each for n, each in enumerate(recipes) if n not in others])
+        if url := public_url(site, content):  # Its folder, which a release's wheels may share.
+            public.append(f"the source's URL in {url.rpartition('/')[0]}/")
+        notes = [f"make public in its record: {', '.join(public)}"] * bool(public)
+        return replace(change, notes=(*change.notes, *notes), unrecorded=others)
 
     return list(map(with_record, changes)) if site.has_provenance else changes
+
+
+def _made_public(recipes: Sequence[Recipe]) -> list[str]:
+    """Their names, and those of their files. Raises LimitError if no record can hold them."""
+    files = [file for each in recipes for file in each.attachments]
+    size = sum(len(each.text) for each in recipes) + sum(len(file.data) for file in files)
+    if size > MAX_RECORD // 2 or len(recipes) > MAX_RECIPES:
+        raise LimitError(
+            f"A provenance record takes at most {MAX_RECIPES} recipes and {MAX_RECORD // 2:,} "
+            f"bytes of them and their files, but one wheel has {len(recipes):,} and {size:,}.",
+            "Join small recipes into one, and ship large files in a wheel of their own.",
+        )
+    names = [f"the recipe {each.info.name}" for each in recipes]
+    return names + [f"{f.path}/{name}".rstrip("/") for f in files for name in f.files or [""]]
 
 
 def spelled_out(recipe: Recipe) -> list[str]:

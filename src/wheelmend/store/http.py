@@ -66,14 +66,19 @@ class _WaryAdapter(HTTPAdapter):
         return super().send(request, *args, **kwargs)
 
 
-def _with_own_login(request: requests.PreparedRequest) -> requests.PreparedRequest:
+def login_for(url: str) -> tuple[str, ...]:
     """The URL's, or its host's in .netrc. That file's `default` would go to any host."""
-    login: tuple[str, ...] = get_auth_from_url(request.url or "")
+    login: tuple[str, ...] = get_auth_from_url(url)
     with suppress(OSError, ValueError, KeyError, netrc.NetrcParseError):
         if not any(login):
             hosts = netrc.netrc(Path(os.environ.get("NETRC", "~/.netrc")).expanduser()).hosts
-            login = hosts[urlsplit(request.url or "").hostname or ""][::2]
-    return HTTPBasicAuth(*(each.encode() for each in login))(request) if any(login) else request
+            login = hosts[urlsplit(url).hostname or ""][::2]
+    return login if any(login) else ()
+
+
+def _with_own_login(request: requests.PreparedRequest) -> requests.PreparedRequest:
+    login = login_for(request.url or "")
+    return HTTPBasicAuth(*(each.encode() for each in login))(request) if login else request
 
 
 class _WarySession(requests.Session):

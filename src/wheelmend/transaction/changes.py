@@ -113,6 +113,8 @@ class Change(Struct, frozen=True, omit_defaults=True):
     """Keeps apart the receipts of a run that changes files of one name on several channels."""
     may_have_record: bool = False
     """Whether the site keeps provenance records."""
+    unrecorded: tuple[int, ...] = ()
+    """The positions of the run's recipes that are for other wheels, and stay out of its record."""
 
     def __post_init__(self) -> None:
         self.location.file  # noqa: B018 - a stored record may name anything

@@ -8,7 +8,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from wheelmend import stopping
-from wheelmend.errors import ConflictError, StoreError, WheelmendError
+from wheelmend.errors import ConflictError, StoreError, UsageError, WheelmendError
 from wheelmend.index.before import states_before
 from wheelmend.index.goal import Goal
 from wheelmend.index.purge import purge
@@ -37,6 +37,15 @@ SecondLook = Callable[[Run, list[Staged], StoreReader], None]
 """Raises an error unless all that the run's plan relied on still holds."""
 
 
+def _require_records_kept(site: Site, run: Run, staged: list[Staged]) -> None:
+    """A site without provenance reads no record, so it would write this run's again and again."""
+    if not site.has_provenance and any(g.wrote and g.wrote.record for g in goals_of(staged)):
+        raise UsageError(
+            f'Run {run.id} writes provenance records, but no channel has "provenance" any more.',
+            "Put that key back into the site file, and run the command again.",
+        )
+
+
 def commit(
     history: History,
     run: Run,
@@ -54,6 +63,7 @@ def commit(
             f"{', '.join(change.location.filename for change in unstaged)}.",
             f'Run `wheelmend stage --run {run.id}` (or "Re-run failed jobs"), then commit again.',
         )
+    _require_records_kept(history.site, run, staged)
     going = _GoingLive(history, run, staged, patch, second_look, planned_with)
     snapshot = going.until_ended() if run.state.is_open else None
     run = going.run if snapshot else ledger.close(going.run, State.COMMITTED)

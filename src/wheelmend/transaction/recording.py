@@ -5,6 +5,7 @@ from wheelmend.errors import LimitError
 from wheelmend.index import provenance
 from wheelmend.index.outside import is_url
 from wheelmend.index.provenance import Digest, PublicRecipe, Resource, Step, public_name
+from wheelmend.site.site import Site
 from wheelmend.transaction.changes import Change, CopyOf, External, Patched
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Run
@@ -15,6 +16,16 @@ def record_at(ledger: Ledger, key: str) -> bytes | None:
     """The record beside a wheel of the primary."""
     found = ledger.site.primary.get(key + provenance.ENDING)
     return found.data if found else None
+
+
+def public_url(site: Site, content: Patched | External) -> str:
+    """Where a source from elsewhere lies, unless it was read with a login or a query."""
+    if not (isinstance(content, External) and is_url(url := content.path_or_url)):
+        return ""
+    from wheelmend.store.http import login_for
+
+    full = site.full_urls.get(url, url)
+    return "" if full != url or "?" in url or login_for(url) else url
 
 
 def record_for(ledger: Ledger, run: Run, change: Change, new: Spliced) -> bytes | None:
@@ -30,14 +41,16 @@ def record_for(ledger: Ledger, run: Run, change: Change, new: Spliced) -> bytes 
             provenance.moved(each, source, change.key, lambda key: copies.get(key, key))
             for each in provenance.steps_of(record_at(ledger, source), new.old_sha256)
         )
-    if isinstance(content, Patched | External) and new.sha256 != new.old_sha256:
+    if isinstance(content, Patched | External) and (
+        new.sha256 != new.old_sha256 or content.source.name != change.location.name
+    ):
         steps += (_step(ledger, run, change, content, new),)
     record = provenance.encode(steps) if steps else None
     if len(record or b"") > provenance.MAX_RECORD or len(steps) > provenance.MAX_STEPS:
         raise LimitError(
             f"The record of {change.key} would be past the limit of {provenance.MAX_STEPS} fixes "
             f"and {provenance.MAX_RECORD:,} bytes.",
-            'Start from a new build, or take "provenance" out of the channel.',
+            "Start from a new build.",
         )
     return record
 
@@ -45,17 +58,16 @@ def record_for(ledger: Ledger, run: Run, change: Change, new: Spliced) -> bytes 
 def _step(
     ledger: Ledger, run: Run, change: Change, content: Patched | External, new: Spliced
 ) -> Step:
-    uri = ""
+    uri = public_url(ledger.site, content)
     if isinstance(content, Patched) and content.source.key != change.key:
         uri = provenance.relative_uri(content.source.key, change.key)
-    elif isinstance(content, External) and is_url(url := content.path_or_url):
-        uri = url if ledger.site.full_urls.get(url, url) == url else ""  # Else it needs a secret.
     recipes = (
         PublicRecipe(
             each.public_text,
             {public_name(*file): ledger.attachment(run, file[1]) for file in each.files.items()},
         )
-        for each in run.recipes
+        for position, each in enumerate(run.recipes)
+        if position not in change.unrecorded
     )
     return Step(
         Resource(content.source.filename, Digest(new.old_sha256), uri),
