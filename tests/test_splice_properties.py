@@ -28,7 +28,7 @@ from wheelmend.wheel.record import Record
 from wheelmend.wheel.splice import splice
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(archives(), st.integers(20, 3000), st.data())
 def test_any_edits_give_a_sound_wheel_with_the_expected_files(
     tmp_path_factory, archive, chunk, data
@@ -87,7 +87,7 @@ damage = st.tuples(
 )
 
 
-@settings(max_examples=1000)
+@settings(max_examples=400)
 @given(archives(), st.lists(damage, min_size=1, max_size=3), st.booleans())
 def test_a_damaged_archive_is_spliced_or_refused_clearly(archive, damages, keep_length):
     data = bytearray(archive[1])

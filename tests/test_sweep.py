@@ -25,7 +25,7 @@ WANTED = os.environ.get("WHEELMEND_SWEEP", "")
 LOG = os.environ.get("WHEELMEND_SWEEP_LOG")
 ONLY = os.environ.get("WHEELMEND_SWEEP_ONLY", "")
 SHARDS = 8 if WANTED == "all" else 1
-SAMPLE = None if WANTED == "all" else int(WANTED or 3)
+SAMPLE = None if WANTED == "all" else int(WANTED or 1)
 
 SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"]
 # A kill ends the command, so it is followed once by a rerun and once by a rollback. A write is

@@ -243,3 +243,13 @@ def test_the_record_is_a_strangers_input(site, edit, said):
     edit(record["predicate"]["steps"][0], site.root / KEY)
     site.put(f"{REISSUE}.wheelmend", json.dumps(record).encode())
     assert said in reproduce(site, REISSUE, expect=6).json["error"]["cause"]
+
+
+def test_once_it_is_turned_off_the_next_fix_takes_the_old_record_away(site, tmp_path):
+    fix(site)
+    site.config.write_text(site.config.read_text().replace(RECORDED, "provenance = false\n"))
+    (recipe := tmp_path / "more.toml").write_text(
+        'name = "more"\n[[fix]]\nkind = "add-requirement"\nrequirement = "lib"\n'
+    )
+    site.run("repackage", *ON, "--recipe", recipe)
+    assert not records(site)

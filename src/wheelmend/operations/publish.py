@@ -82,6 +82,7 @@ class _Read:
     """Of the recipes."""
     metadata: bytes
     """A wheel's essential fields."""
+    diffs: tuple[tuple[str, str], ...] = ()
 
     @property
     def is_patched(self) -> bool:
@@ -189,9 +190,8 @@ class Publish(Operation):
             sha256 = spliced.sha256
         name, metadata = str(mended.wheel.name), release.essentials_of(mended.wheel)
         name = name if mended.wheel.name != source.name else file.filename
-        return _Read(
-            file, source, name, opened.size, stated, sha256, mended.changes, mended.status, metadata
-        )
+        told = mended.changes, mended.status, metadata, () if self.diffs is None else mended.diffs
+        return _Read(file, source, name, opened.size, stated, sha256, *told)
 
     def _mended(self, site: Site, opened: Source, source: Location) -> Mended:
         wheel = Wheel(opened, source.name, site.work_dir)
@@ -226,6 +226,8 @@ class Publish(Operation):
         change = self._arrival.at_target(reader, change, lambda: read.sha256)
         if change.writes_primary or not reader.links_to(at):
             self._names.note(history, change, lambda: read.sha256)
+        if self.diffs is not None and change.writes_primary:
+            self.diffs[change.key] = read.diffs
         if at.file.kind == "signature":
             return change
         told = _told(reader.site, read, is_signed=at.key + SIGNATURE in keys)

@@ -101,7 +101,7 @@ class Site:
     @property
     def has_provenance(self) -> bool:
         """Whether any wheel may have a record. Channels can share their wheels."""
-        return any(each.settings.provenance for each in self.channels.values())
+        return any(each.settings.provenance is not None for each in self.channels.values())
 
     @cached_property
     def second_names(self) -> dict[str, str]:

@@ -126,7 +126,7 @@ class ChannelTable(Table):
     """Whether every link has a hash. If left out, a new link is like the one beside it."""
     sidecars: bool = False
     """Whether every wheel gets a `.metadata` file. One that exists is always kept right."""
-    provenance: bool = False
+    provenance: bool | None = None
     """Whether each wheel that a run changes gets a public record, FILE.wheelmend."""
     top_level_everywhere: bool = False
     """Whether a wheel of the top level is also listed on the pages of every variant."""
