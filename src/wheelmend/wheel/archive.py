@@ -1,11 +1,12 @@
 """Random access to the members of a ZIP file."""
 
-import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import chain
 from zipfile import ZipInfo
+
+from zlib_ng import zlib_ng
 
 from wheelmend.errors import BadWheelError
 from wheelmend.wheel import limits, zip_records
@@ -91,7 +92,7 @@ class Archive:
             size += len(chunk)
             if size > member.file_size:
                 break
-            crc = zlib.crc32(chunk, crc)
+            crc = zlib_ng.crc32(chunk, crc)
             yield chunk
         if (size, crc) != (member.file_size, member.CRC):
             raise corrupt(self.source, f"{member.filename} fails its CRC check")

@@ -1,10 +1,11 @@
 """The ZIP compression methods that pip reads, each in bounded memory."""
 
-import zlib
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_LZMA, ZIP_STORED
+
+from zlib_ng import zlib_ng
 
 from wheelmend.wheel.limits import MIB
 
@@ -23,13 +24,13 @@ class DamagedStreamError(Exception):
 
 
 def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    inflater = zlib_ng.decompressobj(-zlib_ng.MAX_WBITS)
     try:
         for chunk in chunks:
             while not inflater.eof and (data := inflater.decompress(chunk, _CHUNK)):
                 yield data
                 chunk = inflater.unconsumed_tail
-    except zlib.error as error:
+    except zlib_ng.error as error:  # type: ignore[misc]  # Its stub has no class.
         raise DamagedStreamError(error) from None
 
 
