@@ -27,7 +27,8 @@ from wheelmend.transaction.records import Receipt, Run, State, Swap
 from wheelmend.wheel.splice import describe_mended
 
 _WHEELS_IN_FLIGHT = 3
-_IN_FLIGHT_WITH_NO_READ_AHEAD = 12
+_LOCAL_FILES_IN_FLIGHT = 6
+_UNREAD_FILES_IN_FLIGHT = 12
 
 
 def require_not_given_up(run: Run) -> Run:
@@ -66,8 +67,7 @@ def stage(
 
     wanted = [change for change in changes if change.needs_staging]
     plain = list(filter(_is_plain, wanted))
-    most = _WHEELS_IN_FLIGHT if any(map(_reads_ahead, plain)) else _IN_FLIGHT_WITH_NO_READ_AHEAD
-    if in_flight := min(len(plain), most):
+    if in_flight := min([len(plain), *map(_most_in_flight, plain)]):
         in_parallel(lambda change: stage_one(change, in_flight), plain, in_flight)
     for change in filterfalse(_is_plain, wanted):
         stage_one(change)
@@ -79,9 +79,12 @@ def _is_plain(change: Change) -> bool:
     return (change.only_creates and not is_patched) or isinstance(change.content, Absent)
 
 
-def _reads_ahead(change: Change) -> bool:
+def _most_in_flight(change: Change) -> int:
+    """By the memory that each takes. A read from a store or a URL runs ahead."""
+    if change.is_retired:
+        return _UNREAD_FILES_IN_FLIGHT
     is_local = isinstance(change.content, External) and change.content.path_or_url.startswith("/")
-    return not (is_local or change.is_retired)
+    return _LOCAL_FILES_IN_FLIGHT if is_local else _WHEELS_IN_FLIGHT
 
 
 def _stop_if_ended(ledger: Ledger, run: Run) -> None:
