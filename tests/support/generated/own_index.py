@@ -61,6 +61,8 @@ class CopyIn(Value):
             for store in play.site.stores:
                 store.put(f"{layout.folder('test', variant)}/{name}", data)
         play.look_again()
+        if self.manner == "twice":
+            _replace_and_roll_back(play, variant, files)
         if done := play.command("index", "--channel", "test", is_sound=True, manner=self.manner):
             before, after = (
                 {(f.index, f.name, f.data) for f in s.files} for s in (done.before, done.after)
@@ -85,6 +87,17 @@ class CopyIn(Value):
                 play.command("rollback", "last", is_sound=True)
                 expect_none(play.seen.files ^ done.after.files, "not rolled back")
             play.look_again()
+
+
+def _replace_and_roll_back(play, variant, names):
+    """Files that had no link are to have none again."""
+    (folder := play.site.folder / f"dist-{len(list(play.site.folder.iterdir()))}").mkdir()
+    for name in names:
+        (folder / name).write_bytes(built(name, "build = 'other'\n"))
+    flags = ["--channel", "test", *["--variant", variant] * bool(variant), "--replace"]
+    if (done := play.command("publish", folder, *flags, is_sound=False)) and done.run:
+        play.command("rollback", done.run, is_sound=True)
+        expect_none(play.seen.files ^ done.before.files, "not rolled back")
 
 
 class Retire(Value):
