@@ -39,6 +39,11 @@ def test_each_fix_edits_and_signs_every_slice(bench, name, count):
     assert edited(bench, data, REPLACE, SIGN, RPATH) == [["@loader_path"] * count, [NEW] * count]
 
 
+def test_a_replacement_may_hold_a_space(bench):
+    table = fix("replace-needed", path=PATH, library=OLD, replacement="@rpath/my lib.dylib")
+    assert b"@rpath/my lib.dylib\0" in bench.fixed(wheel_with(bench, ARM), table).files[PATH]
+
+
 def test_a_folder_that_is_named_twice_is_cured(bench):
     data = ARM.replace(b"/build/two", b"/build/one")
     rpath = fix("set-rpath", path=PATH, rpath=" @loader_path : /build/one:/build/one")

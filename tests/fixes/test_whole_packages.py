@@ -52,6 +52,7 @@ def test_each_file_of_a_folder_is_held_to_the_rules_for_one(bench):
     [
         (lambda folder: (folder / ".env").touch(), ".env is a dotfile"),
         (lambda folder: (folder / ".git").mkdir(), ".git is a dotfile"),
+        (lambda folder: (folder / "__pycache__").mkdir(), "__pycache__ is Python's cache"),
         (lambda folder: (folder / "up").symlink_to(".."), "up is a symbolic link"),
         (lambda folder: (folder / "b.py").symlink_to("a.py"), "b.py is a symbolic link"),
         (lambda folder: os.mkfifo(folder / "pipe"), "pipe is no regular file"),

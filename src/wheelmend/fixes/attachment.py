@@ -100,6 +100,8 @@ def _unfit(path: Path) -> str | None:
         return "is a symbolic link"
     if path.name.startswith("."):
         return "is a dotfile"
+    if path.name == "__pycache__":
+        return "is Python's cache"
     if not path.name.isprintable() or "\\" in path.name:
         return "has a backslash or an unprintable character in its name"
     return None if path.is_file() or path.is_dir() else "is no regular file"

@@ -226,7 +226,9 @@ class ReplaceNeeded(_LibraryFix):
         super().__post_init__()
         if "/" not in self.library:  # A path on the build machine may hold spaces and commas.
             _require_library_name("library", self.library)
-        _require_library_name("replacement", self.replacement)
+        is_path = self.replacement.strip().startswith(("@", "/"))
+        if not (is_path and self.replacement.isprintable() and "," not in self.replacement):
+            _require_library_name("replacement", self.replacement)
 
     def _plan_for(self, wheel: Wheel, paths: list[str], pattern: str) -> Outcome:
         if not self.replacement.strip().startswith(("@", "/")):
