@@ -240,6 +240,24 @@ def test_files_that_are_no_wheels_are_counted(tmp_path, monkeypatch, given):
     assert "Passed over 1 file" in wheelmend("audit", *given).stdout
 
 
+def test_a_subfolder_is_said_not_to_be_entered(tmp_path):
+    demo(tmp_path / "linux")
+    assert "subfolders are not entered" in wheelmend("audit", tmp_path, expect=2).stderr
+    demo(tmp_path)
+    assert "Did not enter 1 subfolder" in wheelmend("audit", tmp_path).stdout
+
+
+@pytest.mark.parametrize(("name", "has_recipe"), [("cramped", False), ("roomy", True)])
+def test_no_edit_is_suggested_that_a_header_has_no_room_for(tmp_path, name, has_recipe):
+    files = {
+        "demo/a.so": native(f"{name}-x86_64.so"),
+        "demo/.dylibs/libanswer.dylib": native("answer-x86_64.dylib"),
+    }
+    found = findings(demo(tmp_path, files, tagged("macosx_11_0_x86_64")))
+    [missing] = [each for each in found if each["check"] == "missing-library"]
+    assert bool(missing["recipe"]) == has_recipe
+
+
 def test_a_folder_without_a_wheel_is_refused(tmp_path):
     assert "is empty" in wheelmend("audit", tmp_path, expect=2).stderr
     (tmp_path / "demo-1.0.tar.gz").write_bytes(b"")

@@ -10,7 +10,10 @@ from wheelmend.index.outside import files_matching, is_url
 
 
 def wheels_among(texts: Iterable[str]) -> tuple[list[str], list[str]]:
-    """Returns what may name a wheel, and the files that are none, such as a folder's sdist."""
+    """Returns what may name a wheel, and the files that are none, such as a folder's sdist.
+
+    A subfolder is among those, with a slash at its end.
+    """
     wheels, others = [], []
     for text in (line.strip() for each in texts for line in each.splitlines() or [each]):
         found = _files(text)
@@ -18,13 +21,13 @@ def wheels_among(texts: Iterable[str]) -> tuple[list[str], list[str]]:
             wheels.append(text)
             continue
         wheels += [str(each) for each in found if each.suffix == ".whl"]
-        others += [str(each) for each in found if each.suffix != ".whl"]
+        others += [f"{each}{'/' * each.is_dir()}" for each in found if each.suffix != ".whl"]
         if not found:
             raise UsageError(f"The folder {text} is empty.", "Name a wheel, or a folder of them.")
     if others and not wheels:
         raise UsageError(
             f"{others[0]} is not a wheel" + (", nor is any other file." if others[1:] else "."),
-            "Name a .whl file, or the folder that holds it.",
+            "Name a .whl file, or the folder that holds it; subfolders are not entered.",
         )
     return wheels, list(dict.fromkeys(others))
 

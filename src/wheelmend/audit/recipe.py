@@ -1,7 +1,7 @@
 """Merges a wheel's suggested fixes into one recipe, in which none undoes another."""
 
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -36,6 +36,7 @@ _ORDER = (
     "retag",
     "relabel",
 )
+_IN_HEADER = ("replace-needed", "set-rpath", "sign")
 
 
 def reconciled(findings: Sequence[Finding], wheel: WheelName, variant: str) -> list[Finding]:
@@ -112,6 +113,32 @@ def refusal(findings: Sequence[Finding], wheel: Wheel, variant: str) -> str | No
     except (FixError, BadWheelError, UsageError) as error:
         return error.cause
     return None
+
+
+def without_refused(
+    findings: Sequence[Finding], mach_o: Collection[str], wheel: Wheel, variant: str
+) -> list[Finding]:
+    """Takes from the findings the edits that these Mach-O files can't take, as for want of room."""
+    by_file: dict[str, list[Finding]] = {}
+    for finding in findings:
+        if finding.path in mach_o and any(fix["kind"] in _IN_HEADER for fix in finding.fixes):
+            by_file.setdefault(finding.path, []).append(finding)
+    repairs = [finding for finding in findings if _needs_repair(finding)][:1]
+
+    def is_refused(tried: Iterable[Finding]) -> bool:
+        return refusal([*repairs, *tried], wheel, variant) is not None
+
+    if not by_file or not is_refused(each for own in by_file.values() for each in own):
+        return list(findings)
+    refused = set()
+    for own in filter(is_refused, by_file.values()):
+        accepted: list[Finding] = []
+        for finding in own:
+            if is_refused([*accepted, finding]):
+                refused.add(id(finding))
+            else:
+                accepted.append(finding)
+    return [replace(each, fixes=()) if id(each) in refused else each for each in findings]
 
 
 def recipe_text(name: str, wheel: WheelName, variant: str, fixes: Iterable[FixTable]) -> str:

@@ -28,7 +28,7 @@ from wheelmend.audit import (
 from wheelmend.audit.coverage import UNREADABLE_WHEEL, Coverage, coverage_of
 from wheelmend.audit.declared import read_declared
 from wheelmend.audit.findings import Check, Finding, Severity
-from wheelmend.audit.recipe import reconciled
+from wheelmend.audit.recipe import reconciled, without_refused
 from wheelmend.audit.release import (
     Matrix,
     Sibling,
@@ -39,6 +39,7 @@ from wheelmend.audit.release import (
 from wheelmend.audit.scan import scan
 from wheelmend.audit.subject import Subject
 from wheelmend.audit.waivers import Waiver
+from wheelmend.binary.native import Format
 from wheelmend.errors import BadWheelError, ConflictError, LimitError, NoMatchError, StoreError
 from wheelmend.progress import Reporter
 from wheelmend.wheel.archive import Archive
@@ -225,6 +226,8 @@ def _audit_one(
             findings += check(subject)
         except LimitError as error:
             past_limits[_unreadable(error)] = None
+    mach_o = {path for path, native in subject.natives.items() if native.format == Format.MACH_O}
+    findings = without_refused(findings, mach_o, wheel, target.variant)
     known = None if declared.metadata is None else declared.requirements
     sibling = replace(
         sibling, requirements=known, modules=frozenset(extensions.modules_of(subject))

@@ -213,9 +213,9 @@ def _render(
     ]
     recipes = _recipes(targets, result) if saved is None else _saved(saved)
     seen = [_coverage(result.coverage), *_python_coverage(result.coverage)]
-    if others:
-        seen.append(
-            f"Passed over {counted(len(others), 'file')} besides wheels: {some(others, 3)}."
-        )
+    if files := [each for each in others if not each.endswith("/")]:
+        seen.append(f"Passed over {counted(len(files), 'file')} besides wheels: {some(files, 3)}.")
+    if folders := [each for each in others if each.endswith("/")]:
+        seen.append(f"Did not enter {counted(len(folders), 'subfolder')}: {some(folders, 3)}.")
     blocks = [*_blocks(result.standing), *recipes, *seen, summary]
     return Output("Audit", blocks, data, error, annotations)
