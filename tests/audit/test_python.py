@@ -47,6 +47,14 @@ BROKEN = {
         "demo._cli",
         {"demo/_cli.py": GONE, f"{INFO}/entry_points.txt": "[console_scripts]\nd = demo._cli:x"},
     ),
+    "after a semicolon": ("demo", {INIT: f"import os; import re;{GONE}"}),
+    "without a space": ("demo", {INIT: "from .import gone"}),
+    "below a comment": ("demo", {INIT: f"# Leave __path__ alone.\n{GONE}"}),
+    "beside logging": (
+        "demo",
+        {INIT: "import logging\nlogging.getLogger(__name__).setLevel(1)\nfrom . import gone"},
+    ),
+    "before __getattr__": ("demo", {INIT: "from . import gone\ndef __getattr__(name): return 1"}),
     "an extension that was not built": ("demo", {INIT: GONE, "demo/gone.pyx": ""}),
 }
 
@@ -72,6 +80,8 @@ SOUND = {
     "by a foreign star": {INIT: "from os import *\nfrom . import sep"},
     "global": {INIT: "def f():\n global y, x\n x = 1\n_ = f()\nfrom . import x"},
     "lazy": {INIT: "def __getattr__(name): return 1\nfrom . import x"},
+    "by match": {INIT: "match [1]:\n case [x]: pass\nfrom . import x"},
+    "annotations": {INIT: "x: int = 1\nfrom . import __annotations__"},
     "a folder": {INIT: "from . import data", "demo/data/a.txt": ""},
     "as six does": {
         INIT: "import demo.six.moves",
@@ -88,6 +98,12 @@ def test_an_import_that_works_has_no_finding(tmp_path, case):
     assert import_error(wheel, "demo") == ""
 
 
+def helped(code):
+    """A package that runs the code on import, by way of two modules."""
+    chain = {INIT: "from . import _a", "demo/_a.py": "from . import _b", "demo/_b.py": code}
+    return chain | {"demo/api.py": GONE}
+
+
 @pytest.mark.parametrize(
     ("files", "options", "expected"),
     [
@@ -95,6 +111,23 @@ def test_an_import_that_works_has_no_finding(tmp_path, case):
         ({INIT: GONE, "demo-1.0.data/purelib/demo/gone.py": ""}, {}, None),
         ({INIT: "import demo._native.sub", **COMPILED}, {"name": MAC}, None),
         ({"demo/a.py": f"if os.name != 'nt':\n raise ImportError\n{GONE}"}, {}, None),
+        ({"demo/a.py": f"if sys.platform != 'win32':\n sys.exit(1)\n{GONE}"}, {}, None),
+        ({"demo/a.py": f"assert sys.platform == 'win32'\n{GONE}"}, {}, None),
+        ({"demo/a.py": f"assert sys.version_info > (3,)\n{GONE}"}, {}, "error"),
+        (helped("sys.meta_path.append(Finder())"), {}, "warning"),
+        (helped("sys.modules[f'demo.{name}'] = new"), {}, "warning"),
+        (helped("demo.__path__.append(folder)"), {}, "warning"),
+        (helped("sys.modules['other'] = new"), {}, "error"),
+        ({INIT: "sys.modules[__name__] = v2", "demo/a.py": GONE}, {}, "warning"),
+        ({"demo/a.py": "from . import x", "demo/b.py": "setattr(demo, n, f)"}, {}, "warning"),
+        ({INIT: "_ = attach(__name__)", "demo/a.py": "from . import x"}, {}, "warning"),
+        ({INIT: "@global_enum\nclass C: x = 1", "demo/a.py": "from . import x"}, {}, "warning"),
+        ({INIT: GONE}, requires("pydemo"), "warning"),
+        ({"space/one/__init__.py": "from .b import x"}, requires("space"), "warning"),
+        ({"space/one/__init__.py": "from .b import x"}, requires("space-b"), "error"),
+        ({INIT: GONE}, requires("demo-gone-theme; extra == 'docs'"), "error"),
+        ({"demo/a.py": GONE}, requires("demo-gone-theme; extra == 'docs'"), "note"),
+        ({"other.py": "from . import gone"}, {}, "warning"),
         ({"demo/tests/a.py": GONE}, {}, "note"),
         ({"demo/test_a.py": GONE}, {}, "note"),
         ({INIT: "__path__ = extend_path(__path__)\n" + GONE, "demo/a.py": GONE}, {}, "note"),
@@ -123,6 +156,12 @@ def test_how_grave_a_missing_module_is(tmp_path, files, options, expected):
     assert found == ([("missing-module", expected)] if expected else [])
 
 
+def test_a_relative_import_in_a_module_that_lies_in_no_package(tmp_path):
+    wheel = build_wheel(tmp_path, ANY, {"demo.py": "from .gone import x"})
+    assert verdicts(wheel) == [("missing-module", "error")]
+    assert "no known parent package" in import_error(wheel, "demo")
+
+
 TOO_NEW = [
     ("py2.py3", "", "def f(a: int): pass", "3.4"),
     ("py2.py3", ">=2.7", "def f(*, a): pass", "3.4"),
@@ -137,7 +176,8 @@ TOO_NEW = [
 
 @pytest.mark.parametrize(("tag", "pythons", "code", "needed"), TOO_NEW)
 def test_syntax_that_is_too_new_and_its_cure(tmp_path, monkeypatch, tag, pythons, code, needed):
-    wheel = pure(tmp_path, {"demo/a.py": code}, pythons, tagged("any", f"{tag}-none"))
+    files = {INIT: "from . import a", "demo/a.py": code}
+    wheel = pure(tmp_path, files, pythons, tagged("any", f"{tag}-none"))
     [finding] = findings(wheel)
     assert (finding["check"], finding["severity"]) == ("python-syntax", "warning")
     assert f"demo/a.py needs {needed} (line" in finding["message"]
@@ -146,6 +186,34 @@ def test_syntax_that_is_too_new_and_its_cure(tmp_path, monkeypatch, tag, pythons
     if "(*," not in code and "a: int" not in code:  # No search tells these two.
         monkeypatch.setattr(syntax, "PARSED_WHOLE_UP_TO", 0)
         assert findings(wheel) == [finding]
+
+
+@pytest.mark.parametrize(
+    ("code", "needed"),
+    [
+        ("def f(a):\n return 1, *a", "3.8"),
+        ("@d[0]\ndef f(): pass", "3.9"),
+        ("for x in *a, *a: pass", "3.9"),
+        ("a[x:=0]", "3.10"),
+        ("(y := 1)\na[*b]", "3.11"),
+        ("def f(*a: *b): pass", "3.11"),
+        ("@a.b(1)\ndef f():\n for x in (*a,): return (1, *a), b[(*a,)]\n'a[*b]'", None),
+    ],
+)
+def test_syntax_that_the_parser_lets_pass_for_any_python(tmp_path, code, needed):
+    found = findings(pure(tmp_path, {INIT: code}, ">=3.7"))
+    assert [f'">={needed}"' in each["recipe"] for each in found] == [True] * bool(needed)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {INIT: "if is_new:\n from . import a", "demo/a.py": "(a := 1)"},
+        {INIT: "from . import a\n(a := 1)", "demo/a.py": "syntax of the future"},
+    ],
+)
+def test_no_bound_is_suggested_that_locks_users_out_or_may_be_too_low(tmp_path, files):
+    assert {each["recipe"] for each in findings(pure(tmp_path, files, ">=3.7"))} == {None}
 
 
 @pytest.mark.parametrize(
@@ -214,6 +282,13 @@ def test_a_wheel_without_code_is_a_warning_that_can_be_waived(tmp_path):
         ({"__init__.py": ""}, "__init__.py", True),
         ({"examples/a.py": "", "demo/a.py": "from examples import a"}, "examples", False),
         ({"docs/a.txt": "", "demo/a.py": "open(root / 'docs')"}, "docs", False),
+        ({"docs/a.txt": "", "demo/a.py": "# The docs say so.\ndemo.docs"}, "docs", True),
+        ({"docs/a.txt": "", "demo/a.py": "open('../docs/a.txt')"}, "docs", False),
+        ({"docs/a.txt": "", "demo/a.py": "open(f'{root}/docs/a.txt')"}, "docs", False),
+        ({"testing.py": "", "demo/a.py": "import os, testing"}, "testing.py", False),
+        ({"ci/a.py": "", "demo-1.0.data/scripts/a": "from ci import a"}, "ci", False),
+        ({"build/lib/a.py": "", "demo.pth": "build/lib"}, "build", False),
+        ({"ci/a.py": "", f"{INFO}/entry_points.txt": "[a]\nb = ci.a"}, "ci", False),
         ({"utils.py": ""}, "utils.py", False),
         ({"LICENSE": ""}, "LICENSE", False),
         ({"my-demo/__init__.py": ""}, "my-demo", False),
@@ -226,6 +301,11 @@ def test_a_top_level_name_that_belongs_to_no_one(tmp_path, files, path, has_reci
     assert (finding["severity"], bool(finding["recipe"])) == ("warning", has_recipe)
     if has_recipe:
         assert findings(mended(wheel, finding["recipe"], tmp_path / "out")) == []
+
+
+def test_a_stray_that_another_imports_is_kept(tmp_path):
+    files = {INIT: "import testing", "testing.py": "import samples", "samples.py": ""}
+    assert [each["recipe"] for each in findings(pure(tmp_path, files))] == [None, None]
 
 
 def test_a_project_may_have_a_common_name(tmp_path):
@@ -254,3 +334,10 @@ def test_modules_that_a_newer_version_lost_in_bulk(tmp_path):
     assert finding["wheel"] == new.name
     assert finding["message"] == f"lacks 5 of the 11 modules of {old.name}: demo.b (5)"
     assert findings(old, version(tmp_path, "2.1", "a", "moved")) == []
+
+
+@pytest.mark.parametrize("place", ["", "src/demo/"])
+def test_modules_that_left_their_top_level_package_are_lost(tmp_path, place):
+    moved = {f"{place}a/m{n}.py": "" for n in range(5)}
+    new = build_wheel(tmp_path, "demo-2.0-py3-none-any.whl", moved)
+    assert ("modules-lost", "warning") in verdicts(version(tmp_path, "1.0", "a"), new)

@@ -9,6 +9,7 @@ from wheelmend.audit.findings import Check, Finding, Severity, some
 from wheelmend.audit.modules import in_site_packages
 from wheelmend.audit.subject import Subject
 from wheelmend.spelling import counted
+from wheelmend.wheel.limits import MIB
 
 _CODE = re.compile(r"\.(py[cdiw]?|pth|so|dylib|dll|js)$|\.so\.\d|^[^/]+\.data/scripts/")
 # What a source tree has beside its package.
@@ -21,6 +22,13 @@ _COMMON_NAMES = re.compile(r"src|lib|app|cli|data|scripts|tools|utils?|common|co
 _DOCUMENTS = re.compile(
     r"(?i)(readme|licen[cs]e|copying|notice|authors|change(s|log)|history|contributing|makefile"
     r"|requirements|pyproject|manifest|setup|tox)(\.(md|rst|txt|toml|in|cfg|ini))?"
+)
+_MOST_FILES_READ, _MOST_BYTES_READ = 500, 32 * MIB
+# Each starts with the name, to be found fast. After a dot it is a part of something else.
+_AS_A_WORD = rb"NAME\b(?<!\wNAME)(?<![\w)]\.NAME)"
+# In Python, a word that follows another is prose or a variable, but in an import or a path.
+_IN_PYTHON = _AS_A_WORD + (
+    rb"(?:(?<![\w#] NAME)|(?<=import NAME)|(?<=from NAME)|(?<=-m NAME)|[\"'/\\]|[.:]\w)"
 )
 
 
@@ -51,7 +59,7 @@ def top_level_names(subject: Subject) -> Iterator[Finding]:
             continue
         if _LEFTOVERS.fullmatch(name):
             fix = mends.on_member("remove-file", path, **{"update-top-level": True})
-            fixes = (fix,) if _is_dispensable(subject, name) else ()
+            fixes = (fix,) if _is_dispensable(subject, name, path) else ()
             yield Finding(Check.TOP_LEVEL_NAME, Severity.WARNING, path, shared, fixes)
         elif _COMMON_NAMES.fullmatch(name) or _DOCUMENTS.fullmatch(top):
             yield Finding(Check.TOP_LEVEL_NAME, Severity.WARNING, path, shared)
@@ -60,15 +68,27 @@ def top_level_names(subject: Subject) -> Iterator[Finding]:
             yield Finding(Check.TOP_LEVEL_NAME, Severity.WARNING, path, message)
 
 
-def _is_dispensable(subject: Subject, name: str) -> bool:
-    """Whether the wheel has other code, none of which imports the name or spells it as a string."""
-    modules = subject.modules
-    rest = [each for each in modules.files if not _LEFTOVERS.fullmatch(each.partition(".")[0])]
-    word = re.escape(name.encode())
-    use = re.compile(rb"(?:import|from) %b\b|[\"']%b[\"'./]" % (word, word))
-    if any(re.match(rf"{re.escape(name)}\b", each.value) for each in subject.entry_points):
+def _is_dispensable(subject: Subject, name: str, path: str) -> bool:
+    """Whether the wheel has other code, and no other file may name this.
+
+    Other strays count too, since each suggestion may be taken by itself.
+    """
+    if all(_LEFTOVERS.fullmatch(each.partition(".")[0]) for each in subject.modules.files):
         return False
-    return bool(rest) and not any(use.search(modules.sources.get(each, b"")) for each in rest)
+    wheel, word = subject.wheel, re.escape(name.encode())
+    in_python, as_a_word = (re.compile(p.replace(b"NAME", word)) for p in (_IN_PYTHON, _AS_A_WORD))
+    passed_over = (f"{path}/", f"{wheel.dist_info}/")
+    kept = {
+        each: subject.members[each]
+        for each in wheel.files()
+        if each == subject.entry_points_path or not f"{each}/".startswith(passed_over)
+    }
+    if any(each.damage or in_python.search(each.source or b"") for each in kept.values()):
+        return False
+    unread = {each: m.member.file_size for each, m in kept.items() if m.source is None}
+    if len(unread) > _MOST_FILES_READ or sum(unread.values()) > _MOST_BYTES_READ:
+        return False
+    return not any(as_a_word.search(wheel.read(each, against_record=False)) for each in unread)
 
 
 def bytecode(subject: Subject) -> Iterator[Finding]:

@@ -55,16 +55,20 @@ def _public(name: WheelName) -> Version:
 
 
 def lost_modules(old: frozenset[str], new: frozenset[str], before: WheelName) -> Iterator[Finding]:
-    """Finds a loss of many modules. One whose last name turns up in a new place has only moved."""
+    """Finds a loss of many modules, or of all.
+
+    One whose last name turns up in a new place has only moved, if its top-level package is left.
+    """
+    left = {package for module in new for package in lineage(module)}
     arrived = Counter(_last_name(each) for each in new - old)
     lost = []
     for module in sorted(old - new):
-        arrived[_last_name(module)] -= 1
-        if arrived[_last_name(module)] < 0:
+        if module.partition(".")[0] in left and arrived[_last_name(module)]:
+            arrived[_last_name(module)] -= 1
+        else:
             lost.append(module)
-    if len(lost) < min(_MANY, max(_FEWEST, _SHARE * len(old))):
+    if len(lost) < min(_MANY, len(old), max(_FEWEST, _SHARE * len(old))):
         return
-    left = {package for module in new for package in lineage(module)}
     roots = Counter(next((p for p in lineage(each) if p not in left), each) for each in lost)
     named = (f"{root} ({count:,})" if count > 1 else root for root, count in roots.most_common())
     message = f"lacks {len(lost):,} of the {len(old):,} modules of {before}: {some(named)}"

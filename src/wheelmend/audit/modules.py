@@ -29,7 +29,8 @@ _ASIDE = re.compile(
     r"|examples?|samples|benchmarks?|templates?|docs?|setup)(?:\.|$)"
 )
 _PRIVATE = re.compile(r"(?:^|\.)_(?!_main__$)")
-_OF_EVERY_MODULE = {"*", "__file__", "__path__", "__builtins__", "__cached__", *dir(ModuleType(""))}
+_OF_EVERY_MODULE = {"*", "__file__", "__path__", "__builtins__", "__cached__", "__annotations__"}
+_OF_EVERY_MODULE.update(dir(ModuleType("")))
 _WORD = re.compile(rb"[\w\x80-\xff]+")
 _DEFINES_ANYTHING = re.compile(
     rb"__getattr__|globals\(|locals\(\)(?![,)])|vars\(\)(?![,)])|sys\.modules|exec[ (]"
@@ -201,6 +202,18 @@ class Modules:
                     queue.append(user)
         known |= dict.fromkeys(came_from)
         return None
+
+    def running(self, helpers: Iterable[str]) -> dict[str, str]:
+        """For each module whose import may run one of these, which one."""
+        found = {each: each for each in helpers}
+        queue = deque(found)
+        while queue:
+            needed = queue.popleft()
+            for user in self._likely_users.get(needed, ()):
+                if user not in found:
+                    found[user] = found[needed]
+                    queue.append(user)
+        return found
 
     def _is_public(self, module: str) -> bool:
         return module in self._entry_modules or not (_PRIVATE.search(module) or is_aside(module))

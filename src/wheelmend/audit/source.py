@@ -17,8 +17,8 @@ PythonVersion = tuple[int, int]
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 _IMPORT = re.compile(
-    rb"\n([ \t]*+)(?:from[ \t]++([\w.]++)[ \t]++)?import\b[ \t]*+"
-    rb"(\((?:[^()#]++|#.*+)*+\)|(?:[^\n\\;]++|\\\r?\n)*+)"
+    rb"\n([ \t]*+)(?:from\b[ \t]*+(\.++(?=import\b)|[\w.]++)[ \t]*+)?import\b[ \t]*+"
+    rb"(\((?:[^()#]++|#.*+)*+\)|(?:[^\n\\;]++|\\\r?\n)*+)(;.*)?"
 )
 _IMPORTED_NAME = re.compile(rb"#.*|\bas\s+\w+|([\w.]+|\*)")
 _CONDITION = re.compile(rb"\s*+(?:if|elif|else|try|except|with)\b.*:\s*(?:#|$)")
@@ -28,13 +28,15 @@ _SLOW_CODEC = re.compile(rb"(?i)coding[:=][ \t]*+(punycode|idna)")
 _LONG_DOTTED_NAME = re.compile(rb"\.(?:[\s\\]*+[\w\x80-\xff]++[\s\\]*+\.){100}")
 _MOST_BRACES_TIMES_SIZE = 5 * 10**9
 _ABOUT_THE_SYSTEM = re.compile(r"(?i)platform|^os$|win(dows|32)|darwin|linux|macos")
+_EXITS = {"exit", "_exit", "quit"}
+_DEFINES_NOTHING = {"logging", "getLogger", "get_logger", "warnings"}
 
 
 class Import(NamedTuple):
     """One name of an import statement."""
 
     module: str
-    """Its absolute name."""
+    """Its absolute name; or its relative one, in a module that lies in no package."""
     name: str = ""
     """What `from` takes of the module, which may be a submodule."""
     is_deferred: bool = False
@@ -50,7 +52,9 @@ class Outline:
     names: frozenset[str]
     """All that it may define itself."""
     has_calls: bool
-    """Whether it calls something just for the effect, which may be to define more."""
+    """Whether it calls something that may define more: for the effect, or with its own name."""
+    taken_first: frozenset[str]
+    """What a package imports from itself before any of its own code can have defined it."""
 
 
 def parsed(source: bytes, version: PythonVersion | None = None) -> ast.Module | SyntaxError | None:
@@ -78,16 +82,22 @@ def _is_too_costly(source: bytes) -> bool:
 
 
 def likely_imports(source: bytes, package: str) -> set[Import]:
-    """The imports that start a line, those in strings too, but for most under a condition."""
+    """The imports that start a line, or follow one that does, but for most under a condition.
+
+    Those in strings are among them.
+    """
     found: set[Import] = set()
     text = b"\n" + source.removeprefix(BOM_UTF8)
     for match in _IMPORT.finditer(text):
-        indent, origin, names = match.groups(b"")
+        indent, origin, names, rest = match.groups(b"")
         # A star brings names whatever it stands under.
         is_needed = not indent or names.startswith(b"*")
         if is_needed or not _is_under_condition(text, match.start(), len(indent)):
             start = package if origin.startswith(b".") else ""
             found.update(_statement(origin, names, start, bool(indent)))
+            if rest:
+                lines = (indent + each.strip() for each in rest.split(b";"))
+                found |= likely_imports(b"\n".join(lines), package)
     return found
 
 
@@ -111,9 +121,9 @@ def _statement(origin: bytes, names: bytes, package: str, is_indented: bool) -> 
 def _absolute(origin: str, package: str) -> str:
     """Empty for a relative name that leads out of the top-level package."""
     name = origin.lstrip(".")
-    if not (level := len(origin) - len(name)):
-        return name
-    parts = package.split(".") if package else []
+    if not (level := len(origin) - len(name)) or not package:
+        return origin
+    parts = package.split(".")
     kept = parts[: max(len(parts) - level + 1, 0)]
     return ".".join(filter(None, [*kept, name])) if kept else ""
 
@@ -124,8 +134,35 @@ def outline_of(tree: ast.Module, source: bytes, package: str) -> Outline:
     nodes = list(_outside_definitions(tree))
     names = {name for node in nodes for name in _defined_by(node, package)}
     names.update(b" ".join(_GLOBAL.findall(source)).decode().replace(",", " ").split())
-    calls = (isinstance(each, ast.Expr) and isinstance(each.value, ast.Call) for each in nodes)
-    return Outline(frozenset(imports), frozenset(names), any(calls))
+    has_calls = any(map(_may_define_more, nodes))
+    first = frozenset(_taken_first(tree, package))
+    return Outline(frozenset(imports), frozenset(names), has_calls, first)
+
+
+def _words_in(node: ast.AST) -> set[str]:
+    return {getattr(each, "id", getattr(each, "attr", "")) for each in ast.walk(node)}
+
+
+def _may_define_more(node: ast.AST) -> bool:
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        return _DEFINES_NOTHING.isdisjoint(_words_in(node.value.func))
+    if not isinstance(node, ast.Call):
+        return False
+    given = {getattr(each, "id", "") for each in (*node.args, *(k.value for k in node.keywords))}
+    is_given_name = not given.isdisjoint(("__name__", "__package__"))
+    return is_given_name and _DEFINES_NOTHING.isdisjoint(_words_in(node.func))
+
+
+def _taken_first(tree: ast.Module, package: str) -> Iterator[str]:
+    bound: set[str] = set()
+    for node in tree.body[ast.get_docstring(tree, clean=False) is not None :]:
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            return
+        bound.update(_defined_by(node, package))
+        if not bound.isdisjoint(("*", "__getattr__")):
+            return
+        if isinstance(node, ast.ImportFrom) and _origin(node, package) == package:
+            yield from (each.name for each in node.names if each.name not in bound)
 
 
 def _imports_of(node: ast.AST, package: str, *, is_deferred: bool) -> list[Import]:
@@ -152,11 +189,18 @@ def _plain_imports(body: list[ast.stmt], package: str, *, is_deferred: bool) -> 
 
 def _may_end(node: ast.stmt, *, is_in_function: bool) -> bool:
     """Whether what follows the statement is meant to run only sometimes."""
-    if isinstance(node, ast.If):
-        words = (getattr(each, "id", getattr(each, "attr", "")) for each in ast.walk(node.test))
-        # A module that refuses old Pythons is still meant to work on all others.
-        is_choice = is_in_function or any(map(_ABOUT_THE_SYSTEM.search, words))
-        return is_choice and isinstance(node.body[-1], ast.Raise | ast.Return)
+    if not isinstance(node, ast.If | ast.Assert):
+        return _ends(node)
+    if isinstance(node, ast.If) and not _ends(node.body[-1]):
+        return False
+    # A module that refuses old Pythons is still meant to work on all others.
+    is_choice = is_in_function and isinstance(node, ast.If)
+    return is_choice or any(map(_ABOUT_THE_SYSTEM.search, _words_in(node.test)))
+
+
+def _ends(node: ast.stmt) -> bool:
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        return not _EXITS.isdisjoint(_words_in(node.value.func))
     return isinstance(node, ast.Raise | ast.Return)
 
 
@@ -173,6 +217,9 @@ def _defined_by(node: ast.AST, package: str) -> list[str]:
         return [node.name]
     if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
         return [node.id]
+    if isinstance(node, ast.MatchAs | ast.MatchStar | ast.MatchMapping):
+        name = node.rest if isinstance(node, ast.MatchMapping) else node.name
+        return [name] if name else []
     if not isinstance(node, ast.Import | ast.ImportFrom):
         return []
     # What a package imports from itself has to be there already.

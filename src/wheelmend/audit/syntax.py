@@ -33,6 +33,13 @@ _HINTS = {
     (3, 11): (rb"except ?\*",),
     (3, 12): (rb"\ntype \w++ ?[=\[]", rb"def \w++\[", rb"class \w++\["),
 }
+# Likewise, for what the parser's imitation of the Pythons before that version lets pass.
+_PASSES_UNSEEN = {
+    (3, 8): re.compile(rb"(?:return|yield) (?:[^(\n]{1,80}, ?)?\*"),
+    (3, 9): re.compile(rb"with \(| in (?:[^(\n]{1,80}, ?)?\*|@[\w.]++(?:\[|\(.{0,80}\)[.(\[])"),
+    (3, 10): re.compile(rb"\[\w++ ?:="),
+    (3, 11): re.compile(rb"\[(?<=[\w)\]]\[)(?:[^(\]\n]{1,80}, ?)?\*|: \*[\w(]"),
+}
 _NOT_IN_PYTHON_2: dict[type[ast.AST], tuple[str, Callable[[Any], object]]] = {
     ast.arg: ("an annotation", lambda node: node.annotation),
     ast.FunctionDef: ("an annotation", lambda node: node.returns),
@@ -56,22 +63,23 @@ def python_syntax(subject: Subject) -> Iterator[Finding]:
     modules, admitted = subject.modules, _admitted(subject)
     if not admitted or admitted[-1] < _OLDEST_GRAMMAR:
         return
-    oldest, too_new = admitted[0], {}
+    oldest, too_new, is_bound_known = admitted[0], {}, True
     for module in _worth_parsing(modules, oldest):
         if not (fault := _fault(modules, module, oldest)):
             continue
         modules.judged.add(module)
         is_used = modules.public_user(module)
         if is_used and fault.parses_from:
-            too_new[modules.files[module]] = fault
+            too_new[module] = fault
         elif is_used or not is_aside(module):
+            is_bound_known &= not is_used
             python = oldest if fault.parses_from else max(oldest, _OLDEST_GRAMMAR)
             message = f"can't be parsed by Python {dotted(python)}: {fault.evidence}"
             message += "" if is_used else "; no public module needs it on import"
             severity = Severity.WARNING if is_used else Severity.NOTE
             yield Finding(Check.PYTHON_SYNTAX, severity, modules.files[module], message)
     if too_new:
-        yield _admits_too_much(subject, oldest, too_new)
+        yield _admits_too_much(subject, oldest, too_new, is_bound_known=is_bound_known)
 
 
 def _admitted(subject: Subject) -> list[PythonVersion]:
@@ -130,19 +138,55 @@ def _objection(modules: Modules, module: str, python: PythonVersion) -> str | No
         tree = modules.parse(module, (3, 9))
     if isinstance(tree, SyntaxError):
         return f"line {tree.lineno or 1}: {tree.msg[:200]}"
-    if tree is None or python >= (3, 9):
+    if tree is None:
         return None
     source = modules.sources[module]
-    lines = source.splitlines() if b"with (" in source else []
-    for node in ast.walk(tree) if lines or python < (3, 6) else ():
-        if what := _too_new(node, lines, python):
+    hints = (hint for since, hint in _PASSES_UNSEEN.items() if since > python)
+    if python >= (3, 6) and not any(hint.search(source) for hint in hints):
+        return None
+    lines = source.splitlines()
+    for node in ast.walk(tree):
+        if what := _too_new(node, lines, python) or _freer_grammar(node, lines, python):
             return f"line {getattr(node, 'lineno', 1)}: {what}"
     return None
 
 
+def _freer_grammar(node: ast.AST, lines: list[bytes], python: PythonVersion) -> str | None:
+    """Names an expression in a place that took no such expression in that Python."""
+    match node:
+        case ast.Return(value=value) | ast.Yield(value=value) if python < (3, 8):
+            return "a starred result without parentheses" if _has_bare_star(value) else None
+        case ast.For(iter=value) if python < (3, 9) and _has_bare_star(value):
+            return "a starred iterable without parentheses"
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() if python < (3, 9):
+            is_plain = all(map(_is_plain_decorator, node.decorator_list))
+            return None if is_plain else "an expression as a decorator"
+        case ast.Subscript(slice=ast.NamedExpr() as index) if python < (3, 10):
+            before = b"".join(lines[index.lineno - 1 : index.lineno])[: index.col_offset]
+            return "`:=` as an index" if before.endswith(b"[") else None
+        case ast.Subscript(slice=value) if python < (3, 11) and _has_bare_star(value):
+            return "a starred index"
+        case ast.arg(annotation=ast.Starred()) if python < (3, 11):
+            return "a starred annotation"
+    return None
+
+
+def _has_bare_star(node: ast.expr | None) -> bool:
+    if not (isinstance(node, ast.Tuple) and any(isinstance(e, ast.Starred) for e in node.elts)):
+        return False
+    return (node.lineno, node.col_offset) == (node.elts[0].lineno, node.elts[0].col_offset)
+
+
+def _is_plain_decorator(node: ast.expr) -> bool:
+    node = node.func if isinstance(node, ast.Call) else node
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return isinstance(node, ast.Name)
+
+
 def _too_new(node: ast.AST, lines: list[bytes], python: PythonVersion) -> str | None:
     """Names syntax that the parser's imitation of an older Python lets pass."""
-    if lines and isinstance(node, ast.With | ast.AsyncWith):
+    if python < (3, 9) and isinstance(node, ast.With | ast.AsyncWith):
         target = node.items[-1].optional_vars
         if isinstance(target, ast.Name):
             rest = b"".join(lines[target.lineno - 1 : target.lineno + 1])[target.end_col_offset :]
@@ -157,16 +201,23 @@ def _too_new(node: ast.AST, lines: list[bytes], python: PythonVersion) -> str | 
     return what if what and applies(node) else None
 
 
-def _admits_too_much(subject: Subject, oldest: PythonVersion, faults: dict[str, _Fault]) -> Finding:
-    path = max(faults, key=lambda each: faults[each].parses_from or oldest)
-    needed = dotted(faults[path].parses_from or oldest)
+def _admits_too_much(
+    subject: Subject, oldest: PythonVersion, faults: dict[str, _Fault], *, is_bound_known: bool
+) -> Finding:
+    modules = subject.modules
+    bound = max(fault.parses_from or oldest for fault in faults.values())
+    newest = [each for each in faults if faults[each].parses_from == bound]
+    # A bound locks users out, so it is suggested only where the wheel is of no use to them.
+    fatal = next((each for each in newest if modules.public_user(each, at_top=True)), None)
+    module, needed = fatal or newest[0], dotted(bound)
     message = (
         f"lets Python {dotted(oldest)} install the wheel, which can't parse "
-        f"{counted(len(faults), 'module')}; {path} needs {needed} ({faults[path].evidence})"
+        f"{counted(len(faults), 'module')}; {modules.files[module]} needs {needed} "
+        f"({faults[module].evidence})"
     )
     kept = sorted(str(each) for each in _specifiers(subject) if each.operator[0] != ">")
     allowed = ",".join([f">={needed}", *kept])
     fix: FixTable = {"kind": "edit-metadata", "field": "Requires-Python", "set": allowed}
-    is_curable = (faults[path].parses_from or oldest) <= _admitted(subject)[-1]
+    is_curable = is_bound_known and fatal is not None and bound <= _admitted(subject)[-1]
     metadata = f"{subject.wheel.dist_info}/METADATA"
     return Finding(Check.PYTHON_SYNTAX, Severity.WARNING, metadata, message, (fix,) * is_curable)
