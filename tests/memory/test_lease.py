@@ -97,7 +97,11 @@ def test_a_killed_holder_delays_a_rollback_until_its_lease_expires(release, mend
     before, first = release.snapshot(), start("repackage", at=".html")
     assert first.until_held()
     first.process.kill()
-    assert "Waiting for run" in start("rollback", "last", **QUICK).result(0).stderr
+    # On a busy machine a short lease could expire before anyone has to wait for it.
+    waiter = start("rollback", "last")
+    assert waiter.until_waiting()
+    waiter.process.kill()
+    start("rollback", "last", **QUICK).result(0)
     assert release.snapshot() == before
 
 

@@ -31,6 +31,7 @@ SECONDS_OF_TRUST = 2.0
 """For how long a holder writes without looking at its lease. Whoever takes one over waits this."""
 SECONDS_TO_WAIT = 300.0
 _SECONDS_BETWEEN_LOOKS = 1.0
+_SECONDS_TO_LET_GO = 1.0
 
 
 class LeaseError(WheelmendError):
@@ -195,7 +196,7 @@ class Leases:
     def __exit__(self, *_: object) -> None:
         self._ended.set()
         if stopping.requested.is_set():  # The last duty still writes under these leases.
-            atexit.register(lambda: wait([in_background(self._release)], _SECONDS_BETWEEN_LOOKS))
+            atexit.register(lambda: wait([in_background(self._release)], _SECONDS_TO_LET_GO))
             return
         for store in self._site.stores:
             store.before_write = None
