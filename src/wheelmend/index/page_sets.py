@@ -61,9 +61,6 @@ def with_lists(reader: Reader, location: Location, pages: PageSet, keys: Iterabl
 
 def mentions(reader: Reader, channel: Channel, key: str, exists: bool = True) -> Iterator[Mention]:
     """Where the lists name this page. One that leaves an existing page out may go on so."""
-    if channel.settings.generate:
-        yield from mentions_of(channel, key)
-        return
     for mention in mentions_of(channel, key):
         with suppress(PageError):  # The command that would write it warns of that.
             held = reader.stored(mention.page, reader.primary, is_list=True)

@@ -9,7 +9,7 @@ from wheelmend.audit.findings import Severity
 from wheelmend.index import page_sets
 from wheelmend.index.entry import as_upload_time
 from wheelmend.index.goal import AsFound, Form, Goal, PageSet
-from wheelmend.index.name_list import Mention
+from wheelmend.index.name_list import Mention, mentions_of
 from wheelmend.index.page import PageError
 from wheelmend.index.project import PagePlace, Project
 from wheelmend.index.read import Reader
@@ -251,6 +251,8 @@ class Subjects:
         is_gone = at.key not in self.held and not at.is_elsewhere
         keys = [each for each in page_keys if each not in self._mentioned or is_gone]
         self._mentioned.update(each for each in keys if each in self.project.pages)
+        if self._channel.settings.generate:
+            return tuple(m for each in keys for m in mentions_of(self._channel, each))
         return tuple(
             m for each in keys for m in page_sets.mentions(self._reader, self._channel, each)
         )
