@@ -31,9 +31,11 @@ def corrected(
     if goal.location.is_elsewhere:
         return replace(entry, yanked=_yank(state, goal, page, entry, nth))
     assert copy.file is not None
-    if (page.is_generated or goal.generates) and not goal.restored:
-        entry = _completed(state, goal, page, entry, copy)
     saved = _saved(goal.links, page, nth) if copy.sha256 == goal.sha256 else None
+    if (page.is_generated or goal.generates) and not (goal.restored and goal.restored.has_faults):
+        # A link that comes back may be from before its page was taken over.
+        saved = saved and _completed(state, goal, page, saved, copy)
+        entry = _completed(state, goal, page, entry, copy)
     stated = entry
     if saved:
         metadata = saved.metadata_hashes or entry.metadata_hashes

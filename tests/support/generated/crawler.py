@@ -110,6 +110,7 @@ class Crawl:
             key = unquote(urlsplit(target).path).removeprefix(f"{urlsplit(self._root).path}/")
             key = key.replace("test/latest/", "test/cu130/")  # It is one file under two names.
             uploaded = RECENTLY if (link.uploaded or "") > "2021" else link.uploaded
+            uploaded = uploaded and uploaded.replace(".000000Z", "Z")
             said = replace(link, url="", size=None, uploaded=uploaded)
             file = File(index, project, key, said, self._get(target))
             faults = {"listed twice"} if counts[link.filename] > 1 else set()

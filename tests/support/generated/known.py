@@ -22,6 +22,7 @@ from tests.support.generated.steps import (
 from tests.support.generated.stories import Known, Story
 
 MENDED = [
+    Story(Layout(generates=True), Remove(), CopyIn(), Rollback(), Look()),
     Story(Layout(generates=True), Reissue(), Rollback()),
     Story(Layout(generates=True), CopyIn(manner="twice")),
     Story(Layout(released="symlink"), Retire(manner="in steps")),

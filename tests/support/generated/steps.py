@@ -322,6 +322,15 @@ class Remove(_OfAnyFile):
             expect_none(list(filter(None, got)), "a removed wheel is installed")
 
 
+def _differing(these, those, may_gain):
+    """With `generate = true`, the links of another program's pages may be completed."""
+    if may_gain:
+        these, those = (
+            {(f.index, f.key, hash(f.data), f.link.yanked) for f in its} for its in (these, those)
+        )
+    return these ^ those
+
+
 class Rollback(Value):
     """Of the newest run, or of the one that many runs before it."""
 
@@ -361,7 +370,9 @@ class Rollback(Value):
         expect_none(others, "another link changed")
         self._expect_installs(play, done)
         if is_sound:
-            expect_none(release(play.seen) ^ release(past.done.before), "not rolled back")
+            now, then = release(play.seen), release(past.done.before)
+            may_gain = play.layout.generates and not is_untouched
+            expect_none(_differing(now, then, may_gain), "not rolled back")
         for now, then in zip(play.seen.stored, past.done.before.stored, strict=True):
             differing = [key for key in now.keys() | then.keys() if now.get(key) != then.get(key)]
             expect_none(differing if is_untouched and is_sound else [], "not back byte for byte")
@@ -446,6 +457,7 @@ class Look(Value):
         flags = ["--waive", "reissue-stale"] if self.command.startswith("check") else flags
         result = play.once(*self.command.split(), "--channel", self.channel, *flags)
         before, play.seen = play.seen, play.site.crawl()
-        expect_none(before.files ^ play.seen.files, "a sound site changed")
+        may_gain = play.layout.generates and self.command in ("check --fix", "refresh")
+        expect_none(_differing(before.files, play.seen.files, may_gain), "a sound site changed")
         expect_none(play.seen.faults, "a sound site changed")
         expect(not (result.status and play.layout.is_described), "a false alarm", result.stdout)
