@@ -25,7 +25,7 @@ def pages_for(reader: Reader, location: Location, known: PageSet | None = None) 
             form=Form.of(channel),
         )
     project = reader.project(location)
-    # A file on another host stays there, so each link to it stands by itreader.
+    # A file on another host stays there, so each link to it stands by itself.
     links = () if location.is_elsewhere else project.links_to(location.key)
     linking = project.with_twins(page.key for page, _ in links)
     others = [key for key in dict.fromkeys((*known.keys, *linking)) if key not in known.own]
