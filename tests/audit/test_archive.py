@@ -14,7 +14,10 @@ from tests.audit.parts import ANSWER, INFO, NAME, demo, findings, library, verdi
 from tests.support.programs import install_over_http, wheelmend
 from tests.support.web import serve_folder
 from tests.support.wheels import File, record_row
+from wheelmend.wheel.archive import Archive
 from wheelmend.wheel.record import encode_digest
+from wheelmend.wheel.revisit import Revisitable
+from wheelmend.wheel.source import LocalFile
 
 DATA = b"x = 1\n" * 50
 SIZE, ELSEWHERE = len(DATA), 0xFFFFFFFF
@@ -173,5 +176,20 @@ def test_a_large_library_is_never_in_memory_and_leaves_nothing_behind(large, tmp
 
 def test_no_room_for_a_library_is_an_error_and_no_finding(large, tmp_path, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=1_000_000))
-    result = wheelmend("audit", large, "--work-dir", tmp_path, expect=1)
+    with serve_folder(large.parent) as url:
+        result = wheelmend("audit", f"{url}/{quote(NAME)}", "--work-dir", tmp_path, expect=1)
     assert f"reading demo/liba.so needs 100.0 MB in {tmp_path}" in result.stderr
+    assert verdicts(large, "--work-dir", tmp_path) == [("executable-stack", "error")]
+
+
+def test_any_range_of_a_large_member_reads_as_it_was_written(tmp_path):
+    chance = random.Random(0)
+    stretches = (bytes(9_000_000), chance.randbytes(3_000_000), chance.randbytes(999) * 5000)
+    data = b"".join(stretches * 2)
+    archive = Archive(LocalFile(demo(tmp_path, {"demo/large.dat": data})))
+    file = Revisitable(archive, archive.members["demo/large.dat"])
+    assert b"".join(file.chunks()) == data
+    for start in (0, len(data) - 1, len(data), *chance.sample(range(len(data)), 30)):
+        size = chance.choice((1, 70_000, 5_000_000))
+        file.seek(start)
+        assert file.read(size) == data[start : start + size]

@@ -57,9 +57,10 @@ UNSIGNED = with_field(THIN, LC_SIGNATURE, 0, LC_IGNORED)
         (BOTH, flipped(FAT, FAT.index(THIN) + 4000), "for arm64 that does not match"),
         (ARM, flipped(THIN, THIN.index(b"\xfa\xde\x0c\x02") + 35), "bytes, and there are"),
         (ARM, flipped(THIN, SIGNATURE), "damaged"),
+        (ARM, flipped(THIN, THIN.index(b"\xfa\xde\x0c\x02") + 30), "damaged"),
         (ARM, UNSIGNED, "has no signature for arm64"),
     ],
-    ids=["edited", "last byte", "fat", "other size", "damaged", "unsigned"],
+    ids=["edited", "last byte", "fat", "other size", "damaged", "more pages", "unsigned"],
 )
 def test_arm64_needs_a_signature_that_matches(tmp_path, name, data, evidence):
     wheel = demo(tmp_path, {"demo/liba.dylib": data}, name)
@@ -82,7 +83,7 @@ def test_a_signature_with_a_wild_field_is_judged_without_a_crash(tmp_path, at):
     data = THIN[: SIGNATURE + at] + b"\xff" * 4 + THIN[SIGNATURE + at + 4 :]
     found = verdicts(demo(tmp_path, {"demo/liba.dylib": data}, ARM))
     # The rest are lengths past the end, padding, a version, flags, and fields that are not needed.
-    is_needed = at in (8, 12, 16, 24, 40, 56, 60)
+    is_needed = at in (8, 12, 16, 24, 40, 52, 56, 60)
     assert found == [("code-signature", "error")] * is_needed
 
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
-from zipfile import ZipInfo
+from typing import BinaryIO, cast
+from zipfile import ZIP_DEFLATED, ZipInfo
 
 from wheelmend.binary.elf import dynamic
 from wheelmend.binary.elf.dynamic import Dynamic
@@ -27,7 +27,8 @@ from wheelmend.progress import Advance, Reporter
 from wheelmend.threads import ahead, in_parallel
 from wheelmend.wheel.archive import Archive
 from wheelmend.wheel.limits import MIB
-from wheelmend.wheel.source import Source
+from wheelmend.wheel.revisit import Revisitable
+from wheelmend.wheel.source import LocalFile, Source
 from wheelmend.wheel.wheel import Wheel
 from wheelmend.wheel.zip_records import LocalHeader
 
@@ -192,10 +193,16 @@ class _Scanner:
         self._advance(stop - start)
         return results
 
+    def _can_revisit(self, member: ZipInfo) -> bool:
+        """Reading parts of a local file again costs less than writing all of it to disk."""
+        is_large = member.compress_type == ZIP_DEFLATED and member.file_size > _IN_MEMORY_UP_TO
+        return is_large and isinstance(self._wheel.archive.source, LocalFile)
+
     def _read(self, archive: Archive, scanned: Scanned) -> None:
         member = scanned.member
         digest = hashlib.new(self._algorithms.get(member.filename, "sha256"))
-        chunks = archive.inflated(member)
+        revisitable = Revisitable(archive, member) if self._can_revisit(member) else None
+        chunks = revisitable.chunks() if revisitable else archive.inflated(member)
         first = next(chunks, b"")
         file_format = format_of(first)
         if file_format is None:
@@ -207,10 +214,11 @@ class _Scanner:
             _note_start(scanned, first)
             return
 
-        with _scratch_file(self._wheel, member) as file:
+        with cast(BinaryIO, revisitable) or _scratch_file(self._wheel, member) as file:
             for chunk in chain([first], chunks):
                 digest.update(chunk)
-                file.write(chunk)
+                if not revisitable:
+                    file.write(chunk)
             scanned.digest = digest.digest()
             try:
                 if file_format == Format.ELF:

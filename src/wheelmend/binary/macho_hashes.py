@@ -56,6 +56,8 @@ def signature_fault(read: Read, start: int, signature: range) -> str | None:
         return "it is damaged"
     if directory.covered != signature.start - start:
         return f"it is for {directory.covered:,} bytes, and there are {signature.start - start:,}"
+    if directory.pages != -(-directory.covered >> directory.page_shift):
+        return "it is damaged"
     for slot, name in _EMBEDDED_SLOTS.items():
         is_sealed = slot in blobs and slot <= directory.special_slots
         if is_sealed and not _matches(directory, blob, -slot, blobs[slot]):
@@ -89,5 +91,5 @@ def _changed_pages(read: Read, start: int, directory: _Directory, blob: memoryvi
         for offset in range(0, len(chunk), page):
             slot = (low + offset) // page
             content = chunk[offset : offset + page]
-            changed += slot >= directory.pages or not _matches(directory, blob, slot, content)
+            changed += not _matches(directory, blob, slot, content)
     return changed

@@ -23,6 +23,8 @@ _SECONDS_FOR_WORKERS = 1.0
 _SECONDS_TO_REPORT, _SECONDS_TO_EXIT = 1.0, 0.3
 _M_ARENA_MAX = -8  # From glibc's malloc.h.
 
+atexit.register(gc.freeze)  # Python's last search for garbage would take a third of a second.
+
 
 def failed(error: WheelmendError, reporter: Reporter) -> Output:
     """The output of a command that failed. It names the run that was under way."""

@@ -10,7 +10,7 @@ from zlib_ng import zlib_ng
 
 from wheelmend.errors import BadWheelError
 from wheelmend.wheel import limits, zip_records
-from wheelmend.wheel.compression import DECOMPRESSORS, DamagedStreamError
+from wheelmend.wheel.compression import DECOMPRESSORS, DamagedStreamError, Decompressor
 from wheelmend.wheel.directory import Fault, corrupt, read_directory
 from wheelmend.wheel.source import Source, sha256_of_chunks
 from wheelmend.wheel.zip_records import LOCAL, LocalHeader
@@ -82,13 +82,13 @@ class Archive:
             yield chunk[:left]
             left -= min(left, len(chunk))
 
-    def inflated(self, member: ZipInfo) -> Iterator[bytes]:
+    def inflated(self, member: ZipInfo, by: Decompressor | None = None) -> Iterator[bytes]:
         """The member's content. Its size and CRC are checked when the last chunk has been read."""
         limits.require_within(
             limits.MAX_MEMBER_STREAMED, member.file_size, f"The size of {member.filename}"
         )
         size = crc = 0
-        for chunk in self._decompressed(member):
+        for chunk in self._decompressed(member, by):
             size += len(chunk)
             if size > member.file_size:
                 break
@@ -97,14 +97,14 @@ class Archive:
         if (size, crc) != (member.file_size, member.CRC):
             raise corrupt(self.source, f"{member.filename} fails its CRC check")
 
-    def _decompressed(self, member: ZipInfo) -> Iterator[bytes]:
+    def _decompressed(self, member: ZipInfo, by: Decompressor | None) -> Iterator[bytes]:
         if member.compress_type not in DECOMPRESSORS:
             raise BadWheelError(
                 f"{member.filename} in {self.source.label} uses ZIP method {member.compress_type}.",
                 "wheelmend can't read that: repack the wheel with deflate.",
             )
         try:
-            yield from DECOMPRESSORS[member.compress_type](self.compressed(member))
+            yield from (by or DECOMPRESSORS[member.compress_type])(self.compressed(member))
         except DamagedStreamError as error:
             raise corrupt(self.source, f"{member.filename} does not inflate ({error})") from None
 

@@ -1,8 +1,9 @@
 """The ZIP compression methods that pip reads, each in bounded memory."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_LZMA, ZIP_STORED
 
 from zlib_ng import zlib_ng
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from lzma import LZMADecompressor
 
 _CHUNK = 4 * MIB
+_BITE = MIB // 4  # What this inflates to stays in the processor's cache, and needs no fresh pages.
 _LZMA_MEMORY = 256 * MIB
 UNUSUAL_METHODS = (ZIP_BZIP2, ZIP_LZMA)
 """pip reads these, but PyPI takes only stored and deflated members."""
@@ -23,15 +25,28 @@ class DamagedStreamError(Exception):
     """The bytes are not what their compression method writes."""
 
 
-def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    inflater = zlib_ng.decompressobj(-zlib_ng.MAX_WBITS)
-    try:
-        for chunk in chunks:
-            while not inflater.eof and (data := inflater.decompress(chunk, _CHUNK)):
-                yield data
-                chunk = inflater.unconsumed_tail
-    except zlib_ng.error as error:  # type: ignore[misc]  # Its stub has no class.
-        raise DamagedStreamError(error) from None
+@dataclass
+class Inflation:
+    """How far a deflated stream has been read. A copy goes on from there."""
+
+    taken: int = 0
+    inflater: Any = field(default_factory=lambda: zlib_ng.decompressobj(-zlib_ng.MAX_WBITS))
+
+    def copy(self) -> "Inflation":
+        return Inflation(self.taken, self.inflater.copy())
+
+    def of(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """Inflates the bytes that follow those it has taken."""
+        bites = (each[at : at + _BITE] for each in chunks for at in range(0, len(each), _BITE))
+        inflater = self.inflater
+        try:
+            for bite in chain([b""], bites):
+                self.taken, rest = self.taken + len(bite), bite or inflater.unconsumed_tail
+                while not inflater.eof and (data := inflater.decompress(rest, _CHUNK)):
+                    yield data
+                    rest = inflater.unconsumed_tail
+        except zlib_ng.error as error:  # type: ignore[misc]  # Its stub has no class.
+            raise DamagedStreamError(error) from None
 
 
 def _from_bzip2(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -61,9 +76,10 @@ def _drained(
             raise DamagedStreamError(error) from None
 
 
-DECOMPRESSORS: dict[int, Callable[[Iterator[bytes]], Iterator[bytes]]] = {
+Decompressor = Callable[[Iterator[bytes]], Iterator[bytes]]
+DECOMPRESSORS: dict[int, Decompressor] = {
     ZIP_STORED: iter,
-    ZIP_DEFLATED: _inflated,
+    ZIP_DEFLATED: lambda chunks: Inflation().of(chunks),
     ZIP_BZIP2: _from_bzip2,
     ZIP_LZMA: _from_lzma,
 }

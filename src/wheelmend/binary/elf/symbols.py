@@ -181,7 +181,7 @@ class _Reader:
         wanted = tuple(prefix.encode() for prefix in prefixes)
         found = [s for s in self._sections if s.kind == kind and names.startswith(wanted, s.name)]
         self._require(sum(s.size for s in found) <= self._size, "its sections overlap")
-        return found
+        return sorted(found, key=lambda section: section.offset)  # Going back may be slow.
 
     def _mentions(self, *, opens: bool) -> tuple[frozenset[Mention], bool]:
         found: set[Mention] = set()
