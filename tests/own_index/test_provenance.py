@@ -12,6 +12,7 @@ from tests.support import each_kind
 from tests.support.own_index import CHANNEL, MAIN, OwnIndex, file_of
 from tests.support.programs import wheelmend
 from tests.support.sites import RECIPE
+from tests.support.web import serve_folder
 from tests.support.wheels import contents, sha256, wheel_bytes
 
 DEMO = file_of("demo 1.0", text="print('broken')\n" + "# some text to compress\n" * 40)
@@ -253,3 +254,23 @@ def test_once_it_is_turned_off_the_next_fix_takes_the_old_record_away(site, tmp_
     )
     site.run("repackage", *ON, "--recipe", recipe)
     assert not records(site)
+
+
+@pytest.mark.parametrize(
+    ("folder", "is_public"),
+    [
+        ("Dao-AILab/flash-attention-prebuilt-wheels/releases/download/v2.8.3", True),
+        (f"packages/ab/cd/{sha256(b'')[:60]}", True),
+        ("manylinux2014_x86_64/rocm-rel-6.4.1", True),
+        ("k7QxN2pLw9ZrT4vB/org/python", False),
+        ("t/ab-3f2b9c1e-7d4a-4e8b-9a6c-5d1e0f7a2b3c/simple", False),
+    ],
+)
+def test_a_token_in_the_path_of_a_source_stays_private(tmp_path, folder, is_public):
+    (path := tmp_path / "upstream" / folder / DEMO[0]).parent.mkdir(parents=True)
+    path.write_bytes(DEMO[1])
+    with OwnIndex(tmp_path, MAIN + RECORDED) as site, serve_folder(tmp_path / "upstream") as url:
+        done = site.run("publish", f"{url}/{folder}/{DEMO[0]}", "--recipe", site.recipe)
+        assert (folder.encode() in site.get(f"{KEY}.wheelmend")) == is_public
+        assert ("--original" not in done.stderr) == is_public
+        reproduce(site, KEY, *["--original", path] * (not is_public))

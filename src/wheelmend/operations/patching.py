@@ -12,6 +12,7 @@ from wheelmend.errors import LimitError
 from wheelmend.fixes.apply import apply_recipes
 from wheelmend.fixes.attachment import Attachment
 from wheelmend.fixes.recipe import Recipe, parse_recipe
+from wheelmend.index.outside import is_url
 from wheelmend.index.provenance import MAX_RECIPES, MAX_RECORD, public_name
 from wheelmend.site.site import Site
 from wheelmend.transaction.building import Patcher
@@ -53,6 +54,11 @@ def with_records(site: Site, recipes: Sequence[Recipe], changes: list[Change]) -
         public = _made_public([each for n, each in enumerate(recipes) if n not in others])
         if url := public_url(site, content):  # Its folder, which a release's wheels may share.
             public.append(f"the source's URL in {url.rpartition('/')[0]}/")
+        elif isinstance(content, External) and is_url(content.path_or_url):
+            site.reporter.warn(
+                "The records leave out the source's URL, which may hold a secret or need a login. "
+                "So `wheelmend reproduce` will need --original."
+            )
         notes = [f"make public in its record: {', '.join(public)}"] * bool(public)
         return replace(change, notes=(*change.notes, *notes), unrecorded=others)
 

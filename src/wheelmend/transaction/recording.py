@@ -1,5 +1,8 @@
 """Makes the public record of a staged wheel, on a channel with `provenance = true`."""
 
+import re
+from urllib.parse import urlsplit
+
 from wheelmend import __version__
 from wheelmend.errors import LimitError
 from wheelmend.index import provenance
@@ -11,6 +14,9 @@ from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Run
 from wheelmend.wheel.splice import Spliced
 
+_PYPIS_FOLDERS = re.compile(r"/packages/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}(?=/)")
+_ALIKE = re.compile(r"[a-z][a-z_-]*|[A-Z]+|\d+")
+
 
 def record_at(ledger: Ledger, key: str) -> bytes | None:
     """The record beside a wheel of the primary."""
@@ -19,13 +25,19 @@ def record_at(ledger: Ledger, key: str) -> bytes | None:
 
 
 def public_url(site: Site, content: Patched | External) -> str:
-    """Where a source from elsewhere lies, unless it was read with a login or a query."""
+    """Where a source from elsewhere lies, unless it may have taken a secret to read it."""
     if not (isinstance(content, External) and is_url(url := content.path_or_url)):
         return ""
     from wheelmend.store.http import login_for
 
-    full = site.full_urls.get(url, url)
-    return "" if full != url or "?" in url or login_for(url) else url
+    has_login = site.full_urls.get(url, url) != url or "?" in url or login_for(url)
+    folders = _PYPIS_FOLDERS.sub("", urlsplit(url).path).split("/")[:-1]
+    return "" if has_login or any(map(_may_be_token, folders)) else url
+
+
+def _may_be_token(folder: str) -> bool:
+    """Some indexes take one in the path. Unlike words, it often changes its kind of character."""
+    return len(folder) >= 16 and len(_ALIKE.findall(folder)) > 5 and "." not in folder
 
 
 def record_for(ledger: Ledger, run: Run, change: Change, new: Spliced) -> bytes | None:

@@ -7,6 +7,7 @@ import traceback
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from tests.support.generated.crawler import version_of
 from tests.support.generated.killing import Killed, killed_after_a_write_in
@@ -197,6 +198,23 @@ class Play(ExitStack):
             for file in (f for f in wheels if re.search(rb"(?m)^[ab] = 1", f.member(MODULE))):
                 keys = {f"{key}.wheelmend" for key in self.real_keys([file])}
                 expect(keys <= files.keys(), "a record is missing", file)
+
+    def expect_reproducible(self, done):
+        """A stranger who has the source gets the same wheel, and sees the member that changed."""
+        sources = {sha256(file.data): file for file in done.before.files if file.is_wheel}
+        fixed = {each["key"] for each in done.wheels if each["status"] == "fixed"}
+        for file in sorted((f for f in self.seen.files if f.key in fixed), key=str)[:1]:
+            [key] = self.real_keys([file])
+            steps = json.loads(self.seen.stored[0][f"{key}.wheelmend"])["predicate"]["steps"]
+            if source := sources.get(steps[-1]["source"]["digest"]["sha256"]):
+                (copy := self.site.folder / source.name).write_bytes(source.data)
+                url = f"{self.site.roots[0].rstrip('/')}/{quote(key)}"
+                result = wheelmend("reproduce", url, "--original", copy, expect=None)
+                expect(not result.status, "not reproduced", result.stdout + result.stderr)
+                is_changed = source.member(MODULE) != file.member(MODULE)
+                expect(
+                    MODULE in result.stdout or not is_changed, "a change is hidden", result.stdout
+                )
 
     def _note_releases(self, before, has_consent):
         def on_stable(seen):

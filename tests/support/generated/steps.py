@@ -135,6 +135,8 @@ class _Patch(OnARelease):
             got = play.expect_installs(done, self.indexes(play))
             if "in place of" not in done.log:
                 self._expect_the_fix(play, got)
+            if play.layout.provenance:
+                play.expect_reproducible(done)
         return done
 
     def _expect_the_fix(self, play, installed):
