@@ -212,6 +212,8 @@ class Sweep:
     def judge_the_end(self, case, result, seen):
         statuses = {"kill": -9, "SIG": 130, "expire": 8, "": 0}
         status = next(statuses[start] for start in statuses if case.fault.startswith(start))
+        if status == 8 and "/history/" in case.moment and not result.status:
+            status = 0  # The history is only a cache, and may be the last thing that is written.
         assert result.status == status, f"exit {result.status}\n{result.stderr}"
         if status == 0:
             assert not differing(seen, self.undone if case.step == "undo" else self.changed)
@@ -219,7 +221,13 @@ class Sweep:
             assert "credentials expired" in result.stderr, result.stderr
         elif status == 130:
             assert stale_links(seen) <= stale_links(self.original), result.stderr
-            wanted = links_of(self.original) | links_of(self.changed)
+            ends = (self.original, self.changed)
+            # A file that was copied in by hand is there with no link, before and after a rollback.
+            wanted = {
+                link
+                for link in set().union(*map(links_of, ends))
+                if all(link in links_of(end) or (link[0], link[2]) not in end for end in ends)
+            }
             unlisted = {link for link in wanted if (link[0], link[2]) in seen} - links_of(seen)
             assert not unlisted, f"{unlisted}\n{result.stderr}"
 

@@ -85,6 +85,7 @@ REPORTED = {
     ("fixed", "check", "rollback"): "run.json",
     ("fixed", "fix", "promote"): MIRRORS_WHEEL,
     ("yanked", "yank", "reissue"): "run.json",
+    ("copied in", "index", "retire"): "run.json",
 }
 SAMPLE = [*REPORTED, *random.Random(0).sample(PAIRS, 2)]
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import chain
 
 from wheelmend.errors import ConflictError, UsageError
-from wheelmend.index.goal import Add, Yank
+from wheelmend.index.goal import Add, AsFound, Yank
 from wheelmend.index.read import Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.operations import guards, warnings
@@ -21,7 +21,7 @@ from wheelmend.store.base import etag_of
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.backup import changed_since_plan
 from wheelmend.transaction.changes import Change, Patched
-from wheelmend.transaction.events import Action
+from wheelmend.transaction.events import Action, Deed, Event
 from wheelmend.transaction.history import History
 from wheelmend.transaction.records import Receipt, Run, Staged, State
 from wheelmend.wheel.status import Status
@@ -66,11 +66,26 @@ def second_look(history: History, run: Run, staged: list[Staged], reader: StoreR
             later.without(run.cascade).require_none(
                 None if run.command.get("cascade") else Weight.ASIDE
             )
+        elif any(isinstance(c.links, AsFound) and c.links.generates for c in run.changes):
+            for event, deed in _deeds_since_plan(history, run):  # It writes whole pages.
+                raise _outdated(run, f"run {event.run} has {deed.action} {deed.location.key}")
         elif not any(each.before.has_faults for each in run.changes):
             _require_same_footing(history, run, staged, reader)
     except ConflictError:
         history.ledger.close(run, State.CONFLICTED, only_from=State.PLANNED)
         raise
+
+
+def _outdated(run: Run, news: str) -> ConflictError:
+    return ConflictError(f"Since run {run.id} was planned, {news}.", _PLAN_AGAIN)
+
+
+def _deeds_since_plan(history: History, run: Run) -> Iterator[tuple[Event, Deed]]:
+    """What other runs have done to its projects, on its channel."""
+    channels = {each.location.channel for each in run.changes}
+    for event in (each for name in run.projects for each in history.of(name).events.values()):
+        if event.began_commit and event.moment > (run.planned_after or "") and event.run != run.id:
+            yield from ((event, each) for each in event.deeds if each.location.channel in channels)
 
 
 def _require_same_footing(
@@ -82,7 +97,7 @@ def _require_same_footing(
     for news in chain(
         *found, _news_for_retention(history, run, reader), _news_for_links(run, reader)
     ):
-        raise ConflictError(f"Since run {run.id} was planned, {news}.", _PLAN_AGAIN)
+        raise _outdated(run, news)
     try:
         guards.require_publishable(reader, run.changes)
     except UsageError as refusal:
@@ -131,19 +146,13 @@ def _news_for_retention(history: History, run: Run, reader: Reader) -> Iterator[
     """It may have counted on a version that has gone since, or on no other channel's link."""
     if not ("retention" in run.command and run.changes):
         return
-    channel, taking = (
-        run.changes[0].location.channel,
-        (Action.REMOVED, Action.UNLISTED, Action.YANKED),
-    )
-    for event in (each for name in run.projects for each in history.of(name).events.values()):
-        is_news = event.began_commit and event.moment > (run.planned_after or "")
-        for deed in event.deeds if is_news and event.run != run.id else ():
-            if deed.location.channel == channel and deed.action in taking and not deed.is_undone:
-                yield f"run {event.run} has {deed.action} {deed.location.key}"
+    channel = run.changes[0].location.channel
+    for event, deed in _deeds_since_plan(history, run):
+        if deed.action in (Action.REMOVED, Action.UNLISTED, Action.YANKED) and not deed.is_undone:
+            yield f"run {event.run} has {deed.action} {deed.location.key}"
     for at in (each.location for each in run.changes if not each.location.is_elsewhere):
-        for name in {each.channel.name for each in reader.project(at).places_of(at.key)} - {
-            channel
-        }:
+        linking = {each.channel.name for each in reader.project(at).places_of(at.key)}
+        for name in linking - {channel}:
             yield f"the {name} channel has come to link to {at.key}"
 
 
