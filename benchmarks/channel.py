@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections import defaultdict
 from contextlib import chdir, contextmanager
 from itertools import cycle, product
@@ -46,7 +47,9 @@ def _fill(release, wheels):
             link = f'<a href="/{folder}/{quote(name)}{hashes}">{name}</a>'
             links[f"{page}/{project}/index.html"].append(link)
     shutil.copytree(primary / "whl", mirror / "whl", copy_function=os.link)
-    release.write_index({key: page_of(*each) for key, each in links.items()})
+    # As on a real channel, manage_v2 last ran hours after nearly all of the uploads.
+    stamp = b"<!--TIMESTAMP %d-->" % (time.time() + 2 * 3600)
+    release.write_index({key: page_of(*each) + stamp for key, each in links.items()})
 
 
 @contextmanager
@@ -78,7 +81,8 @@ def put_a_build(release, version):
 def _add_a_build(release, version):
     links = put_a_build(release, version)
     keys = (f"{release.channel}/{each}torch/index.html" for each in ("cpu/", ""))
-    release.write_index({key: release.get(key) + "".join(links).encode() for key in keys})
+    added = "".join(links).encode() + b"</body>"
+    release.write_index({key: release.get(key).replace(b"</body>", added) for key in keys})
 
 
 def check(results, inputs, scratch, options):

@@ -18,6 +18,7 @@ IS_LARGE = "WHEELMEND_LARGE" in os.environ
 isolate_environment()
 thrift.share_botocores_tables()
 if not IS_LARGE:
+    thrift.keep_to_one_core()
     thrift.switch_threads_seldom()
     thrift.keep_scratch_files_in_memory()
 settings.register_profile(

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 from pathlib import Path
 from urllib.parse import unquote_plus
 
@@ -245,3 +246,13 @@ def test_the_cache_lies_in_the_users_folder_and_may_be_unwritable(site, monkeypa
     blocked = site("check", "--channel", "test", "--cache-dir", site.root / "site.toml")
     assert "can't be written" in blocked.stderr
     assert json.loads(blocked.stdout)["checked"]["wheels"] == 1
+
+
+@pytest.mark.parametrize(("hours_later", "asked"), [(2, 1), (0.5, 2)])
+def test_a_sidecar_that_manage_v2_has_read_is_not_asked_for_its_checksum(
+    release, check, wire, hours_later, asked
+):
+    stamp = f"<!--TIMESTAMP {time.time() + 3600 * hours_later:.0f}-->"
+    edit_page(release, lambda text: re.sub("<!--TIMESTAMP.*", "", text) + stamp)
+    assert check()[0] == []
+    assert len([r for r in file_requests(wire) if r.key.endswith(".metadata")]) == asked

@@ -34,6 +34,14 @@ def switch_threads_seldom():
     sys.setswitchinterval = lambda seconds: None
 
 
+def keep_to_one_core():
+    """Threads that pass the interpreter's lock between cores take a third longer."""
+    worker = os.environ.get("PYTEST_XDIST_WORKER")
+    if worker and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, {cores[int(worker.removeprefix("gw")) % len(cores)]})
+
+
 def share_botocores_tables():
     """Each command still makes its own sessions, clients and requests."""
     for module, name in _PURE_FUNCTIONS:

@@ -19,6 +19,8 @@ from wheelmend.index.links import Destination, Hosts, url_as_key
 from wheelmend.site.channel import Location
 from wheelmend.site.file_name import file_name, project_of
 
+_PLAIN_WHEEL = re.compile(r"(?:[\w.+!-]|%2[1Bb])++(?<=\.whl)", re.ASCII)
+
 
 class PageError(WheelmendError):
     """The page is in a form that wheelmend can't edit."""
@@ -138,6 +140,7 @@ class Page(ABC):
         self.key, self.data, self.store, self.hosts = key, data, store, hosts
         self._entries: dict[int, Entry | None] = {}
         self._links: dict[int, Link | None] = {}
+        self._folders: dict[str, Destination | None] = {}
         self._by_version: dict[re.Pattern[bytes] | None, _Group] = {}
         self.derived: dict[tuple[str, str], Page] = {}
         """By store and key: the pages that were made from it. Each of its files may ask."""
@@ -206,7 +209,17 @@ class Page(ABC):
 
     def follow(self, url: str) -> Destination | None:
         """Where a link on this page leads. None if it leaves the site."""
-        return self.hosts.follow(self.store, self.key, self.base, url)
+        folder = url[: url.rfind("/") + 1]
+        if "?" in folder or not _PLAIN_WHEEL.fullmatch(url, len(folder)):
+            return self.hosts.follow(self.store, self.key, self.base, url)
+        if folder not in self._folders:  # Thousands of links lead to a few folders.
+            self._folders[folder] = self.hosts.follow(self.store, self.key, self.base, f"{folder}_")
+        beside = self._folders[folder]
+        return beside and Destination(beside.store, beside.key[:-1] + unquote(url[len(folder) :]))
+
+    def url_of(self, link: Link) -> str:
+        """Where a link to another host leads."""
+        return urljoin(self.base, link.entry.url)
 
     def links(self, version: Version | None = None) -> list[Link]:
         """The page's links. With `version`, links of other versions may be left out."""

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from urllib.parse import urljoin
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -80,7 +79,7 @@ class Reader(ABC):
         if not location.is_elsewhere:
             return self._lookup(location)
         for page, link in self.links_to(location):
-            url = urljoin(page.base, link.entry.url)
+            url = page.url_of(link)
             return FoundFile(location, partial(self._open_elsewhere, url), link.entry.sha256)
         return None
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 from packaging.requirements import Requirement
@@ -222,7 +222,7 @@ def _only_links(
     if any(link.key for _, link in links):
         return []
     return [
-        (link.file_key, replace(link.entry, url=urljoin(page.base, link.entry.url)))
+        (link.file_key, replace(link.entry, url=page.url_of(link)))
         for page, link in links
         if link.file_key and file_name(link.file_key)
     ]

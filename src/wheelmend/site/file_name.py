@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from wheelmend.errors import UsageError
-from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.name import NAMES_KEPT, WheelName
 
 Kind = Literal["wheel", "sdist", "variants", "signature"]
 """`variants` is NAME-VERSION-variants.json, which describes the wheels with a variant label."""
@@ -47,7 +47,7 @@ def project_of(key: str) -> str:
     return name.project if (name := file_name(key)) else ""
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=NAMES_KEPT)
 def file_name(key: str) -> FileName | None:
     """Parses the file name at the end of a key. None if it tells no project and version."""
     if wheel := wheel_name(key):

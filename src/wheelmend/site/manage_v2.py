@@ -1,5 +1,7 @@
 """The adapter for PyTorch's indexer: s3_management/manage_v2.py in pytorch/test-infra."""
 
+import re
+
 from wheelmend.site.site import Site
 from wheelmend.store.address import BucketAddress
 
@@ -9,6 +11,8 @@ NO_NATIVE_CHECKSUM = (
     "has no native SHA-256, which crashes manage_v2, the script that writes this site's index pages"
 )
 _BUCKET = "pytorch"
+_WRITTEN_AT = re.compile(rb"<!--TIMESTAMP (\d{1,12})-->\s*\Z")
+_LONGEST_RUN = 3600  # It is started every hour.
 _PREFIXES = (
     *("whl", "whl/nightly", "whl/test"),
     *("whl/variant", "whl/test/variant", "whl/preview/forge"),
@@ -21,6 +25,15 @@ def needs_native_checksums(site: Site) -> bool:
     It reads a sidecar's hash from there, and crashes if there is none.
     """
     return site.file.indexer == NAME
+
+
+def has_read_checksum(page: bytes, sidecar_written: float) -> bool:
+    """For a page that announces a sidecar: whether manage_v2 wrote it from that very sidecar.
+
+    Then the sidecar has a native SHA-256, or manage_v2 would have crashed.
+    """
+    written = _WRITTEN_AT.search(page[-100:])
+    return written is not None and sidecar_written < int(written[1]) - _LONGEST_RUN
 
 
 def erases_yanks(site: Site) -> bool:

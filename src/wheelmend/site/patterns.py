@@ -8,12 +8,13 @@ from functools import cached_property
 from wheelmend.wheel.variant import TOP_LEVEL
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+_NO_NAMES = frozenset({"", ".", ".."})
 _VARIANT_FOLDER = re.compile(r"(?<![^/])\{variant\}/")
 
 
 def is_plain_key(key: str) -> bool:
     """Whether a key stays inside its store, and means the same in a bucket and in a folder."""
-    return key.isprintable() and not {"", ".", ".."} & set(key.removesuffix("/").split("/"))
+    return key.isprintable() and _NO_NAMES.isdisjoint(key.removesuffix("/").split("/"))
 
 
 @dataclass(frozen=True)

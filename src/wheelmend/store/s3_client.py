@@ -81,6 +81,7 @@ def connect(address: BucketAddress) -> "S3Client":
                 read_timeout=120,
                 request_checksum_calculation="when_required",
                 response_checksum_validation="when_required",
+                s3={"payload_signing_enabled": False},  # Each file's bytes come with a checksum.
                 user_agent_extra=f"wheelmend/{__version__}",
             ),
             **arguments,

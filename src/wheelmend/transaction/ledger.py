@@ -17,7 +17,7 @@ from wheelmend.spelling import counted
 from wheelmend.store.address import FolderAddress
 from wheelmend.store.base import MissingError, Pending, Revision, Store, etag_of
 from wheelmend.store.traits import Traits
-from wheelmend.threads import in_parallel
+from wheelmend.threads import Once, in_parallel
 from wheelmend.transaction import codec, starter
 from wheelmend.transaction.changes import Change
 from wheelmend.transaction.codec import Record
@@ -38,6 +38,8 @@ class Ledger:
         self._last_read: tuple[Run, Revision] | None = None
         self._staged_receipts: dict[str, Receipt] = {}
         """Those that `staged` read last. A receipt's hashes never change."""
+        self.once = Once()
+        """For what all the changes of a run ask alike."""
         self._folders_in = cache(
             lambda key: [group.split("/")[-2] for group in site.primary.listing(key).groups]
         )

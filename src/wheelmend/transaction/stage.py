@@ -192,12 +192,14 @@ class Stager:
         """For a wheel that has no other wheel to take its access from."""
         if access := store.default_access():
             return access
-        keys = (
-            self._change.pages.keys if self._change.pages and store.features.acls_and_tags else ()
-        )
-        return store.access_like(
-            next(filter(None, map(store.head, keys)), None), self._site.reporter
-        )
+        pages = self._change.pages
+        keys = pages.keys if pages and store.features.acls_and_tags else ()
+
+        def look() -> Traits:
+            page = next(filter(None, map(store.head, keys)), None)
+            return store.access_like(page, self._site.reporter)
+
+        return self._ledger.once((store.name, keys), look)
 
     def _primary_traits(self, live: Revision | None, new: NewWheel | None) -> Traits:
         if isinstance(content := self._change.content, Backup):

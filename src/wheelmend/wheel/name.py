@@ -11,6 +11,8 @@ from packaging.version import InvalidVersion, Version
 
 from wheelmend.errors import UsageError
 
+NAMES_KEPT = 1 << 15
+"""A check goes through a project's names several times, so the parsed ones must all fit."""
 # What file systems allow. It also keeps out numbers that are too long for `int`.
 _LONGEST = 255
 _LABELLED = re.compile(
@@ -19,6 +21,7 @@ _LABELLED = re.compile(
     r"-(?!none-|abi\d|cp\d)[^-]+)"  # An ABI here means a bad build tag, as in `1.0-x-py3-none-any`.
     r"-([0-9a-z_.]+)\.whl"
 )
+_version, _tags = lru_cache(1024)(Version), lru_cache(1024)(parse_tag)
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class WheelName:
     """The variant label (PEP 825), which follows the platform."""
 
     @classmethod
-    @lru_cache(maxsize=4096)
+    @lru_cache(maxsize=NAMES_KEPT)
     def parse(cls, filename: str) -> "WheelName":
         """Raises UsageError unless this is a wheel's file name."""
         # Browsers and curl save the link's %2B as it is.
@@ -71,7 +74,7 @@ class WheelName:
     @cached_property
     def parsed_version(self) -> Version:
         """The version, for comparing."""
-        return Version(self.version)
+        return _version(self.version)
 
     def has_project(self, name: str) -> bool:
         """Whether `name` is a spelling of this wheel's project."""
@@ -87,7 +90,7 @@ class WheelName:
     @cached_property
     def tags(self) -> frozenset[Tag]:
         """Every tag that the name stands for."""
-        return parse_tag(f"{self.python}-{self.abi}-{self.platform}")
+        return _tags(f"{self.python}-{self.abi}-{self.platform}")
 
     @property
     def build_order(self) -> tuple[int, str]:

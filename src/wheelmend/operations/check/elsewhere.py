@@ -1,7 +1,6 @@
 """What `check` can tell of the files that a channel links to on other hosts."""
 
 from collections.abc import Iterator, Sequence
-from urllib.parse import urljoin
 
 from wheelmend.audit.findings import Severity
 from wheelmend.errors import WheelmendError
@@ -27,7 +26,7 @@ def of_their_bytes(
 
     def judge(subject: Subject) -> Iterator[Finding]:
         at, (page, link) = subject.location, subject.links[0]
-        url, about = urljoin(page.base, link.entry.url), (at.key, at.file.project)
+        url, about = page.url_of(link), (at.key, at.file.project)
         hashes = {k.entry.sha256 for _, k in subject.links} - {None}
         try:
             offers.require_served(Candidate(at.filename, url=url, file_key=at.key))

@@ -1,7 +1,7 @@
 """A reader for a whole channel. It lists the stores once, and asks for no key that is absent."""
 
-from collections import OrderedDict
 from collections.abc import Iterable
+from functools import lru_cache
 
 from packaging.utils import canonicalize_name
 
@@ -94,15 +94,14 @@ class _Listings:
 
 
 class ListedReader(StoreReader):
-    """A wheel costs a HEAD and a GET of its sidecar, and so does a mirror with other ETags."""
+    """A wheel costs a HEAD, and so does a mirror's copy with another ETag."""
 
     def __init__(self, scope: Scope, *, is_thorough: bool) -> None:
         """With `is_thorough`, it also asks for the checksum of a mirror's copy with equal bytes."""
         super().__init__(scope.site)
         self._is_thorough = is_thorough
         self.has_skipped_checksums = False
-        self._sidecars = OrderedDict[str, bytes]()
-        """By ETag: the last few that were read."""
+        self._sidecar_with = lru_cache(_SIDECARS_KEPT)(lambda _etag_and_size: Once())
         self._listings = {store.name: _Listings(store, scope) for store in scope.site.stores}
         self._pages: dict[str, dict[str, str]] = {}
         """By project, then by key: the variant. Flat pages are under the empty name."""
@@ -137,7 +136,7 @@ class ListedReader(StoreReader):
         for store in self.site.stores:
             etags = self._listings[store.name].etags
             if (etag := etags.get(sidecar_key, "")) and not by_etag.get(etag):
-                by_etag[etag] = self._sidecar(store, sidecar_key, etag)
+                by_etag[etag] = self._sidecar(store, sidecar_key, links)
             first = copies[self.primary].file if copies and not self._is_thorough else None
             if first and first.sha256 and self._is_equal(store.name, key):
                 file: Revision | None = first
@@ -149,20 +148,25 @@ class ListedReader(StoreReader):
             copies[store.name] = Copy(file, by_etag.get(etag), record=record)
         return copies
 
-    def _sidecar(self, store: Store, key: str, etag: str) -> Document | None:
+    def _sidecar(self, store: Store, key: str, links: Linked) -> Document | None:
         """The wheels of a build mostly share their METADATA, which is then read only once."""
-        size = self._listings[store.name].stamps[key][0]
-        data = None if self._is_thorough or not store.features.parts else self._sidecars.get(etag)
-        if data is None or len(data) != size:
-            if found := store.get_as_served(key):
-                self._sidecars[found.revision.etag] = found.data
-                while len(self._sidecars) > _SIDECARS_KEPT:
-                    self._sidecars.popitem(last=False)
-            return found
+        listings = self._listings[store.name]
+        etag, (size, written) = listings.etags[key], listings.stamps[key]
+        if self._is_thorough or not store.features.parts:
+            return store.get_as_served(key)
+        alike = self._sidecar_with((etag, size))(None, lambda: store.get_as_served(key))
+        if not (alike and alike.revision.etag == etag):
+            return store.get_as_served(key)
+        if alike.revision.key == key:
+            return alike
         revision: Revision | None = Revision(key, size, etag)
         if manage_v2.needs_native_checksums(self.site):  # A listing does not tell of those.
-            revision = store.head_as_served(key)
-        return Document(data, revision) if revision else None
+            announcing = (page.data for page, link in links if link.entry.metadata_hashes)
+            if any(manage_v2.has_read_checksum(each, written) for each in announcing):
+                revision = Revision(key, size, etag, native_sha256=True)
+            else:
+                revision = store.head_as_served(key)
+        return Document(alike.data, revision) if revision else None
 
     def _is_equal(self, mirror: str, key: str) -> bool:
         ours, theirs = self._listings[self.primary], self._listings[mirror]

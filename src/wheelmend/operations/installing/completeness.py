@@ -127,7 +127,7 @@ class Comparison:
 
     def _required_by(self, at: Location) -> defaultdict[str, set[str]]:
         """By project, without those of extras."""
-        fields = MetadataFields.parse(self.offers.index_of(at.variant).metadata_at(at))
+        fields = MetadataFields.parse(self.offers.metadata_of_listed(at))
         found = defaultdict[str, set[str]](set)
         for each in filter(None, map(parsed, fields.values("Requires-Dist"))):
             if "extra" not in str(each.marker):

@@ -137,6 +137,11 @@ class Offers:
             raise GapError(*found.gap)
         return found
 
+    def metadata_of_listed(self, at: Location) -> bytes:
+        """Raises GapError. It reads no page for what is known already."""
+        known = self._draft.metadata.get(at.key)
+        return self.index_of(at.variant).metadata_at(at) if known is None else known
+
     def require_served(self, file: Candidate) -> None:
         """Raises GapError if its link, or the sidecar that this announces, gives a refusal."""
         is_judged = file.key in self._changes or file.key in self._draft.asked_for
