@@ -241,11 +241,12 @@ def test_batches_keep_to_the_limits_and_outlast_a_busy_service(apis, config):
     apis.refusals["cloudflare"] += [(429, "Slow down"), (502, "Bad gateway")]
     apis.looks_until_done = 1
 
-    result = purge(load_site(config), [f"whl/{number}+x.whl" for number in range(1525)])
+    result = purge(load_site(config), [f"whl/{number}+x.whl" for number in range(175)])
 
-    assert (len(result.purged), result.failures) == (6100, ())
-    assert list(map(len, apis.batches["cloudfront"])) == [3000, 50]
-    assert list(map(len, apis.batches["cloudflare"])) == [100] * 30 + [50]
+    assert (len(result.purged), result.failures) == (700, ())
+    assert list(map(len, apis.batches["cloudfront"])) == [150, 150, 50]
+    assert not apis.throttled
+    assert list(map(len, apis.batches["cloudflare"])) == [100] * 3 + [50]
 
 
 def test_a_purge_that_never_ends_is_given_up(apis, config, monkeypatch):

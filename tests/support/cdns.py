@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from contextlib import ExitStack, suppress
 from urllib.parse import unquote, urlsplit
 from xml.etree import ElementTree
@@ -62,7 +63,7 @@ class PurgeApis(ExitStack):
         self.looks_until_done = 0
         """How often an invalidation shows as in progress. The edge is purged only after that."""
         self.on_look = lambda: None
-        self._looks = {}
+        self._looks, self._next_batch, self.throttled = {}, 0, 0
         self.url = self.enter_context(serving(self._handler()))
 
     def purged(self, service):
@@ -119,9 +120,13 @@ class PurgeApis(ExitStack):
             in_progress = sum(len(batches[number]) for number in self._looks)
             if self.refusals["cloudfront"]:
                 refusal = self.refusals["cloudfront"].pop(0)
+            elif len(paths) > 150 or time.monotonic() < self._next_batch:
+                refusal = 400, "Throttling"
+                self.throttled += 1
             elif len(paths) + in_progress > 3000:
-                refusal = (400, "TooManyInvalidationsInProgress") if in_progress else (413, "Batch")
+                refusal = 400, "TooManyInvalidationsInProgress"
             else:
+                self._next_batch = time.monotonic() + 0.9 * (len(paths) == 150)
                 number = len(batches)
                 self._looks[number] = self.looks_until_done + 1
                 batches.append(paths)

@@ -65,6 +65,7 @@ class Request:
             return "CreateMultipartUpload" if self.is_write else "ListMultipartUploads"
         named = {"list-type": "ListObjects", "versions": "ListObjectVersions"}
         named |= {"acl": "GetObjectAcl", "tagging": "GetObjectTagging"}
+        named |= {"object-lock": "GetBucketObjectLockConfiguration"}
         plain = f"{self.method.capitalize()}Object"
         return next((name for word, name in named.items() if word in self.query), plain)
 

@@ -31,6 +31,7 @@ _FRUGAL = {
     "MINIO_API_ODIRECT": "off",
     "MINIO_SCANNER_SPEED": "slowest",
 }
+KMS_KEY = "dummy-kms-key"
 KEY_ID, SECRET = LOOPBACK_ONLY["AWS_ACCESS_KEY_ID"], LOOPBACK_ONLY["AWS_SECRET_ACCESS_KEY"]
 
 
@@ -79,6 +80,7 @@ def s3_server(minio=HAS_MINIO, *, frugal=False):
         "MINIO_UPDATE": "off",
         "MINIO_BROWSER": "off",
         "MINIO_CALLHOME_ENABLE": "off",
+        "MINIO_KMS_SECRET_KEY": f"{KMS_KEY}:{'A' * 43}=",
         # Deleted data would otherwise stay on the disk for five minutes.
         "MINIO_API_DELETE_CLEANUP_INTERVAL": "5s",
     }

@@ -129,9 +129,10 @@ def purge(
     failures = {}
     deadline, pause = time.monotonic() + (LONGEST_WAIT if wait else 0), _FIRST_PAUSE
     while True:
+        waits = []
         for cdn, steps in list(under_way.items()):
             try:
-                next(steps)
+                waits.append(next(steps) or pause)
             except StopIteration:
                 del under_way[cdn]
             except StoreError as error:
@@ -139,7 +140,7 @@ def purge(
                 del under_way[cdn]
         if not under_way or time.monotonic() >= deadline:
             break
-        time.sleep(pause)
+        time.sleep(min(waits))
         pause = min(1.5 * pause, _LONGEST_PAUSE)
     for cdn in under_way:
         failures[cdn] = f"{cdn.name} has not finished the purge. See the service's status page."

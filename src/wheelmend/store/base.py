@@ -25,6 +25,18 @@ class DeniedError(AccessError):
     """The store knows the credentials, but does not allow them this request."""
 
 
+class ArchivedError(StoreError):
+    """The file has to be restored before anyone can read it."""
+
+    def __init__(self, where: str) -> None:
+        super().__init__(
+            f"{where} is archived, so neither installers nor wheelmend can read it.",
+            "Restore it, as with `aws s3api restore-object`, and copy it to a storage class that "
+            "can be read at once.",
+        )
+        self.where = where
+
+
 def changed_by_someone_else(where: str) -> ConflictError:
     """The error for a write whose condition failed."""
     return ConflictError(
@@ -47,6 +59,8 @@ class Revision(Struct, frozen=True):
     has_tags: bool = False
     traits: Traits = field(default_factory=dict)
     in_vault: bool = False
+    is_archived: bool = False
+    """A listing also says so of a file that has been restored for a while."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.traits.get("Metadata", {}), dict):

@@ -19,8 +19,8 @@ class Cdn(ABC):
         return url.startswith(tuple(f"{origin}/" for origin in self.origins))
 
     @abstractmethod
-    def purge(self, urls: Sequence[str]) -> Iterator[None]:
-        """Yields whenever it has to wait for the service, and ends when the URLs are purged.
+    def purge(self, urls: Sequence[str]) -> Iterator[float | None]:
+        """Yields whenever it has to wait, with the seconds if it knows them, until all is purged.
 
         It never sleeps, so that one thread can drive several. Raises StoreError if it fails.
         """

@@ -1,5 +1,6 @@
 """Purges a CloudFront distribution, by invalidations."""
 
+import time
 import uuid
 from collections.abc import Generator, Iterator, Sequence
 from functools import cached_property
@@ -13,8 +14,9 @@ from wheelmend.errors import AccessError, StoreError
 from wheelmend.store.cdn import Cdn
 from wheelmend.store.s3_client import new_session
 
-BATCH = 3000
-"""The most paths that a distribution may have in progress."""
+BATCH = 150
+"""The most paths that CloudFront takes in a second."""
+SECONDS_A_BATCH = 1.0
 _BUSY = ("TooManyInvalidationsInProgress", "Throttling")
 
 
@@ -33,21 +35,27 @@ class CloudFront(Cdn):
             "cloudfront", endpoint_url=self._endpoint or None, config=config
         )
 
-    def purge(self, urls: Sequence[str]) -> Iterator[None]:
+    def purge(self, urls: Sequence[str]) -> Iterator[float | None]:
         # All hosts of a distribution share one cache.
         paths = list(dict.fromkeys(urlsplit(url).path for url in urls))
+        under_way, due = [], 0.0
         for start in range(0, len(paths), BATCH):
+            while (left := due - time.monotonic()) > 0:
+                yield left
             items = paths[start : start + BATCH]
             batch = {
                 "Paths": {"Quantity": len(items), "Items": items},
                 "CallerReference": f"wheelmend-{uuid.uuid4()}",
             }
             made = yield from self._call("create_invalidation", InvalidationBatch=batch)
+            under_way.append(made["Id"])
+            due = time.monotonic() + SECONDS_A_BATCH
+        for each in under_way:
             while True:
-                now = yield from self._call("get_invalidation", Id=made["Id"])
+                now = yield from self._call("get_invalidation", Id=each)
                 if now["Status"].lower() == "completed":
                     break
-                yield
+                yield None
 
     def _call(self, method: str, **arguments: Any) -> Generator[None, None, Any]:
         """Returns the invalidation, after waiting for as long as the service is busy."""

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
@@ -22,7 +23,7 @@ from wheelmend.store.base import Document, Features, Listing, MissingError, Pend
 from wheelmend.store.parts import PartDigests
 from wheelmend.store.ranged import BODY_CHUNK, BrokenReadError, RangedSource
 from wheelmend.store.s3_client import ConcurrentWriteError, NoAclsError, connect, explained
-from wheelmend.store.traits import CHECKSUM_KEY, Traits, access_only
+from wheelmend.store.traits import CHECKSUM_KEY, Traits, access_only, with_lock_of
 from wheelmend.wheel import limits
 from wheelmend.wheel.splice import Spliced
 
@@ -37,6 +38,8 @@ _HEADERS = (
     "ContentType",
 )
 _AWS_HEADERS = ("ServerSideEncryption", "SSEKMSKeyId", "StorageClass")
+_ARCHIVES = ("GLACIER", "DEEP_ARCHIVE")
+_RETAINED_UNTIL = "ObjectLockRetainUntilDate"
 _PUBLIC_READ: Traits = {"ACL": "public-read"}
 _EVERYONE = 'uri="http://acs.amazonaws.com/groups/global/AllUsers"'
 _GRANT_ARGUMENTS = {
@@ -55,6 +58,34 @@ _FEATURES = {
 
 def _condition(replacing: Revision | None) -> dict[str, Any]:
     return {"IfMatch": replacing.etag} if replacing else {"IfNoneMatch": "*"}
+
+
+def _traits_in(answer: Any, names: Sequence[str]) -> Traits:
+    """Without an archive's class, in which a new file could not be read."""
+    traits = {name: answer[name] for name in names if answer.get(name)}
+    if traits.get("StorageClass") in _ARCHIVES:
+        del traits["StorageClass"]
+    if answer.get("ObjectLockLegalHoldStatus") == "ON":
+        traits["ObjectLockLegalHoldStatus"] = "ON"
+    if until := answer.get(_RETAINED_UNTIL):
+        traits |= {"ObjectLockMode": answer["ObjectLockMode"], _RETAINED_UNTIL: until.isoformat()}
+    return traits
+
+
+def _without_past_retention(traits: Traits) -> Traits:
+    """S3 refuses a date that has passed."""
+    until = traits.get(_RETAINED_UNTIL)
+    if until and datetime.fromisoformat(until) <= datetime.now(UTC):
+        return {n: its for n, its in traits.items() if n not in ("ObjectLockMode", _RETAINED_UNTIL)}
+    return traits
+
+
+def _is_archived(answer: Any) -> bool:
+    """For an entry of a listing too."""
+    is_restored = 'ongoing-request="false"' in answer.get("Restore", "")
+    return "ArchiveStatus" in answer or (
+        answer.get("StorageClass") in _ARCHIVES and not is_restored
+    )
 
 
 def _traits_of_acl(acl: Any) -> Traits:
@@ -135,8 +166,9 @@ class Bucket(Store):
             sha256 if re.fullmatch(r"[0-9a-f]{64}", sha256) else None,
             is_full,
             bool(answer.get("TagCount")),
-            {name: answer[name] for name in names if answer.get(name)} | {"Metadata": metadata},
+            _traits_in(answer, names) | {"Metadata": metadata},
             self.is_vault,
+            _is_archived(answer),
         )
 
     def _may_hold(self, key: str) -> bool:
@@ -216,7 +248,9 @@ class Bucket(Store):
                 for entry in page.get("Contents", []):
                     key = entry["Key"].removeprefix(root)
                     size, etag = entry["Size"], entry.get("ETag", "")
-                    found.files[key] = Revision(key, size, etag, in_vault=self.is_vault)
+                    found.files[key] = Revision(
+                        key, size, etag, in_vault=self.is_vault, is_archived=_is_archived(entry)
+                    )
                     found.times[key] = entry["LastModified"].timestamp()
                 groups = page.get("CommonPrefixes", [])
                 found.groups.extend(entry["Prefix"].removeprefix(root) for entry in groups)
@@ -225,7 +259,7 @@ class Bucket(Store):
         return found
 
     def put(self, key: str, data: bytes, traits: Traits, replacing: Revision | None) -> None:
-        arguments: Traits = traits | _condition(replacing) | {"Body": data}
+        arguments: Traits = with_lock_of({}, traits) | _condition(replacing) | {"Body": data}
         if self.features.native_sha256:  # Indexers read a sidecar's hash from this.
             arguments["ChecksumAlgorithm"] = "SHA256"
             arguments["ChecksumSHA256"] = base64.b64encode(hashlib.sha256(data).digest()).decode()
@@ -254,7 +288,9 @@ class Bucket(Store):
             self.client.delete_object(**holder.object(revision.key), **conditions)
 
     def prepare(self, key: str, traits: Traits) -> Pending:
-        answer = self._create(self.client.create_multipart_upload, key, traits)
+        answer = self._create(
+            self.client.create_multipart_upload, key, _without_past_retention(traits)
+        )
         return Pending(key, answer["UploadId"], in_vault=self.is_vault)
 
     def fill_with_copy(self, pending: Pending, source: Revision, advance: Advance) -> Pending:

@@ -20,7 +20,7 @@ from wheelmend import __version__
 from wheelmend.errors import AccessError, ConflictError, StoreError, UsageError, WheelmendError
 from wheelmend.stalls import waiting_for
 from wheelmend.store.address import BucketAddress
-from wheelmend.store.base import DeniedError, MissingError, changed_by_someone_else
+from wheelmend.store.base import ArchivedError, DeniedError, MissingError, changed_by_someone_else
 from wheelmend.threads import REQUESTS_AT_ONCE
 
 if TYPE_CHECKING:
@@ -180,6 +180,8 @@ def _from_answer(
             else "the AWS credentials"
         )
         return AccessError(f"{label} rejects the credentials ({code}).", f"Check {variables}.")
+    if code == "InvalidObjectState":
+        return ArchivedError(where)
     if status == 403:
         return DeniedError(
             f"Access denied: {call}.",
@@ -190,6 +192,12 @@ def _from_answer(
         return StoreError(f"The bucket of {where} does not exist.", f"Check {address.setting}.")
     if code == "AccessControlListNotSupported":
         return NoAclsError(f"{call} failed: the bucket has no ACLs.", "Use a bucket policy.")
+    if code == "NotImplemented":
+        return StoreError(
+            f"{label} does not implement {call} as wheelmend sends it.",
+            "Trying again will not help. wheelmend needs conditional writes and part copies; "
+            'docs/sites.md says which stores have them. One with no ACLs needs kind = "r2".',
+        )
     if status == 404:
         return MissingError(f"{call} found nothing ({code}).", "Run the same command again.")
     if status in (409, 412):

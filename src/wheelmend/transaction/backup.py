@@ -7,7 +7,7 @@ from wheelmend.errors import ConflictError, VerificationError, require_published
 from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
 from wheelmend.store.base import MissingError, Revision, Store, etag_of
-from wheelmend.store.traits import Traits
+from wheelmend.store.traits import Traits, encryption_of
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import Run
 
@@ -59,7 +59,7 @@ def _copy(ledger: Ledger, run: Run, store: Store, live: Revision, key: str) -> N
     traits: Traits = {
         name: live.traits[name] for name in ("Metadata", "Mode") if name in live.traits
     }
-    pending = ledger.prepare(run, store.vault, key, traits)
+    pending = ledger.prepare(run, store.vault, key, traits | encryption_of(live.traits))
     label = f"back up {store.name.upper()} {live.key.rpartition('/')[2]}"
     with ledger.site.reporter.task(label, live.size) as advance:
         pending = store.vault.fill_with_copy(pending, live, advance)

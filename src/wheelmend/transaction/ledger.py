@@ -16,7 +16,7 @@ from wheelmend.site.site import Site, StoreSettings
 from wheelmend.spelling import counted
 from wheelmend.store.address import FolderAddress
 from wheelmend.store.base import MissingError, Pending, Revision, Store, etag_of
-from wheelmend.store.traits import Traits
+from wheelmend.store.traits import Traits, encryption_of
 from wheelmend.threads import Once, in_parallel
 from wheelmend.transaction import codec, starter
 from wheelmend.transaction.changes import Change
@@ -190,10 +190,19 @@ class Ledger:
 
     def record(self, run: Run, attachments: Iterable[bytes] = ()) -> None:
         """Stores a new run, after the files that its recipes bring along."""
+        like = encryption_of(self._first_file_of(run))
         for data in attachments:
-            self._create(f"runs/{run.id}/files/{hashlib.sha256(data).hexdigest()}", data, {})
-        self._create(f"runs/{run.id}/run.json", codec.encode(run))
+            self._create(f"runs/{run.id}/files/{hashlib.sha256(data).hexdigest()}", data, like)
+        self._create(f"runs/{run.id}/run.json", codec.encode(run), _JSON | like)
         self.site.reporter.run_id = run.id
+
+    def _first_file_of(self, run: Run) -> Traits:
+        """The traits of the first that it starts from, in a store that may encrypt it."""
+        primary = self.site.primary
+        sources = (c.made_from or c.location for c in run.changes if c.made_from or c.before.exists)
+        key = next((each.key for each in sources if not each.is_elsewhere), None)
+        found = primary.head(key) if key and primary.features.acls_and_tags else None
+        return found.traits if found else {}
 
     def attachment(self, run: Run, sha256: str) -> bytes:
         """A file that one of the run's recipes brings along."""
@@ -213,7 +222,8 @@ class Ledger:
             if (changed := change(found[0])) == found[0]:
                 return changed
             with suppress(ConflictError, MissingError):
-                self._vault.put(key, codec.encode(changed), _JSON, found[1])
+                traits = _JSON | encryption_of(found[1].traits)
+                self._vault.put(key, codec.encode(changed), traits, found[1])
                 return changed
         raise ConflictError(
             f"The record {self._vault.url(key)} is gone or keeps changing.",
@@ -287,7 +297,9 @@ class Ledger:
 
     def add_receipt(self, run: Run, change: Change, receipt: Receipt) -> Receipt:
         """The receipt that counts: of two jobs that stage one wheel, the first to finish wins."""
-        if self._create(self._receipt_key(run, change), codec.encode(receipt)):
+        swap = receipt.swaps[run.primary]
+        like = encryption_of(swap.before.traits if swap.before else swap.traits)
+        if self._create(self._receipt_key(run, change), codec.encode(receipt), _JSON | like):
             return receipt
         return self.receipt(run, change) or self.add_receipt(run, change, receipt)
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from wheelmend.errors import ConflictError
 from wheelmend.store.base import MissingError, Revision, Store, etag_of
-from wheelmend.store.traits import Traits, access_only, portable, with_checksum
+from wheelmend.store.traits import Traits, access_only, portable, with_checksum, with_lock_of
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.backup import back_up, changed_since_plan, later_change
 from wheelmend.transaction.building import Builder, NewWheel, PartStream, Patcher, Prepared
@@ -266,7 +266,10 @@ class Stager:
         return replace(swap, traits=swap.traits | self._access_of_its_page(mirror))
 
     def _fill(self, store: Store, swap: Swap, new: NewWheel) -> Swap:
-        traits = with_checksum(swap.traits, new.spliced.sha256)
+        # A lock stays with its key: it goes to no copy, and only a rollback brings it back.
+        restored = swap.traits if isinstance(self._change.content, Backup) else {}
+        traits = with_lock_of(swap.before.traits if swap.before else restored, swap.traits)
+        traits = with_checksum(traits, new.spliced.sha256)
         pending = self._ledger.prepare(self._run, store, self._change.key, traits)
         reporter = self._site.reporter
         pending = store.fill_with_wheel(pending, new.spliced, new.digests, swap.donor, reporter)

@@ -84,9 +84,8 @@ class ProjectCache:
         if self._entries == self._as_read:
             return
         places: dict[Facts, int] = {}
-        files = {
-            k: (f, places.setdefault(its, len(places))) for k, (f, its) in self._entries.items()
-        }
+        entries = list(self._entries.items())  # After a signal, other threads may still add some.
+        files = {k: (f, places.setdefault(its, len(places))) for k, (f, its) in entries}
         data = msgspec.msgpack.encode(_Stored(list(places), files))
         self._path.parent.mkdir(parents=True, exist_ok=True)
         new = self._path.with_suffix(f".{os.getpid()}")

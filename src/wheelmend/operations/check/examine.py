@@ -20,6 +20,7 @@ from wheelmend.installers.question import essentials
 from wheelmend.operations.check.findings import REMEDIES, Finding, Waivers
 from wheelmend.operations.check.subjects import Subject
 from wheelmend.progress import SILENT
+from wheelmend.store.base import ArchivedError
 from wheelmend.threads import DIRECTORIES_AT_ONCE
 from wheelmend.transaction.records import UNREAD
 from wheelmend.wheel.limits import MIB
@@ -47,6 +48,8 @@ class Evidence:
         self.held = nothing if at.is_elsewhere else reader.copies(at.key, subject.links)
         self.wheels = {store: copy.file for store, copy in self.held.items() if copy.file}
         """By store. The primary's is first, if it has one."""
+        for store in (store for store, file in self.wheels.items() if file.is_archived):
+            raise ArchivedError(reader.url(store, at.key))
         self.checksums = {s: wheel.sha256 for s, wheel in self.wheels.items() if wheel.sha256}
         self.link_hashes = set(filter(None, (link.entry.sha256 for _, link in subject.links)))
         self.hashes: dict[str, str] = {}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from wheelmend.audit.findings import Severity
 from wheelmend.errors import BadWheelError
 from wheelmend.index.read import Reader
 from wheelmend.installers.question import essentials
@@ -16,6 +17,7 @@ from wheelmend.operations.check.pins import has_lasting_pins
 from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.check.served import Served
 from wheelmend.operations.check.subjects import Subject, Subjects
+from wheelmend.store.base import ArchivedError
 from wheelmend.threads import in_parallel
 
 Purpose = Literal["report", "dry-run", "fix"]
@@ -77,23 +79,39 @@ class Examiner:
         for subject in () if self._options.rehash else files:
             key = subject.location.key
             facts = cache.get(key, prints[key])
-            if facts and (facts.metadata or key not in current):
+            if facts and (facts.metadata or key not in current) and not reader.is_cold(key):
                 known[key] = Examined(subject, facts)
-        for each in in_parallel(examine, (f for f in files if f.location.key not in known)):
-            known[key := each.subject.location.key] = each
-            cache.set(
-                key, prints[key], each.facts if each.is_stored and not each.findings else None
-            )
+
+        def note(subject: Subject) -> None:
+            each = known[key := subject.location.key] = examine(subject)
+            is_sound = each.is_stored and not each.findings
+            cache.set(key, prints[key], each.facts if is_sound else None)
+
+        try:
+            in_parallel(note, [each for each in files if each.location.key not in known])
+        finally:  # A check that outlasts its credentials goes on from here the next time.
+            self._save(cache, project)
+        return [known[each.location.key] for each in files]
+
+    def _save(self, cache: ProjectCache, project: Subjects) -> None:
         try:
             cache.save(gone=set(cache.keys) - project.held if self._scope.has_all_variants else ())
         except OSError as error:
-            reader.site.reporter.warn(
-                f"The cache in {folder} can't be written ({error.strerror}), so the next check "
-                "will be no faster. Pass another --cache-dir, or --no-cache."
+            self._reader.site.reporter.warn(
+                f"The cache in {self._options.cache} can't be written ({error.strerror}), so the "
+                "next check will be no faster. Pass another --cache-dir, or --no-cache."
             )
-        return [known[each.location.key] for each in files]
 
     def _examine(self, project: Subjects, subject: Subject, is_current: bool) -> Examined:
+        try:
+            return self._examine_readable(project, subject, is_current)
+        except ArchivedError as error:
+            key, severity = subject.location.key, Severity.ERROR if subject.links else Severity.NOTE
+            problem = "is archived, so it can't be read"
+            found = Finding("file-archived", severity, error.where, problem, (key, project.name))
+            return Examined(subject, Facts(b"", False, False), (found,), is_stored=False)
+
+    def _examine_readable(self, project: Subjects, subject: Subject, is_current: bool) -> Examined:
         examination = Examination(self._reader, self._options, subject, project.project.pages)
         evidence, mend, metadata = examination.evidence, None, b""
         if is_current and evidence.wheels and evidence.metadata == b"":

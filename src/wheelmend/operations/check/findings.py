@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from wheelmend.audit.findings import Severity
 from wheelmend.audit.waivers import split_waivers
+from wheelmend.store.base import ArchivedError
 
 _FIX = "`wheelmend check --fix`"
 _IF_MEANT = "Upload the missing wheels, or waive this if they were dropped on purpose."
@@ -57,6 +58,7 @@ REMEDIES = {
     "page-misplaced": f"{_FIX} writes the page under the normalized name.",
     "page-not-served": "Check who may read the page, and that the public URL is the store's.",
     "page-type-wrong": f"{_FIX} sets the type.",
+    "file-archived": ArchivedError("").remedy,
     "file-forbidden": "Let the public read the file.",
     "file-not-served": "Check that the public URL is the store's, and purge any cached 404.",
     "link-unescaped": f"{_FIX} escapes it.",

@@ -31,6 +31,7 @@ class _Listings:
         """The size and time of each of those."""
         self.files: dict[str, set[str]] = {}
         """By project: the keys of its files, and of those that only a sidecar is left of."""
+        self.archived: set[str] = set()
         self._trees: list[str] = []
         self._folders: set[str] = set()
         self._once = Once()
@@ -74,6 +75,8 @@ class _Listings:
                     continue
                 self.files.setdefault(project, set()).add(wheel)
             self.etags[key], self.stamps[key] = file.etag, (file.size, listing.times[key])
+            if file.is_archived:
+                self.archived.add(key.removesuffix(".metadata"))
 
     def cover(self, keys: Iterable[str]) -> None:
         """Makes sure that `etags` tells the truth about these keys."""
@@ -152,7 +155,8 @@ class ListedReader(StoreReader):
         """The wheels of a build mostly share their METADATA, which is then read only once."""
         listings = self._listings[store.name]
         etag, (size, written) = listings.etags[key], listings.stamps[key]
-        if self._is_thorough or not store.features.parts:
+        is_cold = key.removesuffix(".metadata") in listings.archived
+        if self._is_thorough or is_cold or not store.features.parts:
             return store.get_as_served(key)
         alike = self._sidecar_with((etag, size))(None, lambda: store.get_as_served(key))
         if not (alike and alike.revision.etag == etag):
@@ -171,7 +175,12 @@ class ListedReader(StoreReader):
     def _is_equal(self, mirror: str, key: str) -> bool:
         ours, theirs = self._listings[self.primary], self._listings[mirror]
         is_same_tag = ours.etags[key] and ours.etags[key] == theirs.etags.get(key)
-        return bool(is_same_tag) and ours.stamps[key][0] == theirs.stamps[key][0]
+        is_same = bool(is_same_tag) and ours.stamps[key][0] == theirs.stamps[key][0]
+        return is_same and key not in theirs.archived
+
+    def is_cold(self, key: str) -> bool:
+        """Whether it or its sidecar is in an archive's class, which changes no ETag and no time."""
+        return any(key in each.archived for each in self._listings.values())
 
     def stamp(self, key: str) -> tuple[int, float] | None:
         """The file's size and time on the primary, if it was listed."""

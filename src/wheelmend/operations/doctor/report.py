@@ -38,6 +38,7 @@ _STAKES = {
     "access": "A fixed wheel can't be given the access that the original has.",
     "tags": "A wheel that has tags can't be fixed.",
     "versioning": "",
+    "object-lock": "",
     "reads-through": "A run can't tell which files this mirror holds.",
     "pages": "A run can't keep the links right.",
     "public-url": "A run can't check what users get.",

@@ -18,6 +18,7 @@ from wheelmend.installers.question import Candidate, Gap, GapError, Kind, essent
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.file_name import file_name
 from wheelmend.store import http
+from wheelmend.store.base import ArchivedError
 from wheelmend.threads import DIRECTORIES_AT_ONCE, Once
 from wheelmend.transaction.changes import Change
 from wheelmend.wheel.name import WheelName
@@ -128,7 +129,7 @@ class Offers:
                 return essentials(self._read_metadata(file))
             except GapError as gap:
                 return gap
-            except (BadWheelError, NoMatchError) as error:
+            except (BadWheelError, NoMatchError, ArchivedError) as error:
                 return GapError(Kind.BROKEN, _clause(file, f"can't be had: {error.cause}"))
 
         if (known := self._draft.metadata.get(file.key or "")) is not None:
@@ -184,6 +185,8 @@ class Offers:
         primary = self.reader.site.primary
         if not (live := primary.head(file.key)):
             raise GapError(Kind.BROKEN, _clause(file, f"is not at {file.key}"))
+        if live.is_archived:
+            raise ArchivedError(file.key)
         sidecar = primary.get(f"{file.key}.metadata") if file.has_sidecar else None
         return sidecar.data if sidecar else _metadata_in(primary.open(live), file)
 

@@ -78,6 +78,16 @@ class _BucketPlace(Place):
         except StoreError:
             pass  # Some servers object to the form of the id.
 
+    def keeps_all_it_gets(self) -> bool:
+        bucket = self.store
+        if not bucket.features.acls_and_tags:
+            return False
+        # It also fails for a bucket with no such setting.
+        with suppress(StoreError), bucket.explained(self.folder):
+            answer = bucket.client.get_object_lock_configuration(Bucket=bucket.address.bucket)
+            return "Rule" in answer["ObjectLockConfiguration"]
+        return False
+
     def _abort(self) -> str:
         """Opens an upload, and drops it."""
         self.discard(self.prepare("upload", {}))

@@ -53,6 +53,10 @@ class Place(ABC):
     def require_aborting(self) -> None:  # noqa: B027 - only some kinds need a permission for it
         """Raises an error if an upload could not be dropped again."""
 
+    def keeps_all_it_gets(self) -> bool:
+        """Whether a file that is written here could never be wholly deleted."""
+        return False
+
     @abstractmethod
     def _fill(self, pending: Pending, source: Revision) -> Pending:
         """Copies a small file on this thread."""

@@ -108,8 +108,10 @@ class Rehearsal(ABC):
             with_uploads.pop("abort")
             skip("doctor could not drop its uploads there", with_uploads)
             with_uploads = {}
-        if not is_allowed("delete", partial(_require_deleting, place)):
-            with_files.pop("delete")
+        if is_locked := place.keeps_all_it_gets():
+            self.results.add_error("object-lock", _retains(place), place.label)
+        if is_locked or not is_allowed("delete", partial(_require_deleting, place)):
+            with_files = {n: its for n, its in with_files.items() if is_locked or n != "delete"}
             if may_abort:
                 attempt("write", partial(_write_nothing, place))
             else:
@@ -136,6 +138,14 @@ class Rehearsal(ABC):
             with_uploads["plus-in-key"] = partial(_plus_in_key, place)
         more_files, more_uploads = place.own_probes(is_thorough=is_thorough)
         return with_files | more_files, with_uploads | more_uploads
+
+
+def _retains(place: Place) -> Concern:
+    return Concern(
+        f"A default retention keeps every version of every file in {place.label}, so doctor "
+        "writes none. A run's backups, records and pages will be kept in the same way.",
+        "To rehearse in full, run doctor on a bucket with the same settings and no retention.",
+    )
 
 
 def _listing(place: Place) -> str:
