@@ -8,7 +8,7 @@ export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
 # Else each worker and each child compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-only test-moto test-floors lint lock bench
+.PHONY: demo test test-only test-moto test-floors lint lock docs bench
 .PHONY: sweep sequences pairs faults test-large image image-offline
 
 demo: $(READY)
@@ -77,6 +77,9 @@ test-large: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.run $(ARGS)
+
+docs: $(READY)
+	$(BIN)/python -m tests.support.reference
 
 LOCK := $(BIN)/uv pip compile pyproject.toml --quiet --no-header --universal --generate-hashes --python-version 3.11
 lock: $(READY)

@@ -4,7 +4,7 @@ branding:
   icon: package
   color: orange
 
-# An empty input leaves the command's own default. docs/action.md is held to this file by a test.
+# An empty input leaves the command's own default. `make docs` writes docs/reference.md from this file.
 inputs:
   command:
     description: repackage, plan, stage, commit, refresh, verify, publish, index, promote, withdraw, check, runs, rollback, abort, prune, audit, diff, reproduce, status, doctor or wait-for-indexer.
@@ -13,8 +13,10 @@ inputs:
     description: List of projects, each as NAME or NAME==VERSION, or for withdraw with a range. The site's default if empty.
   version:
     description: The version of each project that is named without one. The site's default if empty.
+  variant:
+    description: List of index folders, such as cpu or cu130, or the word all. The site's default if empty.
   rocm:
-    description: List of index folders, such as 7.2, cu130 or cpu, or the word all. The site's default if empty.
+    description: Another name for variant. A bare number such as 7.2 is a ROCm version.
   python:
     description: List of interpreters, such as 3.12 or 3.14t. All that are found if empty.
   channel:
@@ -26,7 +28,7 @@ inputs:
   exclude:
     description: List of patterns for the file names to leave out.
   selection:
-    description: A TOML file that selects the wheels, in place of package, version, rocm, python, platform and wheel.
+    description: A TOML file that selects the wheels, in place of variant, python, platform and wheel, and of package and version where it has them.
   paths:
     description: List of wheels, sdists, their folders or s3://BUCKET/PREFIX, to publish. A path with a space needs a line of its own.
   from-index:

@@ -133,7 +133,8 @@ def test_the_example_stages_one_variant_a_platform(release, mend, wire, tmp_path
     out = in_bucket(release)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "no such folder"))
-    command = ("--selection", EXAMPLES / "selections/torch-for-pypi.toml", *FOR_PYPI)
+    command = ("--selection", EXAMPLES / "selections/for-pypi.toml", *FOR_PYPI)
+    command += ("--package", "torch", "--version", "2.13.0")
     command += ("--output-dir", f" S3{out.url[2:]}")
 
     results = mend("repackage", *command).json["wheels"]

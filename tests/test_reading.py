@@ -1,13 +1,18 @@
 """Results can be read at a glance, in a terminal and in a log, and help tells the truth."""
 
 import glob
+import io
+import json
 import re
 import shlex
+from contextlib import redirect_stderr, redirect_stdout
+from itertools import product
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.github_step import run_step
 from tests.support.libraries import broken_torch_files
 from tests.support.own_index import MAIN, Upstream, file_of
 from tests.support.programs import wheelmend
@@ -16,6 +21,7 @@ from tests.support.publishing import NAME, VARIANTS, is_swap
 from tests.support.s3 import KEY_ID, SECRET
 from tests.support.wheels import build_wheel, wheel_bytes
 from wheelmend.cli.layout import table_lines
+from wheelmend.cli.main import command_parser, main
 from wheelmend.cli.overview import COMMANDS
 from wheelmend.cli.view import Table
 
@@ -46,14 +52,75 @@ def test_a_release_is_a_grid_with_what_it_shares_said_once(release):
     assert "fixed" not in undone
 
 
-def test_many_stale_urls_lead_a_plan_and_give_way_to_a_command_after_the_run(release):
+def test_many_stale_urls_are_counted_in_a_plan_and_give_way_to_a_command_after_the_run(release):
     release.publish_broken(VARIANTS)
     stale = f"{release.public_url}/whl/test/rocm7.2/{NAME}"
     planned = shown(release, "plan")
-    assert planned.index(stale) < planned.index("Python")
+    assert re.search(r"purge \d+ URLs", planned)
+    assert stale not in planned
 
     [command] = re.findall(r"(?m)^wheelmend (verify .*)", shown(release, "repackage"))
     assert stale in wheelmend(*shlex.split(command)).json["purge"]["manual"]
+
+
+@pytest.fixture
+def six_hundred(release):
+    """Four projects in ten variants. No wheel has a link, and so each draws the same warning."""
+    variants, platforms = [f"cu{n}" for n in range(120, 130)], ["any", "win_amd64", "win_arm64"]
+    for project, variant, python, platform in product("abcd", variants, PYTHONS[:5], platforms):
+        name = f"{project}-1.0+{variant}-{python}-{platform}.whl"
+        release.put(f"whl/test/{variant}/{name}", wheel_bytes(name, {}), ["s3"])
+    pins = [f"{project}==1.0" for project in "abcd"]
+    return ["promote", "--from=test", "--to=release", "--dry-run", "--package", *pins]
+
+
+@folders
+def test_a_release_of_600_wheels_fits_a_screen_with_its_warnings_last(release, six_hundred):
+    screen = io.StringIO()
+    with redirect_stdout(screen), redirect_stderr(screen):
+        assert main([*six_hundred, *map(str, release.flags)]) == 0
+    lines = screen.getvalue().splitlines()
+    assert len(lines) <= 30, "\n".join(lines)
+    assert re.search(
+        r"variant +a 1.0 +b 1.0 +c 1.0 +d 1.0\n.*\ncu120( +15){4}\n", screen.getvalue()
+    )
+    assert "600 to promote." in lines
+    assert re.fullmatch(r"warning: .* no published checksum .*\(600 like this.*", lines[-1])
+
+
+@folders
+def test_a_summary_folds_the_rest_away_and_json_has_it(release, six_hundred, tmp_path):
+    inputs = {"command": "promote", "from": "test", "to": "release", "dry-run": "true"}
+    inputs |= {"package": "a==1.0", "config": release.flags[1], "result-file": "result.json"}
+    summary = run_step(tmp_path, inputs, 0).summary
+    unfolded = re.sub(r"(?s)<details>.*?</details>", "", summary)
+    assert len(unfolded.split("\n|")) < 20
+    assert (unfolded.count("published checksum"), summary.count("published checksum")) == (1, 151)
+    assert len(json.loads((tmp_path / "result.json").read_text())["warnings"]) == 150
+
+
+@pytest.mark.minio
+def test_a_variant_shows_the_top_level_and_a_default_says_what_it_left_out(release, mend):
+    release.publish_broken([*VARIANTS, "cpu", "cu130"])
+    release.put_wheel(f"whl/test/{PURE}", wheel_bytes(PURE, {"demo.py": ""}))
+    release.write_index()
+    audited = mend("audit", "--package=torch==2.13.0", expect=4).stderr
+    assert "default variants leave out 2 wheels of torch 2.13.0, in cpu, cu130" in audited
+
+    both = ("--package", "torch==2.13.0", "demo==1.0", "--variant=cu130")
+    assert "--variant none" in mend("withdraw", *both, "--remove", "--reason=x", expect=3).stderr
+    assert len(mend("promote", "--from=test", "--to=release", *both).json["wheels"]) == 2
+    assert "whl/cu130/demo/index.html" in release.keys("s3")
+    yank = mend("withdraw", *both[:2], "--channel=release", "--reason=x", expect=2).stderr
+    assert "Pass --remove and --overwrite-release" in yank
+
+
+def test_help_leads_with_what_every_site_has():
+    for name in COMMANDS:
+        text = command_parser(name).format_help()
+        assert "torch" not in text.replace("PyTorch's site", "")
+        assert text.find("--config") <= text.find("--r2-bucket")
+        assert text.find("--variant") <= text.find("--rocm")
 
 
 @folders
@@ -138,8 +205,13 @@ def test_verbose_logs_each_request_and_no_secret(release, mend, wire):
 
 @pytest.mark.minio
 def test_every_example_in_the_help_works(release, monkeypatch, tmp_path):
-    release.publish_broken(VARIANTS)
+    for variant in VARIANTS:
+        name = f"demo-1.0+{variant}-py3-none-any.whl"
+        release.put_wheel(f"whl/test/{variant}/{name}", wheel_bytes(name, {"demo.py": ""}))
+    release.write_index()
     build_wheel(tmp_path / "dist", NAME, broken_torch_files())
+    fix = 'kind = "add-requirement"\nrequirement = "extra; python_version < \'3\'"'
+    (tmp_path / "fix.toml").write_text(f'name = "fix"\n[[fix]]\n{fix}\n')
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("WHEELMEND_BUCKET", release.buckets["s3"])
     monkeypatch.setenv("WHEELMEND_PUBLIC_URL", release.public_url)

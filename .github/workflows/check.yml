@@ -20,6 +20,10 @@ on:
         description: Also read every wheel in full.
         type: boolean
         default: false
+      session-seconds: &session-seconds
+        description: How long the role's session lasts, and so the check. For more than an hour, raise the role's own limit too.
+        type: number
+        default: 3600
       issue: &issue
         description: The issue's title. It names the channel and the selection if empty.
         type: string
@@ -68,6 +72,7 @@ on:
       rocm: *rocm
       waive: *waive
       rehash: *rehash
+      session-seconds: *session-seconds
       issue: *issue
       config: *config
       bucket: *bucket
@@ -147,6 +152,7 @@ jobs:
         with:
           role-to-assume: ${{ inputs.aws-role }}
           aws-region: ${{ inputs.aws-region }}
+          role-duration-seconds: ${{ inputs.session-seconds }}
       - name: Fetch what earlier checks found sound
         uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:

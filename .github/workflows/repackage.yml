@@ -25,7 +25,7 @@ on:
         description: One of the site's channels. PyTorch's has test, nightly and release, and test if empty.
         type: string
       selection: &selection
-        description: A TOML file in the calling repository that selects the wheels, in place of package, version, rocm and python.
+        description: A TOML file in the calling repository that selects the wheels, in place of rocm and python, and of package and version where it has them.
         type: string
       recipe: &recipe
         description: List of built-in names, or of TOML files in the calling repository. For a fix the site's default if empty, which is rocm-bare-names on PyTorch's.
@@ -197,12 +197,13 @@ on:
 
 permissions: {}
 
-# A newer pending run cancels an older one, so dry runs stay out of the channel's queue.
+# Runs on a channel take turns, since each ends with the indexer. A dry run waits for none.
 # A promotion queues for the channel that it writes to.
 # A site file has one queue, since an empty channel may stand for any of its channels.
 concurrency:
   group: wheelmend-${{ inputs.config && format('site-{0}', inputs.config) || inputs.to || inputs.channel || 'test' }}${{ inputs.dry-run && format('-dry-run-{0}', github.run_id) || '' }}
   cancel-in-progress: false
+  queue: max # Else a third run would cancel the second.
 
 # Every step of the action reads these. An empty one leaves what the site file says.
 env:
@@ -401,6 +402,7 @@ jobs:
       id-token: write # for the AWS role
       issues: write # for the comment
       pull-requests: write # for the comment
+    env: *r2-secrets
     steps:
       - *check-out-site-file
       - *check-out-wheelmend

@@ -12,11 +12,26 @@ on:
       package:
         description: Projects, with spaces between them. release/release_versions.sh has their versions.
         type: string
-        default: torchvision
+        default: torch torchvision torchaudio triton triton_rocm triton_xpu
+      variant:
+        description: Index folders, such as cu130 or rocm7.2. All if empty.
+        type: string
+      check:
+        description: Refuse if the release would not install, or has lost a platform or a fix.
+        type: boolean
+        default: true
       audit:
         description: Refuse if the audit finds an error. It reads every wheel.
         type: boolean
-        default: false
+        default: true
+      waive:
+        description: Findings of those two to accept, each CHECK or CHECK:GLOB.
+        type: string
+        # A test program in torch's CPU wheel can't find libtorch.so. No user runs it.
+        default: missing-library:torch/bin/test_shim
+      like:
+        description: The release to compare with. The one before if empty.
+        type: string
       comment-on:
         description: The tracking issue in this repository.
         type: string
@@ -44,10 +59,13 @@ jobs:
         run: |
           # shellcheck source=/dev/null
           source release/release_versions.sh
-          export TORCH_VERSION="$PYTORCH_VERSION"
           pins=""
           for project in $(tr -cs 'A-Za-z0-9_-' ' ' <<< "$PROJECTS"); do
             variable="$(tr 'a-z-' 'A-Z_' <<< "$project")_VERSION"
+            case $variable in
+              TORCH_VERSION) variable=PYTORCH_VERSION ;;
+              *TRITON_*) variable=TRITON_VERSION ;; # Its builds for ROCm and XPU share it.
+            esac
             pins+=" $project==${!variable:?release_versions.sh has no $variable}"
           done
           echo "pins=$pins" >> "$GITHUB_OUTPUT"
@@ -77,7 +95,11 @@ jobs:
       package: ${{ needs.versions.outputs.pins }}
       # Its test builds with a date in their label are not for release.
       exclude: ${{ contains(inputs.package, 'flash') && 'flash_attn_3-*+*' || '' }}
+      rocm: ${{ inputs.variant }}
+      check: ${{ inputs.check }}
       audit: ${{ inputs.audit }}
+      waive: ${{ (inputs.check || inputs.audit) && inputs.waive || '' }}
+      like: ${{ inputs.like }}
       comment-on: ${{ inputs.comment-on }}
       # The role for promotions. It needs all of examples/iam-policy.json.
       aws-role: arn:aws:iam::749337293305:role/gha_workflow_promote_wheels

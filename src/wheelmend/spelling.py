@@ -21,3 +21,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 def counted(number: int, noun: str, plural: str = "") -> str:
     """A number with its noun, such as `1 wheel`. Give `plural` where adding an s is wrong."""
     return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
+
+
+def some(values: Iterable[str], most: int = 5) -> str:
+    """Lists the first few distinct values, and counts the rest."""
+    distinct = list(dict.fromkeys(values))
+    more = f" and {len(distinct) - most:,} more" if len(distinct) > most else ""
+    return ", ".join(distinct[:most]) + more

@@ -2,6 +2,8 @@ import pytest
 
 from tests.support.github_api import GitHub
 from tests.support.github_step import run_step
+from tests.support.release import Release
+from tests.support.s3 import s3_server
 
 
 @pytest.fixture
@@ -10,6 +12,16 @@ def github(monkeypatch):
         api.comments["caller/releases#7"] = []
         monkeypatch.setenv("GITHUB_API_URL", api.url)
         yield api
+
+
+@pytest.fixture
+def pytorch():
+    """Under PyTorch's own bucket names, and so on a server of its own."""
+    with (
+        s3_server(frugal=True) as server,
+        Release(server, ("pytorch", "pytorch-downloads")) as release,
+    ):
+        yield release
 
 
 @pytest.fixture

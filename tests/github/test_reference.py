@@ -8,50 +8,27 @@ from fnmatch import fnmatchcase
 import pytest
 import yaml
 
+from tests.support import reference
 from tests.support.github_step import ACTION, ROOT
 from tests.support.proxy import error
+from tests.support.reference import workflow
 from tests.support.web import QuietHandler, serving
 from tests.support.wheels import File
 from wheelmend.github import inputs
 from wheelmend.site.load import BUILTIN
 
-REFERENCE = (ROOT / "docs/action.md").read_text()
 STORE_INPUTS = {"bucket", "r2-bucket", "no-r2", "public-url"}
 STORE_INPUTS |= {f"{r2}backup-{part}" for r2 in ("", "r2-") for part in ("bucket", "prefix")}
-ROLE_INPUTS = {"aws-role", "aws-region", "environment"}
-SHARED_INPUTS = STORE_INPUTS | {"config"} | ROLE_INPUTS
-EVERY_COMMANDS_INPUTS = STORE_INPUTS | {"config", "verbose", "work-dir"}
 TAKEN = {
     name: inputs.arguments_by_input(inputs.parser_for(name)) for name in inputs.ACTION_COMMANDS
 }
 CALLERS = [each for each in sorted(ROOT.glob("examples/github/*")) if ".yml@" in each.read_text()]
-each_workflow = pytest.mark.parametrize(
-    "name", ["check.yml", "doctor.yml", "repackage.yml", "runs.yml"]
-)
-
-
-def workflow(name):
-    document = yaml.safe_load((ROOT / ".github/workflows" / name).read_text())
-    return document | {"on": document[True]}  # YAML 1.1 reads `on` as a boolean.
+each_workflow = pytest.mark.parametrize("name", reference.WORKFLOWS)
 
 
 def calling_job(path):
     [job] = (job for job in yaml.safe_load(path.read_text())["jobs"].values() if "uses" in job)
     return job
-
-
-def table(heading):
-    lines = re.search(rf"(?s)# {re.escape(heading)}\n.*?\n((?:\|[^\n]*\n)+)", REFERENCE)[1]
-    rows = [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines.splitlines()]
-    return {name: rest for name, *rest in rows[2:]}
-
-
-def named_in(text):
-    return set(re.findall(r"`([\w-]+)`", text))
-
-
-def section(heading):
-    return REFERENCE.partition(f"# {heading}\n")[2].partition("\n#")[0]
 
 
 def test_every_flag_is_an_input_and_every_input_is_read():
@@ -61,59 +38,13 @@ def test_every_flag_is_an_input_and_every_input_is_read():
     assert set(described) - {"or"} == TAKEN.keys()
 
 
-def test_the_reference_matches_the_action():
-    selecting = named_in(re.search(r"\*Selecting\* stands for .*", REFERENCE)[0])
-    listed = {
-        re.search(r"[\w-]+", command)[0]: set(re.findall(r"[\w-]+", row.replace("*selecting*", "")))
-        | (selecting if "*selecting*" in row else set())
-        for command, [row] in table("Inputs of the action").items()
-    }
-    assert {name: its | EVERY_COMMANDS_INPUTS for name, its in listed.items()} == {
-        name: set(taken) | (EVERY_COMMANDS_INPUTS if name == "reproduce" else set())
-        for name, taken in TAKEN.items()
-    }
-    no_flags = {*inputs.OWN_INPUTS, "old", "new", "committed-at", "indexer-wait"} - {"command"}
-    assert table("Inputs that are no flag") == {
-        name: [ACTION["inputs"][name]["description"]] for name in no_flags
-    }
-    for name in SHARED_INPUTS - ROLE_INPUTS:
-        assert table("The store inputs")[name][1] == ACTION["inputs"][name]["description"]
-    assert table("Outputs of the action") == {
-        name: [each["description"]] for name, each in ACTION["outputs"].items()
-    }
+def test_the_reference_is_what_the_code_writes():
+    assert reference.PAGE.read_text() == reference.page(), "run `make docs`"
 
 
 @each_workflow
-def test_the_reference_matches_the_workflow(name):
+def test_a_dispatch_and_a_call_have_the_same_defaults(name):
     call, dispatch = (workflow(name)["on"][f"workflow_{how}"] for how in ("call", "dispatch"))
-    expected = {}
-    for key, each in call["inputs"].items():
-        default = each.get("default", "")
-        shown = default if isinstance(default, str) else json.dumps(default)
-        expected[key] = [shown, each["description"]]
-    assert table("The store inputs") == {key: expected.pop(key) for key in SHARED_INPUTS}
-    listed = table(f"Inputs of {name}")
-    only_when_called = call["inputs"].keys() - dispatch["inputs"].keys()
-    if name == "repackage.yml":
-        assert only_when_called & SHARED_INPUTS == {k for k in STORE_INPUTS if "backup-" in k}
-        for key, meaning in table(f"Inputs for callers of {name}").items():
-            assert key in only_when_called
-            assert expected.pop(key) in (["", *meaning], ["false", *meaning])
-        assert not only_when_called & expected.keys()
-    else:
-        assert not only_when_called
-    if name == "runs.yml":
-        others = workflow("repackage.yml")["on"]["workflow_call"]["inputs"]
-        for key in named_in(section(f"Inputs of {name}").partition(" are as for ")[0]):
-            assert call["inputs"][key] == others[key]
-            del expected[key]
-    assert listed == expected
-    if call["outputs"].keys() == {"result"}:
-        assert "Its output `result`" in section(name)
-    else:
-        assert table(f"Outputs of {name}") == {
-            k: [v["description"]] for k, v in call["outputs"].items()
-        }
     assert len(dispatch["inputs"]) <= 25
     for key, each in dispatch["inputs"].items():
         assert each.get("default") == call["inputs"][key].get("default")
@@ -145,6 +76,7 @@ def test_what_act_can_not_check(name):
                     job["permissions"]["issues"] == job["permissions"]["pull-requests"] == "write"
                 )
             if step.get("uses") == "./.wheelmend":
+                assert {"R2_ACCESS_KEY_ID", "R2_SECRET_ACCESS_KEY"} <= job["env"].keys()
                 assert given.keys() <= ACTION["inputs"].keys()
                 assert not given.keys() & site_inputs
                 own_variables = job.get("env", {}) | step.get("env", {})
@@ -154,6 +86,11 @@ def test_what_act_can_not_check(name):
                 assert first["uses"].startswith("actions/checkout@")
                 assert first["with"] == {"persist-credentials": False}
                 assert first.get("if") in (None, "inputs.config != ''")
+
+
+def test_runs_on_a_channel_queue_up_and_none_is_cancelled():
+    queueing = workflow("repackage.yml")["concurrency"]
+    assert (queueing["queue"], queueing["cancel-in-progress"]) == ("max", False)
 
 
 @pytest.mark.parametrize("path", CALLERS, ids=lambda path: path.name)

@@ -11,22 +11,17 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.github_act import Act
+from tests.support.github_act import Act, example
 from tests.support.github_step import ROOT
-from tests.support.indexer import TEST_INFRA, shim_environment
 from tests.support.programs import INSTALLERS, install, run_python
 from tests.support.proxy import error
-from tests.support.release import STORES, Release
-from tests.support.s3 import s3_server
-from tests.support.wheels import contents, sha256, torch_name, wheel_bytes
+from tests.support.wheels import contents, sha256, wheel_bytes
 
 pytestmark = [pytest.mark.minio, pytest.mark.confined]
 
 HERE = "cp{0}{1}-cp{0}{1}".format(*sys.version_info)
 VARIANTS, PYTHONS = ("rocm7.1", "rocm7.2"), (HERE, "cp314-cp314t")
-WHEELHOUSE = os.environ.get("WHEELMEND_TEST_INFRA_WHEELS")
 ROLE = "arn:aws:iam::000000000000:role/dummy"
-PAGE = "whl/test/rocm7.2/torch/index.html"
 RECIPE = """\
 name = "add-notice"
 [[fix]]
@@ -66,46 +61,6 @@ def act(release, github, tmp_path):
 @pytest.fixture
 def for_real(release, site):
     return site | {"r2-bucket": release.buckets["r2"], "aws-role": ROLE, "dry-run": False}
-
-
-@pytest.fixture
-def pytorch():
-    """Under PyTorch's own bucket names, and so on a server of its own."""
-    with (
-        s3_server(frugal=True) as server,
-        Release(server, ("pytorch", "pytorch-downloads")) as release,
-    ):
-        yield release
-
-
-def example(name):
-    """With a short watch over the sidecars."""
-    text = (ROOT / "examples/github" / name).read_text()
-    return text.replace("\n    with:\n", '\n    with:\n      sidecar-watch: "1"\n')
-
-
-def with_indexer(pytorch, folder):
-    """The real manage_v2.py where it is at hand, and else a script that does nothing."""
-    variables = shim_environment(pytorch, folder / "shim") | {"PIP_NO_INDEX": "1"}
-    act = Act(folder, variables | {"PIP_FIND_LINKS": WHEELHOUSE or ""})
-    scripts = act.test_infra / "s3_management"
-    if TEST_INFRA and WHEELHOUSE:
-        shutil.copytree(Path(TEST_INFRA, "s3_management"), scripts)
-    else:
-        scripts.mkdir(parents=True)
-        (scripts / "requirements.txt").touch()
-        (scripts / "manage_v2.py").touch()
-    return act
-
-
-def loopback_index(pytorch, folder):
-    """pip's flags for a folder of the release channel, where manage_v2.py links to R2's host."""
-    for key in pytorch.keys("s3", folder):
-        if key.endswith("index.html"):
-            page = pytorch.get(key).replace(b"https://download-r2.pytorch.org", b"")
-            assert b'href="http' not in page
-            pytorch.cached[key] = page
-    return "--index-url", f"{pytorch.public_url}/{folder}"
 
 
 def assert_imports(release, target):
@@ -261,56 +216,6 @@ def test_the_example_callers_outlast_both_indexers_then_roll_back(pytorch, githu
     assert pytorch.snapshot() == before
 
 
-def test_the_example_callers_promote_and_withdraw(pytorch, github, tmp_path):
-    wheels = pytorch.publish_broken(VARIANTS)
-    for label in ("", "+20260101"):
-        name = f"flash_attn_3-3.0.0{label}-py3-none-any.whl"
-        data = wheel_bytes(name, {"flash.py": ""})
-        pytorch.put_wheel(f"whl/test/rocm7.2/{name}", data)
-        wheels |= {} if label else {f"whl/test/rocm7.2/{name}": data}
-    pytorch.write_index()
-    promoted = {key.replace("test/", ""): data for key, data in wheels.items()}
-    act = with_indexer(pytorch, tmp_path)
-    (act.caller / "release").mkdir()
-    versions = "PYTORCH_VERSION=2.13.0\nFLASH_ATTN_3_VERSION=3.0.0\n"
-    (act.caller / "release/release_versions.sh").write_text(versions)
-    inputs = {"dry-run": False, "package": "torch, flash_attn_3", "comment-on": 7}
-
-    run = act.dispatch(example("promote-wheels.yml"), inputs)
-
-    [stage] = run.of("stage")
-    assert sorted(stage["inputs"]["wheel"].split("\n")) == sorted(promoted)
-    for store in STORES:
-        released = [key for key in pytorch.wheel_keys(store) if key.startswith("whl/rocm")]
-        assert {key: pytorch.get(key, store) for key in released} == promoted
-    passed = r"(?s)Index check passed.*manage_v2.py` whl at .*: success"
-    assert re.search(passed, run.of("verify")[0]["summary"])
-    index = loopback_index(pytorch, "whl/rocm7.2/")
-    for installer in INSTALLERS:
-        install(installer, tmp_path / installer, *index, "torch==2.13.0", "flash-attn-3")
-
-    inputs |= {"package": "torch==2.13.0", "channel": "release", "variant": "rocm7.2"}
-    inputs |= {"reason": "No libnuma", "overwrite-release": True}
-    before = pytorch.snapshot()
-    role = f"      dry-run-role: {ROLE}\n"
-    dry = act.dispatch(example("withdraw-wheels.yml") + role, inputs | {"dry-run": True})
-    assert "remove, with the reason: No libnuma" in dry.of("withdraw")[0]["summary"]
-    assert pytorch.snapshot() == before
-
-    run = act.dispatch(example("withdraw-wheels.yml"), inputs)
-
-    assert re.search(passed, run.of("verify")[0]["summary"])
-    pytorch.cached.clear()
-    index = loopback_index(pytorch, "whl/rocm7.2/")
-    for installer in INSTALLERS:
-        refusal = install(installer, tmp_path / "gone", *index, "torch", check=False).stderr
-        assert re.search("No matching distribution|No solution found", refusal)
-    for store in STORES:
-        gone = promoted.keys() - set(pytorch.keys(store))
-        assert gone == {f"whl/rocm7.2/{torch_name()}"}
-    assert len(github.comments["caller/releases#7"]) == 3
-
-
 def test_runs_abort_and_prune_by_dispatch(act, release, mend, for_real):
     release.publish_broken()
     staged = mend("stage").json["run"]
@@ -355,20 +260,14 @@ def test_a_site_file_gives_every_job_the_stores_and_the_defaults(act, release, g
     assert release.snapshot() == before
 
 
-def test_the_example_doctor_passes_and_tells_of_a_secret_that_is_not_passed(act, release, site):
+def test_doctor_tells_of_a_secret_that_is_not_passed(act, release, site):
     release.publish_broken()
-    before = [release.keys(store) for store in STORES]
     caller = yaml.safe_load(example("wheel-doctor.yml"))
     job, caller["on"] = caller["jobs"]["doctor"], caller.pop(True)
     job["with"] |= site | {"r2-bucket": release.buckets["r2"]}
-
-    run = act.dispatch(yaml.safe_dump(caller), {"channel": "test"})
-    assert "| r2 | conditional-complete | ok |" in run.of("doctor")[0]["summary"]
-
     del job["secrets"]["R2_SECRET_ACCESS_KEY"]
     run = act.dispatch(yaml.safe_dump(caller), {"channel": "test"}, succeeds=False)
     assert re.search(r"secrets \| failed .*KEY` not set.* by name", run.of("doctor")[0]["summary"])
-    assert [release.keys(store) for store in STORES] == before
 
 
 def test_the_self_test_of_ci(act):
@@ -381,24 +280,3 @@ def test_the_self_test_of_ci(act):
     run = act.dispatch(yaml.safe_dump({"on": "workflow_dispatch", "jobs": {"it": job}}), {})
 
     assert [each["status"] for each in run.of("audit") + run.of("repackage")] == [4, 0]
-
-
-@pytest.mark.skipif(
-    not (TEST_INFRA and WHEELHOUSE),
-    reason="set WHEELMEND_TEST_INFRA and WHEELMEND_TEST_INFRA_WHEELS",
-)
-def test_the_final_job_runs_the_real_manage_v2(pytorch, github, tmp_path):
-    old = pytorch.publish_broken(VARIANTS, PYTHONS)
-    act = with_indexer(pytorch, tmp_path)
-
-    run = act.dispatch(example("repackage-wheels.yml"), {"dry-run": False})
-
-    assert "boto3-1.28.53" in run.log
-    assert re.search(
-        r"Index check passed.*manage_v2.*: success", run.of("verify")[0]["summary"], re.S
-    )
-    for store in STORES:
-        page = pytorch.get(PAGE, store).decode()
-        assert "<!--TIMESTAMP" in page  # Which only manage_v2 writes.
-        assert all(sha256(pytorch.get(key)) in page for key in old if "rocm7.2" in key)
-    assert_imports(pytorch, tmp_path / "site")

@@ -129,6 +129,10 @@ class Scene:
         return self._words(self._commands[name])
 
 
+def _unleased(writes):
+    return sum("/leases/" not in each for each in writes)
+
+
 class Pair:
     def __init__(self, folder, server, scene, first, second):
         self._where, self._scene, self._names = (folder, server), scene, (first, second)
@@ -162,7 +166,9 @@ class Pair:
     def fault_at(self, write):
         with self._fresh() as scene:
             first = Held(*scene.words(self._names[0]), at=write, SECONDS_OF_TRUST=0)
-            assert first.until_held(), f"it has no write {write}"
+            if not first.until_held():  # The run that was counted had to renew its lease.
+                assert _unleased(first.writes) == _unleased(self.writes), f"no write {write}"
+                return None
             second = Held(*scene.words(self._names[1]), SECONDS_OF_TRUST=0)
             second.until_waiting()
             results = [first.result(), second.result()]

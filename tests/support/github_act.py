@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -62,6 +61,18 @@ def _write_stand_in(folder, name, inputs, outputs=()):
     (folder / "action.yml").write_text(yaml.safe_dump(action, width=100_000))
 
 
+def _for_act(workflow):
+    """Without `concurrency.queue`, which act refuses. act runs one workflow at a time anyway."""
+    return re.sub(r"(?m)^  queue: .*\n", "", workflow)
+
+
+def example(name):
+    """An example caller, with a short watch over the sidecars."""
+    text = (ROOT / "examples/github" / name).read_text()
+    watch = '      sidecar-watch: "1"\n' * bool(re.search(r"(repackage|runs)\.yml@", text))
+    return text.replace("\n    with:\n", f"\n    with:\n{watch}")
+
+
 class Act:
     def __init__(self, folder, variables):
         """`variables` reach every step, except for credentials and secrets."""
@@ -70,7 +81,9 @@ class Act:
         self.caller, self.test_infra = folder / "caller", folder / "test-infra"
         self.wheelmend = folder / "wheelmend"
         _write_stand_in(self.wheelmend, "wheelmend", ACTION["inputs"], ACTION["outputs"])
-        shutil.copytree(ROOT / ".github/workflows", self.wheelmend / ".github/workflows")
+        (self.wheelmend / ".github/workflows").mkdir(parents=True)
+        for path in ROOT.glob(".github/workflows/*"):
+            (self.wheelmend / path.relative_to(ROOT)).write_text(_for_act(path.read_text()))
         self._repositories = {PINNED_WHEELMEND: self.wheelmend}
         workflows = "".join(path.read_text() for path in ROOT.glob(".github/workflows/*"))
         for action, (name, inputs) in _THIRD_PARTY.items():
@@ -107,7 +120,7 @@ class Act:
 
     def dispatch(self, workflow_text, inputs, succeeds=True):
         workflow, journal = self.caller / ".github/workflows/it.yml", self.folder / "journal"
-        workflow.write_text(workflow_text)
+        workflow.write_text(_for_act(workflow_text))
         journal.write_text("")
         checkouts = {"": self.caller, ".wheelmend": self.wheelmend, ".test-infra": self.test_infra}
         environment = {k: v for k, v in self.variables.items() if k not in _CREDENTIALS + _SECRETS}

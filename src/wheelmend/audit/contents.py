@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from wheelmend.audit import mends
-from wheelmend.audit.findings import Check, Finding, Severity, some
+from wheelmend.audit.findings import Check, Finding, Severity
 from wheelmend.audit.modules import in_site_packages
 from wheelmend.audit.subject import Subject
-from wheelmend.spelling import counted
+from wheelmend.spelling import counted, some
 from wheelmend.wheel.limits import MIB
 
 _CODE = re.compile(r"\.(py[cdiw]?|pth|so|dylib|dll|js)$|\.so\.\d|^[^/]+\.data/scripts/")

@@ -8,10 +8,11 @@ from typing import NamedTuple
 from packaging.tags import Tag
 
 from wheelmend.audit import mends
-from wheelmend.audit.findings import Check, Finding, FixTable, Severity, error_if, some
+from wheelmend.audit.findings import Check, Finding, FixTable, Severity, error_if
 from wheelmend.audit.subject import Subject
 from wheelmend.binary.elf.search import SITE_PACKAGES, installed_path
 from wheelmend.binary.platforms import Machine, wrong_machine
+from wheelmend.spelling import some
 
 _FILE = re.compile(
     r"(?P<module>(?:\w+/)*(?P<name>\w+))"

@@ -1,6 +1,6 @@
 """What the checks report."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -90,10 +90,3 @@ Verdict = tuple[Severity, str]
 def error_if(certain: object) -> Severity:
     """An error where the fault is certain, and else a warning."""
     return Severity.ERROR if certain else Severity.WARNING
-
-
-def some(values: Iterable[str], most: int = 5) -> str:
-    """Lists the first few distinct values, and counts the rest."""
-    distinct = list(dict.fromkeys(values))
-    more = f" and {len(distinct) - most:,} more" if len(distinct) > most else ""
-    return ", ".join(distinct[:most]) + more

@@ -10,9 +10,10 @@ from packaging.utils import canonicalize_name, canonicalize_version
 
 from wheelmend.audit import mends
 from wheelmend.audit.declared import requires_python, value
-from wheelmend.audit.findings import Check, Finding, FixTable, Severity, some
+from wheelmend.audit.findings import Check, Finding, FixTable, Severity
 from wheelmend.audit.subject import Subject
 from wheelmend.binary.native import ANY_PROCESSOR, Format
+from wheelmend.spelling import some
 from wheelmend.wheel.label import VARIANT_JSON, label_problem
 from wheelmend.wheel.metadata import MetadataFields
 

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 
-from wheelmend.audit.findings import Check, Finding, FixTable, Severity, Verdict, some
+from wheelmend.audit.findings import Check, Finding, FixTable, Severity, Verdict
 from wheelmend.audit.loader import require_few
 from wheelmend.audit.subject import Subject
 from wheelmend.audit.suppliers import stem_of
@@ -15,6 +15,7 @@ from wheelmend.binary.elf.search import installed_path
 from wheelmend.binary.native import Image
 from wheelmend.binary.platforms import Machine, image_for
 from wheelmend.binary.system_libraries import is_part_of_system
+from wheelmend.spelling import some
 
 _PLUGIN = re.compile(r"(?i)/(plugins|qml)/.*\.(dll|dylib)$")
 

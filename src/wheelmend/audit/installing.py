@@ -8,12 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from wheelmend.audit import mends
-from wheelmend.audit.findings import Check, Finding, Severity, error_if, some
+from wheelmend.audit.findings import Check, Finding, Severity, error_if
 from wheelmend.audit.subject import Subject
 from wheelmend.binary.elf.search import installed_path
 from wheelmend.binary.native import Format
 from wheelmend.binary.platforms import wrong_machine
 from wheelmend.fixes.installable import is_in_scripts_subfolder
+from wheelmend.spelling import some
 
 _DATA_FOLDERS = ("purelib", "platlib", "headers", "scripts", "data")
 _IN_DATA = re.compile(r"[^/]+\.data/(?:([^/]+)/)?")

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from zipfile import ZIP_STORED, ZipInfo
 
 from wheelmend.audit import mends
-from wheelmend.audit.findings import Check, Finding, Severity, some
+from wheelmend.audit.findings import Check, Finding, Severity
 from wheelmend.audit.scan import Scanned
 from wheelmend.audit.subject import Subject
 from wheelmend.binary.elf.search import bare_name, is_library_name
 from wheelmend.errors import BadWheelError, LimitError
+from wheelmend.spelling import some
 from wheelmend.wheel import zip_records
 from wheelmend.wheel.archive import UNLISTED_BYTES
 from wheelmend.wheel.directory import BACKSLASH, Fault

@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from wheelmend.audit import mends, search_paths, suppliers
-from wheelmend.audit.findings import Check, Finding, FixTable, Severity, Verdict, error_if, some
+from wheelmend.audit.findings import Check, Finding, FixTable, Severity, Verdict, error_if
 from wheelmend.audit.scan import Binary
 from wheelmend.audit.subject import Subject
 from wheelmend.binary.elf.search import bare_name, folder_named_by
 from wheelmend.binary.elf.symbols import Mention
+from wheelmend.spelling import some
 
 _FOR_BUILDS = (".h", ".hpp", ".a", ".pc", ".cmake")
 

@@ -7,9 +7,10 @@ from typing import Protocol, TypeVar
 
 from packaging.version import Version
 
-from wheelmend.audit.findings import Check, Finding, Severity, some
+from wheelmend.audit.findings import Check, Finding, Severity
 from wheelmend.audit.modules import is_aside, lineage, module_files
 from wheelmend.installers.machines import platforms_of
+from wheelmend.spelling import some
 from wheelmend.wheel.name import WheelName
 
 _FEWEST, _SHARE, _MANY = 3, 0.2, 100

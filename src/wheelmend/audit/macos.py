@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from wheelmend.audit import mends, suppliers
-from wheelmend.audit.findings import Check, Finding, FixTable, Severity, Verdict, error_if, some
+from wheelmend.audit.findings import Check, Finding, FixTable, Severity, Verdict, error_if
 from wheelmend.audit.imports import Imports
 from wheelmend.audit.loader import leaves_package
 from wheelmend.audit.subject import Subject
@@ -14,6 +14,7 @@ from wheelmend.binary.elf.search import entry_leading_to, installed_folder, is_p
 from wheelmend.binary.native import Format, Image, MachO
 from wheelmend.binary.platforms import dotted, image_for
 from wheelmend.binary.system_libraries import is_apple_folder
+from wheelmend.spelling import some
 
 _RPATH = "@rpath/"
 _FROM_FILE = re.compile(r"@(loader|executable)_path(?=/|$)")

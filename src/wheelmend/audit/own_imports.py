@@ -7,10 +7,11 @@ from functools import cache, cached_property
 
 from packaging.utils import canonicalize_name
 
-from wheelmend.audit.findings import Check, Finding, Severity, Verdict, error_if, some
+from wheelmend.audit.findings import Check, Finding, Severity, Verdict, error_if
 from wheelmend.audit.modules import in_site_packages, is_aside, lineage
 from wheelmend.audit.source import Import
 from wheelmend.audit.subject import Subject
+from wheelmend.spelling import some
 
 # Any use of `__path__` may change it, but for reading one folder and passing it to a function.
 _CHANGES_PATH = rb"__path__(?!\[-?\d\](?! ?=[^=])|[,)]|=__path__| ?=.{0,60}extend_path)"

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 
 from wheelmend.audit import extensions, mends
-from wheelmend.audit.findings import Check, Finding, FixTable, Severity, Verdict, error_if, some
+from wheelmend.audit.findings import Check, Finding, FixTable, Severity, Verdict, error_if
 from wheelmend.audit.scan import Binary
 from wheelmend.audit.subject import Subject
 from wheelmend.binary import platforms
 from wheelmend.binary.elf.host import Host, manylinux_hosts
 from wheelmend.binary.fit import library_format
 from wheelmend.binary.native import ANY_PROCESSOR, Format, Native
+from wheelmend.spelling import some
 
 _NAMES_IN_PATHS = {
     **dict.fromkeys(("x86_64", "amd64"), r"x86.64|amd64|x64|(linux|win).?64|64.?bit"),

@@ -9,9 +9,10 @@ from packaging.requirements import Requirement
 
 from wheelmend.audit import mends
 from wheelmend.audit.declared import Requirements
-from wheelmend.audit.findings import Check, Finding, FixTable, Severity, some
+from wheelmend.audit.findings import Check, Finding, FixTable, Severity
 from wheelmend.binary.platforms import machines_of
 from wheelmend.installers.machines import family_of, in_order
+from wheelmend.spelling import some
 from wheelmend.wheel.name import WheelName
 
 

@@ -10,10 +10,11 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from wheelmend.audit import mends
-from wheelmend.audit.findings import Check, Finding, FixTable, Severity, some
+from wheelmend.audit.findings import Check, Finding, FixTable, Severity
 from wheelmend.audit.subject import Subject
 from wheelmend.binary.elf.dynamic import architecture_of
 from wheelmend.fixes.meaning import extras_in_marker
+from wheelmend.spelling import some
 from wheelmend.wheel import limits
 from wheelmend.wheel.name import WheelName
 

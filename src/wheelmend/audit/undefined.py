@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wheelmend.audit import mends, search_paths, suppliers
-from wheelmend.audit.findings import Check, Finding, FixTable, Severity, error_if, some
+from wheelmend.audit.findings import Check, Finding, FixTable, Severity, error_if
 from wheelmend.audit.scan import Binary
 from wheelmend.audit.subject import Subject
+from wheelmend.spelling import some
 
 # C libraries start their symbols with a short form of their name. C++ symbols have no such start.
 _PREFIX = re.compile(r"[a-z]*")

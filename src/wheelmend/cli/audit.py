@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wheelmend.audit.coverage import Coverage
-from wheelmend.audit.findings import Check, Severity, some
+from wheelmend.audit.findings import Check, Severity
 from wheelmend.audit.given import wheels_among
 from wheelmend.audit.recipe import recipe_for
 from wheelmend.audit.release import Matrix
@@ -21,10 +21,11 @@ from wheelmend.errors import FindingsError, UsageError
 from wheelmend.index.find import find_wheels, wanted_variants
 from wheelmend.installers.choice import runs_on
 from wheelmend.progress import Reporter
-from wheelmend.spelling import counted
+from wheelmend.spelling import counted, some
 from wheelmend.wheel.variant import variant_as_typed
 
 _ROWS_A_CHECK = 10
+_NAMES_SHOWN = 3
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -33,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "wheels",
         nargs="*",
         metavar="WHEEL",
-        help="paths, folders, URLs or file names on the channel; default: the selection",
+        help="paths, folders, URLs, s3://BUCKET/PREFIX, or file names on the channel",
     )
     options.add_waive(parser)
     add(
@@ -55,7 +56,7 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     # --package takes several values, so it also gets the wheels that follow it.
     strays = [each for each in args.package if re.search(r"\.whl|[/*]", each)]
     args.package = [each for each in args.package if each not in strays]
-    args.wheel, others = wheels_among([*args.wheels, *strays, *args.wheel])
+    args.wheel, others = wheels_among(site, [*args.wheels, *strays, *args.wheel])
     selections = options.wheels_from(args, site)
     found = find_wheels(site, selections, allow_holes=True)
     targets = [Target(wheel.location.name, wheel.location.variant, wheel.open) for wheel in found]
@@ -116,7 +117,7 @@ def _blocks(entries: list[Entry]) -> Iterator[Block]:
     for shared, names in holders.items():
         if len(names) > 1:
             yield f"In each of these {len(names)}:"
-        yield from names
+        yield from names if len(names) <= _NAMES_SHOWN else [some(names, _NAMES_SHOWN)]
         yield Table(["severity", "check", "path", "evidence"], shared)
 
 

@@ -58,7 +58,7 @@ def run(args: Namespace, reporter: Reporter) -> Output:
 def _open(site: Site, args: Namespace, given: str) -> Wheel:
     if not given.strip():
         raise UsageError("diff needs two wheels, and one is empty.", "Give both OLD and NEW.")
-    selection = Selection.as_typed(site, variants=args.rocm, channel=args.channel, wheel=given)
+    selection = Selection.as_typed(site, variants=args.variant, channel=args.channel, wheel=given)
     [found] = find_wheels(site, [selection])
     return Wheel(found.open(), found.location.name, site.work_dir)
 

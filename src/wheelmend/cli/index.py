@@ -3,18 +3,16 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 
-from wheelmend.audit.findings import Severity, some
+from wheelmend.audit.findings import Severity
 from wheelmend.cli import check, one_run, options, site_options
-from wheelmend.cli.view import Block, Output, Table
+from wheelmend.cli.view import Block, Output, Table, abridged
 from wheelmend.errors import FindingsError
 from wheelmend.index.selection import ALL_VARIANTS, Selection
 from wheelmend.operations.check.findings import Waivers
 from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.index import Index
 from wheelmend.progress import Reporter
-from wheelmend.spelling import counted, words
-
-_MOST_ROWS = 20
+from wheelmend.spelling import counted, some, words
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -72,7 +70,6 @@ def _losses(by_page: dict[str, list[str]]) -> list[Block]:
             pages.setdefault(each, []).append(key)
     heading = f"Taking over {counted(len(by_page), 'page')}. A rollback brings each back as it was."
     rows = [[what, some(keys)] for what, keys in pages.items()]
-    rows[_MOST_ROWS:] = [[f"and {len(rows) - _MOST_ROWS:,} more", "see --json"]] * (
-        len(rows) > _MOST_ROWS
-    )
-    return [heading, Table(["lost", "from"], rows)] if rows else [f"{heading} Nothing is lost."]
+    if not rows:
+        return [f"{heading} Nothing is lost."]
+    return [heading, *abridged(Table(["lost", "from"], rows))]

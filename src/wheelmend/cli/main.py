@@ -106,20 +106,24 @@ def attempt(work: Callable[[], Output], reporter: Reporter) -> Output:
     return failed(failure, reporter)
 
 
-def json_of(output: Output) -> dict[str, object]:
-    """What `--json` prints: the result, and the error if there is one."""
+def json_of(output: Output, reporter: Reporter) -> dict[str, object]:
+    """What `--json` prints: the result, with the warnings and the error if there are any."""
+    data = output.data | ({"warnings": reporter.warnings} if reporter.warnings else {})
     if not (error := output.error):
-        return output.data
+        return data
     details = {"cause": error.cause, "remedy": error.remedy, "exit_status": error.exit_status}
-    return output.data | {"error": details}
+    return data | {"error": details}
 
 
-def _print_result(output: Output, as_json: bool, stdout: ForgivingStream) -> int:
+def _print_result(
+    output: Output, as_json: bool, stdout: ForgivingStream, reporter: Reporter
+) -> int:
     if as_json:
-        print(json.dumps(json_of(output), indent=2))
+        print(json.dumps(json_of(output, reporter), indent=2))
     else:
         show(output, sys.stdout)
     stdout.flush()
+    reporter.show_warnings()
     errors = [output.error] if output.error else []
     # Piped into `head`, nobody wants the rest. The exit status still tells the outcome.
     if stdout.failure and stdout.failure.errno not in _NOBODY_READS:
@@ -143,6 +147,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         reporter = terminal_reporter()
         return supervise(
             lambda: execute(words, reporter),
-            lambda output: _print_result(output, "--json" in words, stdout),
+            lambda output: _print_result(output, "--json" in words, stdout, reporter),
             reporter,
         )

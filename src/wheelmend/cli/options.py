@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 RUN_HELP = "a run's id, a unique part of it, or `last`"
 _SETTLED_BY_RUN = (
-    *("package", "version", "rocm", "python", "channel", "wheel"),
+    *("package", "version", "variant", "python", "channel", "wheel"),
     *("platform", "exclude", "selection"),
     *("recipe", "strict", "build-tag", "overwrite-release", "accept-sha256"),
 )
@@ -76,9 +76,8 @@ def add_selection(
         add("--package", type=named, help="the project")
     add("--version", type=named, help="the version of each project that is named without one")
     add_list(
-        "--rocm",
         "--variant",
-        metavar="VARIANT",
+        "--rocm",
         help=f"index folders, `none` for the top level, or `all`; default: {default}",
     )
     add_list("--python", help="such as 3.12 3.14t; default: all")
@@ -112,7 +111,7 @@ def wheels_from(args: Namespace, site: Site) -> Selections:
     if args.wheel or not all(each.version for each in selections):
         raise UsageError(
             "--from-index needs each project's version, and takes no wheel by name.",
-            "Name each as in --package torch==2.13.0.",
+            "Name each as in --package NAME==VERSION.",
         )
     return tuple(as_named_wheels(site, index_as_typed(args.from_index), selections))
 
@@ -141,7 +140,7 @@ def selections_from(
         return _from_file(args, select, variants)
     select = partial(
         select,
-        variants=args.rocm or variants,
+        variants=args.variant or variants,
         pythons=args.python,
         platforms=args.platform,
         excludes=args.exclude,
@@ -152,7 +151,7 @@ def selections_from(
     if whole_release and not all(package and version for package, version in pins):
         raise UsageError(
             "This command has no default project or version.",
-            "Name each as in --package torch==2.13.0, or pass --selection or --wheel.",
+            "Name each as in --package NAME==VERSION, or pass --selection or --wheel.",
         )
     return tuple(dict.fromkeys(select(*pin) for pin in pins))
 
@@ -172,19 +171,29 @@ def _from_file(
 ) -> Selections:
     from wheelmend.index.selection_file import read_lines
 
-    for flag in ("package", "version", "rocm", "python", "platform", "wheel"):
-        if getattr(args, flag):
+    lines = read_lines(user_path(args.selection.strip()))
+    is_open = {
+        "package": not all(each.package for each in lines.values()),
+        "version": not all(each.version or "==" in each.package for each in lines.values()),
+    }
+    for flag in ("package", "version", "variant", "python", "platform", "wheel"):
+        if getattr(args, flag) and not is_open.get(flag):
             raise UsageError(
                 f"--{flag} has no effect beside --selection, whose file already says which wheels "
                 "to take.",
-                "Take one of the two out. Only --exclude can be combined with a selection file.",
+                "Take one of the two out. Beside a selection file there can be --exclude, and "
+                "--package and --version for what the file leaves out.",
             )
     selections = []
-    for where, line in read_lines(user_path(args.selection.strip())).items():
+    for where, line in lines.items():
         try:
-            pins = _pins([line.package], line.version)
+            pins = _pins([line.package] if line.package else args.package, line.version)
+            pins = [(package, version or args.version or "") for package, version in pins]
             if not (pins and all(version for _, version in pins)):
-                raise UsageError("It needs a package and a version.", "Give it both.")
+                raise UsageError(
+                    "It needs a package and a version.",
+                    "Give it both, or pass what it lacks as a flag.",
+                )
             selections += [
                 select(
                     *pin,

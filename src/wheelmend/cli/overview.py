@@ -19,24 +19,28 @@ GROUPS = {
     "Set up": {
         "site": _command("check a site file, and show what it says", "site"),
         "doctor": _command("rehearse a run on the real stores", "doctor --channel test"),
-        "recipes": _command("list and explain recipes", "recipes rocm-bare-names"),
+        "recipes": _command("list and explain recipes", "recipes", "recipes fix.toml"),
     },
     "Find faults": {
         "audit": _command("find faults in wheels", "audit dist/*.whl --save-recipe recipes"),
         "check": _command(
             "find the faults of a whole channel, and mend its index",
             "check --channel test",
-            "check --package torch --fix --dry-run",
+            "check --package demo --fix --dry-run",
         ),
-        "status": _command("tell which recipes a release still needs", "status --version 2.13.0"),
+        "status": _command(
+            "tell which recipes a release still needs", "status --package demo==1.0"
+        ),
     },
     "Fix wheels": {
-        "plan": _command("say what a fix would change", "plan --version 2.13.0 --variant all"),
+        "plan": _command(
+            "say what a fix would change", "plan --package demo==1.0 --recipe fix.toml"
+        ),
         "repackage": _command(
             "fix wheels on the site, or into a folder",
-            "repackage --wheel dist/*.whl --recipe rocm-bare-names --output-dir fixed",
-            "repackage --version 2.13.0 --variant rocm7.2 --dry-run",
-            "repackage --version 2.13.0 --variant rocm7.2",
+            "repackage --wheel dist/*.whl --recipe fix.toml --output-dir fixed",
+            "repackage --package demo==1.0 --recipe fix.toml --dry-run",
+            "repackage --package demo==1.0 --recipe fix.toml",
         ),
         "reproduce": _command(
             "check a changed wheel against its public record",
@@ -53,19 +57,19 @@ GROUPS = {
         "index": _command("write a channel's pages from its files", "index --config site.toml"),
         "promote": _command(
             "copy a release from one channel to another",
-            "promote --from test --to release --package torch==2.13.0 --dry-run",
-            "promote --from test --to release --package torch==2.13.0",
+            "promote --from test --to release --package demo==1.0 --dry-run",
+            "promote --from test --to release --package demo==1.0",
         ),
         "withdraw": _command(
             "yank wheels, take them away, or retire old versions",
             "withdraw --channel nightly --older-than 60 --keep-last 5 --remove --dry-run",
-            "withdraw --channel release --package torch==2.13.0 --reason broken --remove --dry-run",
+            "withdraw --channel release --package demo==1.0 --reason broken --remove --dry-run",
         ),
     },
     "Take a run one step at a time": {
         "stage": _command(
             "back up and prepare wheels; users see nothing yet",
-            "stage --version 2.13.0 --variant rocm7.1",
+            "stage --package demo==1.0 --recipe fix.toml --build-tag 1",
         ),
         "commit": _command("make a staged run live", "commit --run last"),
         "refresh": _command("make links and sidecars match the live wheels", "refresh --run last"),
@@ -75,7 +79,9 @@ GROUPS = {
         "runs": _command("list the runs, or show one in full", "runs", "runs last"),
         "rollback": _command("undo a run", "rollback last --dry-run", "rollback last"),
         "abort": _command(
-            "give up a run that is not finished", "plan --variant rocm7.1 --save", "abort last"
+            "give up a run that is not finished",
+            "plan --package demo==1.0 --recipe fix.toml --build-tag 2 --save",
+            "abort last",
         ),
         "prune": _command("delete the backups of old runs", "prune --older-than 30 --dry-run"),
     },
@@ -85,7 +91,9 @@ COMMANDS = {name: command for group in GROUPS.values() for name, command in grou
 
 def overview() -> str:
     """The list of commands, grouped by job, that `wheelmend --help` shows."""
-    lines = ["Fix published wheels in place, provably and reversibly."]
+    lines = [
+        "Fix published wheels in place, and publish, check and promote a static package index."
+    ]
     for job, group in GROUPS.items():
         lines += ["", f"{job}:", *(f"  {name:<11}{each.summary}" for name, each in group.items())]
     return "\n".join(lines)

@@ -107,6 +107,7 @@ class _Supervisor:
         wait_for_workers(min(_SECONDS_FOR_WORKERS, stopping.seconds_left(_SECONDS_TO_REPORT)))
         self._main_is_done.wait(stopping.seconds_left(_SECONDS_TO_REPORT))
         self._reporter.close()
+        self._reporter.show_warnings()
         self._report(failed(InterruptError(), self._reporter))
         sys.stdout.flush()
         sys.stderr.flush()

@@ -63,7 +63,7 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     site = site_options.site_from(args, reporter)
     where = Selection.as_typed(
         site,
-        variants=args.rocm,
+        variants=args.variant,
         pythons=args.python,
         channel=args.channel,
         platforms=args.platform,
@@ -76,7 +76,9 @@ def run(args: Namespace, reporter: Reporter) -> Output:
 
 def _require_one_source(args: Namespace) -> None:
     # A flag that takes a list also gets the paths that follow it.
-    for flag in (f for f in ("rocm", "python", "platform") if not (args.paths or args.from_index)):
+    for flag in (
+        f for f in ("variant", "python", "platform") if not (args.paths or args.from_index)
+    ):
         values = getattr(args, flag)
         args.paths = [each for each in values[1:] if "/" in each or os.path.lexists(each)]
         setattr(args, flag, [each for each in values if each not in args.paths])
@@ -135,6 +137,6 @@ def _on_the_index(args: Namespace, site: Site) -> Selections:
     if not (args.links_only or all(each.version for each in selections)):
         raise UsageError(
             "Only --links-only takes a project without its version.",
-            "Name each as in --package torch==2.13.0.",
+            "Name each as in --package NAME==VERSION.",
         )
     return selections

@@ -1,20 +1,22 @@
 """Renders the report of a plan, a run or a verification."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from wheelmend.cli.view import Block, Code, Details, Output, Table
+from wheelmend.cli.view import Block, Code, Details, Output, Table, abridged
 from wheelmend.cli.wheels_view import tally, wheel_blocks
 from wheelmend.errors import StoreError, VerificationError, WheelmendError
 from wheelmend.operations.results import Report, WheelResult
 from wheelmend.site.site import Site
-from wheelmend.spelling import counted
+from wheelmend.spelling import counted, some
 
 if TYPE_CHECKING:
     from wheelmend.index.verify import Verification
 
 _MOST_URLS_SHOWN = 10
+_MOST_FURTHER_DIFFS = 3
 
 
 def undo_command(report: Report, site: Site) -> str | None:
@@ -45,21 +47,38 @@ def _diff_blocks(wheels: tuple[WheelResult, ...]) -> list[Block]:
     for wheel in wheels:
         for diff in wheel.diffs:
             holders.setdefault(diff, []).append(wheel.location.filename)
-    blocks: list[Block] = []
+    diffs = []
     for (path, text), names in holders.items():
-        where = f"all {len(names)} wheels" if len(names) == len(wheels) > 1 else ", ".join(names)
-        blocks.append(Code(f"{path} in {where}", text))
-    return blocks
+        where = f"all {len(names)} wheels" if len(names) == len(wheels) > 1 else some(names, 3)
+        diffs.append(Code(f"{path} in {where}", text))
+    # Each path is shown, but the forms that it takes in further wheels need not be.
+    first = {path: diff for (path, _), diff in reversed([*zip(holders, diffs, strict=True)])}
+    if len(diffs) - len(first) <= _MOST_FURTHER_DIFFS:
+        return list(diffs)
+    further = [each for each in diffs if each not in first.values()]
+    return [
+        *reversed(first.values()),
+        f"Other wheels have {len(further):,} other diffs of these files; --json has all.",
+        *(Details(each.caption, each) for each in further),
+    ]
+
+
+def _urls(caption: str, urls: Sequence[str]) -> list[Block]:
+    whole = Code(caption, "\n".join(urls))
+    if len(urls) <= _MOST_URLS_SHOWN:
+        return [whole]
+    more = f"And {len(urls) - _MOST_URLS_SHOWN:,} more; --json has all."
+    return [Code(caption, "\n".join(urls[:_MOST_URLS_SHOWN])), more, Details("All of them", whole)]
 
 
 def verification_blocks(verification: "Verification") -> list[Block]:
     """Shows whether the index check passed, and each mismatch if it did not."""
     if not verification.mismatches:
-        return [f"Index check passed: {', '.join(verification.checked)} agree."]
+        return [f"Index check passed for {', '.join(verification.checked)}."]
     rows = [[mismatch.where, mismatch.problem] for mismatch in verification.mismatches]
-    blocks: list[Block] = ["Index check failed.", Table(["where", "mismatch"], rows)]
+    blocks: list[Block] = ["Index check failed.", *abridged(Table(["where", "mismatch"], rows))]
     if verification.purge:
-        blocks.append(Code("Purge these URLs from the CDN", "\n".join(verification.purge)))
+        blocks += _urls("Purge these URLs from the CDN", verification.purge)
     return blocks
 
 
@@ -69,7 +88,7 @@ def purge_blocks(report: Report, site: Site, *, is_plan: bool) -> list[Block]:
         return []
     blocks: list[Block] = [f"Purged {counted(len(purge.purged), 'URL')}."] if purge.purged else []
     if purge.failures:
-        blocks += [*purge.failures, Code("These URLs were not purged", "\n".join(purge.pending))]
+        blocks += [*purge.failures, *_urls("These URLs were not purged", purge.pending)]
     elif purge.pending:
         blocks.append(f"Up to {counted(len(purge.pending), 'URL')} will be purged.")
     if purge.manual:
@@ -91,9 +110,9 @@ def _purge_by_hand(
     listed = Code(advice, "\n".join(urls))
     if len(urls) <= _MOST_URLS_SHOWN or not (is_plan or run_id):
         return [listed]
-    folded = Details("The URLs to purge", listed, leads_on_terminal=is_plan)
+    folded = Details("The URLs to purge", listed)
     if is_plan:
-        return [f"{advice}.", folded]
+        return [f"{advice}. --json lists them, as purge.manual.", folded]
     verify = ["wheelmend", "verify", "--run", str(run_id), *site.command_words, "--json"]
     caption = f"{advice}. This lists all of the run's URLs, as purge.manual"
     return [Code(caption, shlex.join(verify)), folded]

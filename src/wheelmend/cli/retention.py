@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from wheelmend.cli import one_run, options
-from wheelmend.cli.view import Block, Output, Table
+from wheelmend.cli.view import Block, Output, Table, abridged
 from wheelmend.cli.wheels_view import variant_in_words
 from wheelmend.errors import UsageError
 from wheelmend.operations.results import WheelResult
@@ -18,7 +18,6 @@ from wheelmend.site.site import Site
 from wheelmend.spelling import counted
 
 _HAS_A_RANGE = re.compile(r"[<>~!]=|[<>]|\.\*")
-_MOST_ROWS = 20
 
 
 def policy_from(args: Namespace) -> Policy | None:
@@ -52,7 +51,7 @@ def _range(word: str, version: str | None) -> tuple[str, SpecifierSet]:
         pass
     raise UsageError(
         f"{word[:80]!r} is not a project with a range of versions.",
-        "Write it as 'torch<2.9' or 'torch>=2.7,<2.9', in quotes for the shell.",
+        "Write it as 'demo<2' or 'demo>=1.4,<2', in quotes for the shell.",
     )
 
 
@@ -73,12 +72,8 @@ def run(args: Namespace, site: Site, policy: Policy) -> Output:
         [r.project, variant_in_words(r.variant), str(r.version), why]
         for r, why in operation.spared.items()
     ]:
-        more = [["", "", "", f"and {len(rows) - _MOST_ROWS:,} more; see --json"]]
-        rows = rows[:_MOST_ROWS] + more * (len(rows) > _MOST_ROWS)
-        blocks += [
-            "These versions are spared:",
-            Table(["project", "variant", "version", "why"], rows),
-        ]
+        table = Table(["project", "variant", "version", "why"], rows)
+        blocks += ["These versions are spared:", *abridged(table)]
     if size := sum(map(_backed_up, output.report.wheels)):
         blocks.append(f"The backups take {counted(size, 'byte')}, which `wheelmend prune` frees.")
     data = output.data | {"spared": spared, "bytes_to_free": size}

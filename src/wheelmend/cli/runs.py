@@ -97,7 +97,9 @@ def _json(run: Run) -> dict[str, Any]:
 def _release(text: str) -> tuple[str, Version | None]:
     pins = pinned_packages([text])
     if len(pins) != 1:
-        raise UsageError(f"--package {text!r} is not one project.", "Write it as torch==2.13.0.")
+        raise UsageError(
+            f"--package {text!r} is not one project.", "Write it as NAME or NAME==VERSION."
+        )
     [(name, version)] = pins
     return canonicalize_name(name), Version(version_as_typed(version)) if version else None
 

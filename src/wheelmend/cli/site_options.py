@@ -47,10 +47,8 @@ def _switch(text: str) -> bool:
 
 _FLAGS: dict[str, tuple[Callable[[str], Any], str, str]] = {
     "config": (_path, "FILE", "the site file; default: ./wheelmend.toml, else PyTorch's site"),
-    "bucket": (_bucket, "BUCKET", "the primary store's bucket"),
-    "r2-bucket": (_bucket, "BUCKET", "the mirror's bucket"),
-    "no-r2": (_switch, "", "leave the mirrors alone"),
     "public-url": (_url, "URL", "where users fetch from, or `none`"),
+    "bucket": (_bucket, "BUCKET", "the primary store's bucket"),
     "backup-bucket": (
         _bucket,
         "BUCKET",
@@ -61,6 +59,8 @@ _FLAGS: dict[str, tuple[Callable[[str], Any], str, str]] = {
         "PREFIX",
         "the folder for backups and run records; default: wheelmend/",
     ),
+    "r2-bucket": (_bucket, "BUCKET", "the mirror's bucket"),
+    "no-r2": (_switch, "", "leave the mirrors alone"),
     "r2-backup-bucket": (
         _bucket,
         "BUCKET",
@@ -76,7 +76,7 @@ _FLAGS: dict[str, tuple[Callable[[str], Any], str, str]] = {
 
 def add_site(parser: ArgumentParser) -> None:
     """Declares the flags that choose the site and its stores."""
-    about = "These override the site file.\nEach has a variable, such as WHEELMEND_R2_BUCKET."
+    about = "These override the site file.\nEach has a variable, such as WHEELMEND_CONFIG."
     add = parser.add_argument_group("site and stores", about).add_argument
     for flag, (parse, metavar, summary) in _FLAGS.items():
         if parse is _switch:

@@ -7,11 +7,11 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from wheelmend.cli import options, site_options
-from wheelmend.cli.view import Annotation, Block, Output, Table
+from wheelmend.cli.view import Annotation, Block, Output, Table, abridged
 from wheelmend.fixes.recipe import Recipe, builtin_names
 from wheelmend.operations.status import Need, Verdict, status
 from wheelmend.progress import Reporter
-from wheelmend.spelling import counted
+from wheelmend.spelling import counted, some
 
 if TYPE_CHECKING:
     from wheelmend.github.upstream import Upstream
@@ -37,11 +37,12 @@ def run(args: Namespace, reporter: Reporter) -> Output:
     verdicts = status(site, options.wheels_from(args, site), recipes)
     upstreams = _upstreams(recipes, args.branch.removeprefix("refs/heads/"), reporter)
 
-    rows = [
-        [v.recipe, v.location.filename, v.need, "needs review: " * v.needs_review + v.reason]
-        for v in verdicts
-    ]
-    blocks: list[Block] = [Table(["recipe", "wheel", "status", "reason"], rows)]
+    alike: dict[tuple[str, str, str], list[str]] = {}
+    for each in verdicts:
+        reason = "needs review: " * each.needs_review + each.reason
+        alike.setdefault((each.recipe, each.need, reason), []).append(each.location.filename)
+    rows = [[recipe, some(names, 2), *rest] for (recipe, *rest), names in alike.items()]
+    blocks: list[Block] = abridged(Table(["recipe", "wheels", "status", "reason"], rows))
     if upstreams:
         rows = [
             [name, up.pull_request, up.branch, up.status, up.evidence] for name, up in upstreams

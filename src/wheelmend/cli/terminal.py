@@ -10,8 +10,10 @@ from contextlib import contextmanager
 from itertools import pairwise
 from typing import TYPE_CHECKING, TextIO
 
+from wheelmend import stopping
 from wheelmend.cli.layout import table_lines, wrapped
-from wheelmend.cli.view import Code, Details, Output, Table, printable
+from wheelmend.cli.view import Code, Output, Table, printable
+from wheelmend.cli.warnings_view import each_once
 from wheelmend.progress import Advance, Reporter
 
 if TYPE_CHECKING:
@@ -27,7 +29,13 @@ class LineReporter(Reporter):
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._warned: set[str] = set()
+        self._warned: dict[str, None] = {}
+        self._shown = 0
+
+    @property
+    def warnings(self) -> list[str]:
+        with self._lock:
+            return list(self._warned)
 
     def note(self, message: str) -> None:
         with self._lock:
@@ -35,8 +43,14 @@ class LineReporter(Reporter):
 
     def warn(self, message: str) -> None:
         with self._lock:
-            if message not in self._warned:
-                self._warned.add(message)
+            self._warned[message] = None
+            if stopping.requested.is_set():  # The result may never be shown.
+                self.show_warnings()
+
+    def show_warnings(self) -> None:
+        with self._lock:
+            new, self._shown = self.warnings[self._shown :], len(self._warned)
+            for message in each_once(new):
                 self._show_warning(message)
 
     def _show_warning(self, message: str) -> None:
@@ -136,8 +150,7 @@ def fitted(text: str, file: TextIO) -> str:
 def show(output: Output, file: TextIO) -> None:
     """Prints a result, with tables and code set apart from the sentences around them."""
     lines: list[str] = []
-    leading = [b.content for b in output.blocks if isinstance(b, Details) and b.leads_on_terminal]
-    for block in (*leading, *output.blocks):
+    for block in output.blocks:
         if isinstance(block, Table):
             lines += ["", *table_lines(block, width_of(file) or _LOG_WIDTH), ""]
         elif isinstance(block, Code):

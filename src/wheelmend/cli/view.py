@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from wheelmend.operations.results import Report
     from wheelmend.site.site import Site
 
+_MOST_ROWS = 12
+
 
 class Hash(str):
     """A cell that is shown shortened. JSON has it whole."""
@@ -56,8 +58,6 @@ class Details:
 
     caption: str
     content: Table | Code
-    leads_on_terminal: bool = False
-    """Whether a terminal shows it all the same: first, so that the result stays on the screen."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,17 @@ class Output:
     report: "Report | None" = None
     """The result that this renders, if it is one about wheels, for the action's outputs."""
     site: "Site | None" = None
+
+
+def abridged(table: Table) -> list[Block]:
+    """A long table's first rows, with all of it folded away."""
+    if len(table.rows) <= _MOST_ROWS + 1:
+        return [table]
+    return [
+        Table(table.columns, table.rows[:_MOST_ROWS]),
+        f"And {len(table.rows) - _MOST_ROWS:,} more rows; --json has all.",
+        Details(f"All {len(table.rows):,} rows", table),
+    ]
 
 
 def printable(text: str) -> str:

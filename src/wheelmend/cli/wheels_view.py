@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 from packaging.version import Version
 
-from wheelmend.cli.view import Block, Details, Hash, Table
+from wheelmend.cli.view import Block, Details, Hash, Table, abridged
 from wheelmend.operations.results import WheelResult
 from wheelmend.wheel.status import Status
 from wheelmend.wheel.variant import TOP_LEVEL
@@ -20,6 +21,8 @@ _DONE_TO_DO_AND_NEEDLESS = {
     "check": ("mended", "to mend", "unchanged"),
 }
 _MOST_RELEASES = 12
+_MOST_FACTS = 6
+_SCREEN = 36  # Lines.
 
 
 def outcome(wheel: WheelResult, operation: str) -> str:
@@ -48,21 +51,64 @@ def wheel_blocks(wheels: Sequence[WheelResult], operation: str) -> Iterator[Bloc
             release = name.project, name.version.public, wheel.location.channel
             releases.setdefault(release, []).append(wheel)
     others = [each for each in wheels if not each.location.is_wheel]
+    detailed: list[Block] = []
     if len(releases) > _MOST_RELEASES or len(others) > _MOST_RELEASES:
-        yield _by_project(wheels, operation)
+        yield from abridged(_by_project(wheels, operation))
     else:
         for (project, version, _), members in releases.items():
             if len(members) == 1:
-                yield _one_wheel(members[0], operation)
+                detailed.append(_one_wheel(members[0], operation))
             else:
-                yield from _Grid(members).blocks(f"{project} {version}", operation)
-        yield from (_one_wheel(each, operation) for each in others)
+                detailed += _Grid(members).blocks(f"{project} {version}", operation)
+        detailed += (_one_wheel(each, operation) for each in others)
+    if len(wheels) > 1 and sum(map(_height, detailed)) > _SCREEN:
+        yield from _overview(wheels, operation)
+        grids = ((a, b) for a, b in pairwise(detailed) if isinstance(b, Table))
+        yield from (Details(str(heading).partition("\n")[0], grid) for heading, grid in grids)
+    else:
+        yield from detailed
     if wheels:
         rows = [
             [each.output or each.location.key, each.old_sha256 or "", each.sha256 or ""]
             for each in wheels
         ]
         yield Details("Keys and whole hashes", Table(["wheel", "old SHA-256", "new SHA-256"], rows))
+
+
+def _height(block: Block) -> int:
+    if isinstance(block, Table):
+        return 3 + sum(1 + max(cell.count("\n") for cell in row) for row in block.rows)
+    return 2 + str(block).count("\n")
+
+
+def _overview(files: Sequence[WheelResult], operation: str) -> Iterator[Block]:
+    """How many files each variant has of each release, and what happens to how many."""
+    facts = Counter(fact for each in files for fact in dict.fromkeys(_facts(each)))
+    lines = [
+        fact if count == len(files) else f"{fact} [{count:,} of them]"
+        for fact, count in facts.most_common(_MOST_FACTS)
+    ]
+    if len(facts) > _MOST_FACTS:
+        lines.append(f"And {len(facts) - _MOST_FACTS:,} more that fewer share; --json has all.")
+    yield "\n".join([f"{len(files):,} files {_where(files)}", *lines])
+
+    cells: dict[tuple[str, str], list[WheelResult]] = {}
+    for each in files:
+        cells.setdefault((_variant(each), " ".join(each.location.file.release)), []).append(each)
+    is_mixed = len({outcome(each, operation) for each in files}) > 1
+
+    def cell(its: Sequence[WheelResult]) -> str:
+        return "-" if not its else tally(its, operation) if is_mixed else f"{len(its):,}"
+
+    variants, releases = (sorted(set(each), key=_natural) for each in zip(*cells, strict=True))
+    body = [[row, *(cell(cells.get((row, each), ())) for each in releases)] for row in variants]
+    yield Table(["variant", *releases], body, is_grid=True)
+
+
+def _where(files: Sequence[WheelResult]) -> str:
+    if folder := next((each.output.rpartition("/")[0] for each in files if each.output), None):
+        return f"in {folder}"
+    return f"on the {' and the '.join(sorted({each.location.channel for each in files}))} channel"
 
 
 def _by_project(files: Sequence[WheelResult], operation: str) -> Table:
@@ -91,6 +137,7 @@ def _facts(wheel: WheelResult) -> list[str]:
 def _one_wheel(wheel: WheelResult, operation: str) -> str:
     hashes = dict.fromkeys(Hash(each).short for each in (wheel.old_sha256, wheel.sha256) if each)
     lines = [f"status: {outcome(wheel, operation)}", *_facts(wheel)]
+    lines += [f"variant: {_variant(wheel)}"] * bool(wheel.source_variant)
     whose = "source " if operation in ("publish", "promote") and not wheel.sha256 else ""
     lines += [f"{whose}sha256: {' → '.join(hashes)}"] * bool(hashes)
     return "\n".join([wheel.output or wheel.location.key, *lines])
@@ -131,10 +178,7 @@ class _Grid:
         wheels, first = self._wheels, self._wheels[0]
         parts = (_platform, _label, _build)
         shared = [part(first) for part in parts if len(set(map(part, wheels))) == 1]
-        where = f"on the {first.location.channel} channel"
-        if folder := next((w.output.rpartition("/")[0] for w in wheels if w.output), None):
-            where = f"in {folder}"
-        heading = ", ".join(filter(None, [f"{release} {where}", *shared]))
+        heading = ", ".join(filter(None, [f"{release} {_where(wheels)}", *shared]))
         holders: dict[str, list[WheelResult]] = {}
         for wheel in wheels:
             for fact in dict.fromkeys(_facts(wheel)):
@@ -162,6 +206,8 @@ def variant_in_words(variant: str) -> str:
 
 
 def _variant(wheel: WheelResult) -> str:
+    if wheel.source_variant:
+        return f"from {variant_in_words(wheel.source_variant)}"
     return variant_in_words(wheel.location.variant)
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import asdict, replace
 
 from wheelmend.cli import one_run, options, retention, site_options
-from wheelmend.cli.view import Block, Output, Table
+from wheelmend.cli.view import Block, Output, Table, abridged
 from wheelmend.cli.wheels_view import variant_in_words
 from wheelmend.errors import UsageError
 from wheelmend.operations.consequences import Consequences
@@ -29,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     options.add_selection(parser, default="all")
     add("--sdists", action="store_true", help="withdraw the version's sdists too")
-    about = "These, or a range as in --package 'torch<2.9', select old versions.\nOne goes only if "
+    about = "These, or a range as in --package 'demo<2', select old versions.\nOne goes only if "
     about += "all that are given select it, and it is not in use."
     add = parser.add_argument_group("retention", about).add_argument
     add("--older-than", type=options.count, metavar="DAYS", help="by its newest file's upload time")
@@ -64,7 +64,7 @@ def _blocks(consequences: Consequences, is_removal: bool) -> list[Block]:
         ]
         blocks += [
             "Where no version is asked for, installers fall back from the withdrawn wheels:",
-            Table(["project", "variant", "falls back to", "withdrawn wheels"], rows),
+            *abridged(Table(["project", "variant", "falls back to", "withdrawn wheels"], rows)),
         ]
     if consequences.dependents:
         rows = [
@@ -74,6 +74,6 @@ def _blocks(consequences: Consequences, is_removal: bool) -> list[Block]:
         outcome = "no longer install" if is_removal else "install only with pip, by an exact pin"
         blocks += [
             f"These wheels require a withdrawn one, and {outcome}:",
-            Table(["wheel", "variant", "requires"], rows),
+            *abridged(Table(["wheel", "variant", "requires"], rows)),
         ]
     return blocks

@@ -13,7 +13,8 @@ from wheelmend.cli.main import attempt, json_of
 from wheelmend.cli.process import supervise
 from wheelmend.cli.streams import forgiving_output
 from wheelmend.cli.terminal import show
-from wheelmend.cli.view import Annotation, Block, Output
+from wheelmend.cli.view import Annotation, Block, Details, Output, Table
+from wheelmend.cli.warnings_view import each_once
 from wheelmend.errors import ExitStatus, from_os_error
 from wheelmend.github import inputs, markdown
 from wheelmend.github.api import ApiError
@@ -71,6 +72,7 @@ class _Step:
         shown = io.StringIO()
         show(output, shown)
         self.log.note(shown.getvalue().rstrip())
+        self.log.show_warnings()
         failure = [Annotation("error", "wheelmend", str(output.error))] if output.error else []
         self.log.annotate([*failure, *output.annotations])
         status = _exit_status(output)
@@ -92,10 +94,11 @@ class _Step:
                 self.comment.update(self._page(output, COMMENT_LIMIT) + _link_to_run())
             except ApiError as error:
                 self.log.warn(str(error))
+        self.log.show_warnings()
         return status
 
     def _set_outputs(self, output: Output) -> None:
-        result = redacted(json.dumps(json_of(output)))
+        result = redacted(json.dumps(json_of(output, self.log)))
         if given := core.get_input("result-file"):
             try:
                 Path(given).parent.mkdir(parents=True, exist_ok=True)
@@ -122,7 +125,10 @@ class _Step:
         if output.error:
             title += " (failed)" if output.blocks else ""
             blocks += [output.error.cause, output.error.remedy]
-        blocks += [f"Warning: {warning}" for warning in self.log.warnings]
+        shown = each_once(warnings := self.log.warnings)
+        blocks += [f"Warning: {warning}" for warning in shown]
+        if len(shown) < len(warnings):
+            blocks.append(Details("All warnings", Table(["warning"], [[w] for w in warnings])))
         blocks += [*output.blocks, *filter(None, core.get_multiline_input("note"))]
         return redacted(markdown.render(title, blocks, limit))
 

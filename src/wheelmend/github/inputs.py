@@ -56,8 +56,9 @@ def parser_for(command: str) -> ArgumentParser:
 def arguments_by_input(parser: ArgumentParser) -> dict[str, Action]:
     """The parser's arguments, by the name of the input that sets each."""
     named = {
-        (action.option_strings or [action.dest])[0].lstrip("-"): action
+        name.lstrip("-"): action
         for action in parser._actions
+        for name in action.option_strings or [action.dest]
     }
     return {name: action for name, action in named.items() if action.dest not in _NO_INPUT}
 

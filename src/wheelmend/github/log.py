@@ -59,18 +59,13 @@ class InertStream(io.StringIO):
 
 
 class ActionLog(LineReporter):
-    """Reports to the step's log, and keeps a list of the warnings."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.warnings: list[str] = []
+    """Reports to the step's log."""
 
     def note(self, message: str) -> None:
         with self._lock:
             core.info(_inert(message))
 
     def _show_warning(self, message: str) -> None:
-        self.warnings.append(message)
         core.warning(_inert(message), title="wheelmend")
 
     @contextmanager

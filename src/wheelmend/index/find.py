@@ -24,7 +24,7 @@ from wheelmend.installers.choice import outranking, runs_on
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.file_name import SIGNATURE, file_name
 from wheelmend.site.site import Site
-from wheelmend.spelling import counted, words
+from wheelmend.spelling import counted, some, words
 from wheelmend.threads import in_parallel
 from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.variant import TOP_LEVEL
@@ -61,7 +61,7 @@ def find_wheels(
     def look(selection: Selection) -> Matches:
         if outside := outside_wheel(site, selection):
             return Matches([outside], [])
-        return _on_channel(reader(), replace(selection, elsewhere=True), allow_holes)
+        return _on_channel(reader(), replace(selection, elsewhere=True, as_shown=True), allow_holes)
 
     return live_wheels(site, _together(site, selections, list(map(look, selections))))
 
@@ -232,6 +232,11 @@ def _locations(
     else:
         typed, variants = [], [*reader.variants(channel, selection.package, version), TOP_LEVEL]
     found = in_parallel(lambda variant: _of_version(reader, channel, selection, variant), variants)
+    if selection.as_shown and channel.settings.top_level_everywhere and typed and not all(found):
+        shown = _of_version(reader, channel, selection, TOP_LEVEL)
+        found = [its or shown for its in found]
+    if selection.as_shown and typed and not selection.variants:
+        _warn_of_default(reader, channel, selection, variants)
     chosen: dict[str, Location] = {}
     problems = []
     for variant, matches in zip(variants, found, strict=True):
@@ -248,6 +253,22 @@ def _locations(
     for problem in problems:
         reader.site.reporter.warn(problem.cause)
     return list(chosen.values())
+
+
+def _warn_of_default(
+    reader: Reader, channel: Channel, selection: Selection, taken: list[str]
+) -> None:
+    every = [*reader.variants(channel, selection.package, Version(selection.version)), TOP_LEVEL]
+    ours = replace(selection, elsewhere=False)
+    others = in_parallel(
+        lambda each: _of_version(reader, channel, ours, each), set(every) - {*taken}
+    )
+    if left := {at.key: at.variant for its in others for at in its if selection.has_python(at)}:
+        reader.site.reporter.warn(
+            f"The site's default variants leave out {counted(len(left), 'wheel')} of "
+            f"{selection.package} {selection.version}, in {some(sorted(left.values()))}. "
+            "--variant all takes them too."
+        )
 
 
 def _of_version(

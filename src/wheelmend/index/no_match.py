@@ -10,15 +10,15 @@ from wheelmend.index.read import Reader
 from wheelmend.index.selection import Selection
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.file_name import wheel_name
+from wheelmend.spelling import some
+from wheelmend.wheel.variant import TOP_LEVEL
 
 _MOST_LISTED = 12
 _CHECK_THE_FLAGS = "Check --package, --version, --variant, --python and --channel."
 
 
 def _some(values: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(values))
-    more = f" and {len(distinct) - _MOST_LISTED} more" if len(distinct) > _MOST_LISTED else ""
-    return ", ".join(distinct[:_MOST_LISTED]) + more
+    return some(values, _MOST_LISTED)
 
 
 def no_match(
@@ -33,6 +33,7 @@ def no_match(
     holds, remedy = (
         _for_other_systems(selection, wheels)
         or _off_the_site(reader, selection, page_keys)
+        or _at_the_top_level(reader, channel, selection, variants)
         or _other_versions(reader, channel, selection, wheels)
     )
     wanted = selection.wheel or f"{package} {selection.version}"
@@ -72,6 +73,17 @@ def _off_the_site(reader: Reader, selection: Selection, keys: list[str]) -> tupl
     )
     holds = f"The links to that version lead off the site, to {_some(hosts)}."
     return (holds, remedy) if hosts else None
+
+
+def _at_the_top_level(
+    reader: Reader, channel: Channel, selection: Selection, variants: list[str]
+) -> tuple[str, str] | None:
+    if TOP_LEVEL in variants or not channel.settings.top_level_everywhere:
+        return None
+    wheels = reader.wheels(channel, TOP_LEVEL, selection.package, Version(selection.version))
+    holds = "Its pages show that version from the top level, which all variants share."
+    is_there = any(selection.has_version(at.file.version) for at in wheels)
+    return (holds, "To change it for all of them, pass --variant none.") if is_there else None
 
 
 def _other_versions(

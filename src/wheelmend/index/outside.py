@@ -31,9 +31,13 @@ def is_url(text: str) -> bool:
     return text.lower().startswith(("http://", "https://"))
 
 
+def is_in_a_bucket(text: str) -> bool:
+    return text.lower().startswith("s3://")
+
+
 def open_outside(site: Site, path_or_url: str) -> Source:
     """Opens a file that lies on no channel."""
-    if path_or_url.startswith("s3://"):
+    if is_in_a_bucket(path_or_url):
         bucket, key = bucket_at(site, path_or_url)
         if not (found := bucket.head(key)):
             raise NoMatchError(f"There is no file {path_or_url}.", "Check its bucket and key.")
@@ -108,6 +112,9 @@ def outside_wheel(site: Site, selection: Selection) -> FoundFile | None:
         location = _likely_location(site, selection, parts.path.rpartition("/")[2], url)
         opener = partial(open_outside, site, url)
         return FoundFile(location, opener, sha256 and sha256[1], outside=url)
+    if is_in_a_bucket(given):
+        location = _likely_location(site, selection, given.rpartition("/")[2])
+        return FoundFile(location, partial(open_outside, site, given), outside=given)
 
     matches = files_matching(given) or [given]
     if len(matches) > 1:

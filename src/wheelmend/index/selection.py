@@ -26,7 +26,7 @@ ALL_VARIANTS = "all"
 def _variant(word: str) -> str:
     if not re.fullmatch(r"[a-z0-9][\w.+-]*", word.strip("/"), re.ASCII | re.IGNORECASE):
         raise UsageError(
-            f"{word!r} is not a variant.", "Name an index folder: rocm7.2, cu130, cpu."
+            f"{word!r} is not a variant.", "Name one of the channel's folders, such as cpu."
         )
     return word.strip("/")
 
@@ -36,7 +36,7 @@ def version_as_typed(text: str) -> str:
     try:
         return str(Version(re.sub("(?i)%2b", "+", text)))
     except ValueError:  # Also for more digits than Python converts.
-        raise UsageError(f"{text[:80]!r} is not a version.", "Write it as 2.13.0.") from None
+        raise UsageError(f"{text[:80]!r} is not a version.", "Write it as 1.4.0.") from None
 
 
 def _python(word: str) -> str:
@@ -64,7 +64,7 @@ def pinned_packages(texts: Iterable[str]) -> list[tuple[str, str]]:
         if not (found := re.fullmatch(r"([\w.-]+)(?:==([^=].*))?", word)):
             raise UsageError(
                 f"{word!r} is neither a project nor a project with its exact version.",
-                "Write it as torch, or as torch==2.13.0.",
+                "Write it as NAME, or as NAME==1.4.0.",
             )
         pins.append((found[1], found[2] or ""))
     return pins
@@ -102,6 +102,8 @@ class Selection:
     """Whether the version's sdists are selected too. Pythons and platforms don't narrow them."""
     elsewhere: bool = False
     """Whether the files on other hosts are selected too. Not every command can work on those."""
+    as_shown: bool = False
+    """Whether a variant that has none of its own stands for the top level's, which it shows."""
 
     @classmethod
     def as_typed(

@@ -12,7 +12,7 @@ MAX_LINES = 500
 class Line(Table):
     """One version of one project. Each key means what the flag of that name does."""
 
-    package: str
+    package: str = ""
     version: str = ""
     variants: Texts = Texts()
     platforms: Texts = Texts()

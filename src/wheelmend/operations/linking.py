@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from wheelmend.audit.findings import some
 from wheelmend.errors import ConflictError, UsageError, WheelmendError
 from wheelmend.index import page_sets
 from wheelmend.index.entry import Entry
@@ -31,7 +30,7 @@ from wheelmend.operations.planning import Operation
 from wheelmend.operations.used_names import removal_of
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.file_name import file_name, project_of, wheel_name
-from wheelmend.spelling import counted
+from wheelmend.spelling import counted, some
 from wheelmend.store.http import shown
 from wheelmend.transaction.changes import Change
 from wheelmend.transaction.history import History

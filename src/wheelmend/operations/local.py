@@ -45,7 +45,8 @@ def fix_locally(site: Site, request: Request, output_dir: OutputDir, *, dry_run:
     # One wheel is checked as it is written, which saves a pass.
     if dry_run or len(wheels) > 1:
         _require_no_collision(site, request, wheels, output_dir)
-    results = [fix_one(site, request, each, None if dry_run else output_dir) for each in wheels]
+    folder = None if dry_run else output_dir
+    results = [fix_one(site, request, each, folder, is_for_a_folder=True) for each in wheels]
     return Report(tuple(results))
 
 
@@ -67,7 +68,12 @@ def warn_of_warming(site: Site, wheels: Iterable[FoundFile]) -> None:
 
 
 def fix_one(
-    site: Site, request: Request, found: FoundFile, output_dir: OutputDir | None = None
+    site: Site,
+    request: Request,
+    found: FoundFile,
+    output_dir: OutputDir | None = None,
+    *,
+    is_for_a_folder: bool = False,
 ) -> WheelResult:
     """Fixes one wheel. Without `output_dir`, it only computes the changes and the new hash."""
     source, output = found.open(), None
@@ -93,6 +99,7 @@ def fix_one(
             spliced = make(())
     channel = site.channel(found.location.channel)
     location = place_renamed(None, channel, found.location, wheel.name)
+    is_moved = location != found.location and not found.outside
     return WheelResult(
         location,
         Status.FIXED if output and wheel.edited else mended.status,
@@ -103,6 +110,7 @@ def fix_one(
         renamed_from=found.location.filename if location != found.location else None,
         output=output,
         diffs=() if output_dir else mended.diffs,
+        source_variant=found.location.variant if is_for_a_folder and is_moved else None,
     )
 
 

@@ -1,5 +1,6 @@
 """Plans a promotion: copies of wheels on another channel, which replace nothing."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -106,7 +107,8 @@ class Promote(Operation):
         history.read_settled(projects_in(self._selections))
         self._lost_fixes = lost_fixes.LostFixes(history)
         guards.require_published(site, self._selections, self.name)
-        selected = live_wheels(site, match(reader, self._selections))
+        as_shown = [dataclasses.replace(each, as_shown=True) for each in self._selections]
+        selected = live_wheels(site, match(reader, as_shown))
         wheels = self._with_reissues(reader, [each for each in selected if each.location.is_wheel])
         planned = in_parallel(lambda each: self._plan(reader, each), wheels, DIRECTORIES_AT_ONCE)
         changes = [each.change for each in planned]

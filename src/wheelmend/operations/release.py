@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from wheelmend.audit.findings import Severity, some
+from wheelmend.audit.findings import Severity
 from wheelmend.audit.release import Matrix, Sibling, matrix_holes
 from wheelmend.audit.requirements import in_force
 from wheelmend.audit.waivers import Waiver
@@ -24,7 +24,7 @@ from wheelmend.operations.reissues import Reissues
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.file_name import wheel_name
 from wheelmend.site.site import Site
-from wheelmend.spelling import counted
+from wheelmend.spelling import counted, some
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.history import History
 from wheelmend.wheel.metadata import MetadataFields

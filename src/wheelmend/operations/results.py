@@ -32,6 +32,8 @@ class WheelResult:
     """In bytes. Until a changed wheel is staged, that of the wheel it starts from."""
     diffs: tuple[tuple[str, str], ...] = ()
     """In a plan or a dry run: the path and unified diff of each text member that changes."""
+    source_variant: str | None = None
+    """For a wheel that is renamed for an output folder: the variant that it was taken from."""
 
 
 @dataclass(frozen=True)

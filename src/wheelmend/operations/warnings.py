@@ -11,6 +11,7 @@ from wheelmend.index.locate import place
 from wheelmend.index.read import Reader
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.site import Site
+from wheelmend.spelling import counted
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.changes import Change, CopyOf
 from wheelmend.wheel.variant import TOP_LEVEL
@@ -80,23 +81,24 @@ def of_ignored_yanks(reader: Reader, changes: Sequence[Change]) -> None:
 def of_other_copies(reader: Reader, changes: Sequence[Change]) -> None:
     """Warns of copies on other channels that these changes leave as they are."""
 
-    def look(at: Location, other: Channel) -> None:
+    def copy_on(other: Channel, at: Location) -> str | None:
         with suppress(WheelmendError):  # It may be closed to this role, or have no such project.
             copy = place(reader, other, at.variant, at.filename)
-            if copy.key == at.key or not reader.lookup(copy):
-                return
-            problem = "is a copy on another channel, and stays as it is"
-            if reader.site.channel(at.channel).promotes_to == other.name:
-                problem = "was already promoted, and stays as it is"
-            elif other.promotes_to == at.channel:
-                problem = "stays as it is, and promoting it again would put the old wheel back"
-            reader.site.reporter.warn(
-                f"{copy.key} {problem}. Fix it too with --channel {other.name}."
-            )
+            return copy.key if copy.key != at.key and reader.lookup(copy) else None
+        return None
 
-    fixed = (each.made_from or each.location for each in changes if each.writes_primary)
-    pairs = product(fixed, reader.site.channels.values())
-    in_parallel(lambda pair: look(*pair), ((at, c) for at, c in pairs if c.name != at.channel))
+    fixed = [each.made_from or each.location for each in changes if each.writes_primary]
+    pairs = [
+        (c, at) for c, at in product(reader.site.channels.values(), fixed) if c.name != at.channel
+    ]
+    copies: dict[str, list[str]] = {}
+    for (other, _), key in zip(pairs, in_parallel(lambda pair: copy_on(*pair), pairs), strict=True):
+        copies.setdefault(other.name, []).extend(filter(None, [key]))
+    for name, keys in ((name, keys) for name, keys in copies.items() if keys):
+        reader.site.reporter.warn(
+            f"This fix does not reach the {name} channel's {counted(len(keys), 'copy', 'copies')}"
+            f"{', such as' if keys[1:] else ','} {keys[0]}. Fix that too with --channel {name}."
+        )
 
 
 def of_stray_labels(site: Site, changes: Sequence[Change]) -> None:

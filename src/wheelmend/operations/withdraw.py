@@ -62,11 +62,13 @@ class Withdraw(Operation):
         site = reader.site
         erases_yanks = site.file.erases_yanks or manage_v2.erases_yanks(site)
         if erases_yanks and not self._remove:
+            is_released = any(reader.is_immutable(each.location) for each in changes)
+            flags = "--remove and --overwrite-release" if is_released else "--remove"
             raise UsageError(
                 f"This site's indexer ({site.file.indexer or site.origin}) erases yanks at its "
                 "next run, so the wheels would come back unnoticed. The indexer is the program "
                 "that writes the index pages.",
-                "Pass --remove to take them away, with a backup.",
+                f"Pass {flags} to take them away, with a backup.",
             )
         if self.overwrites_release:
             return

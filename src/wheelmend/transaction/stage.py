@@ -66,6 +66,7 @@ def stage(
         _stop_if_ended(ledger, run)
 
     wanted = [change for change in changes if change.needs_staging]
+    ledger.site.reporter.show_warnings()  # There is still time to stop.
     plain = list(filter(_is_plain, wanted))
     if in_flight := min([len(plain), *map(_most_in_flight, plain)]):
         in_parallel(lambda change: stage_one(change, in_flight), plain, in_flight)

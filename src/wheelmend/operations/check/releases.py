@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from packaging.version import Version
 
-from wheelmend.audit.findings import Severity, some
+from wheelmend.audit.findings import Severity
 from wheelmend.audit.release import Matrix, Sibling, matrix_holes
 from wheelmend.index.read import Reader
 from wheelmend.installers.choice import runs_on
@@ -15,7 +15,7 @@ from wheelmend.operations.check.findings import Finding
 from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.check.subjects import Subject
 from wheelmend.site.channel import Location
-from wheelmend.spelling import counted
+from wheelmend.spelling import counted, some
 
 
 def release_of(subject: Subject) -> Version:

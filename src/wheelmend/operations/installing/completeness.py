@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from wheelmend.audit.findings import Severity, some
+from wheelmend.audit.findings import Severity
 from wheelmend.index.project import Project
 from wheelmend.installers.choice import runs_on
 from wheelmend.installers.machines import ANY, in_order, own_python, platforms_of
@@ -17,6 +17,7 @@ from wheelmend.operations.check.findings import Finding
 from wheelmend.operations.installing.offers import Offers
 from wheelmend.site.channel import Location
 from wheelmend.site.file_name import wheel_name
+from wheelmend.spelling import some
 from wheelmend.threads import in_parallel
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.variant import TOP_LEVEL

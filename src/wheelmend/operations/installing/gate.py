@@ -7,7 +7,7 @@ from dataclasses import replace
 from msgspec.structs import replace as changed
 from packaging.version import Version
 
-from wheelmend.audit.findings import Severity, some
+from wheelmend.audit.findings import Severity
 from wheelmend.errors import FindingsError, NoMatchError, WheelmendError
 from wheelmend.index.read import Reader
 from wheelmend.index.selection import Selections
@@ -19,7 +19,7 @@ from wheelmend.operations.installing.offers import Draft, Offers
 from wheelmend.operations.installing.resolving import Verdict, resolve
 from wheelmend.site.channel import Location
 from wheelmend.site.site import Site
-from wheelmend.spelling import counted
+from wheelmend.spelling import counted, some
 from wheelmend.transaction.changes import Change
 from wheelmend.wheel.metadata import MetadataFields
 

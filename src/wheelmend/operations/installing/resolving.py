@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from wheelmend.audit.findings import Severity, some
+from wheelmend.audit.findings import Severity
 from wheelmend.errors import WheelmendError
 from wheelmend.installers import machines, uv
 from wheelmend.installers.machines import Machine, machines_for, own_python, pythons_for
@@ -19,6 +19,7 @@ from wheelmend.operations.check.findings import Finding
 from wheelmend.operations.installing.offers import Offers, VariantIndex
 from wheelmend.site.channel import Location
 from wheelmend.site.file_name import wheel_name
+from wheelmend.spelling import some
 from wheelmend.threads import in_parallel
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.variant import TOP_LEVEL
