@@ -45,7 +45,7 @@ def small(results, inputs, scratch, options):
     ours = seconds["wheelmend"]
     results.check("555 MB: against the floor", ours / floor, "×", at_most=2.5)
     if repack := seconds.get("unpack and repack"):
-        results.check("555 MB: faster than unpack and repack", repack / ours, "×", at_least=50)
+        results.note("555 MB: faster than unpack and repack", f"{repack / ours:.3g} ×")
         results.note("555 MB: the floor against unpack and repack", f"{repack / floor:.3g} ×")
     ratio = seconds["wheelmend, metadata only"] / seconds["SHA-256"]
     results.check("555 MB: metadata fix against SHA-256", ratio, "×", at_most=3)

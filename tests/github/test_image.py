@@ -10,7 +10,7 @@ import pytest
 from tests.github.broken_wheel import broken_wheel
 from tests.support.github_step import finished_step, step_environment
 from tests.support.programs import LOOPBACK_ONLY, install, run_python
-from tests.support.wheels import sha256
+from tests.support.wheels import sha256, wheel_bytes
 
 IMAGE = os.environ.get("WHEELMEND_IMAGE")
 pytestmark = pytest.mark.skipif(not IMAGE, reason="run `make image`")
@@ -79,3 +79,13 @@ def test_the_image_publishes(container, release, site, tmp_path):
     step = run_container(container, tmp_path, inputs, **release.environment())
     assert step.outputs["state"] == "committed", step.log
     release.assert_agreement()
+
+
+def test_the_image_asks_its_own_uv(container, release, site, tmp_path):
+    for name, needs in (("demo-1.0", "Requires-Dist: base>=2\n"), ("base-1.0", "")):
+        name += "-py3-none-any.whl"
+        release.put_wheel(f"whl/test/{name}", wheel_bytes(name, {}, metadata=needs))
+    release.write_index()
+    step = run_container(container, tmp_path, {"command": "check"} | site, **release.environment())
+    found = {each["check"] for each in json.loads(step.outputs["result"])["findings"]}
+    assert "requirement-unsatisfied" in found, step.log
