@@ -215,3 +215,12 @@ def test_a_label_of_another_variant_draws_a_warning(release, mend, tmp_path):
     warning = "The label +cu130 does not match the folder whl/test/cpu/"
     assert warning in mend("repackage", *flags, "--variant", "cpu").stderr
     assert "label" not in mend("plan", *flags).stderr
+
+
+def test_the_audit_reads_what_was_staged(out, tmp_path):
+    stage(out, demo(tmp_path, "cu130"))
+    assert wheelmend("audit", "--for-pypi", "--json", out.url).json["findings"] == []
+    labelled = demo(tmp_path, "cpu")
+    out.put(labelled.name, labelled.read_bytes())
+    found = wheelmend("audit", "--for-pypi", "--json", out.url, expect=4).json["findings"]
+    assert [each["check"] for each in found] == ["pypi-local-label"]

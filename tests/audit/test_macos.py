@@ -133,3 +133,24 @@ def test_a_folder_that_may_hold_a_missing_library_is_not_dropped(tmp_path):
         ("missing-library", None),
         ("absolute-rpath", None),
     ]
+
+
+@pytest.mark.parametrize(
+    "twin", [(), ("program-macos", "/usr/lib/libz.dylib"), ("roomy-arm64.so",)]
+)
+def test_only_another_library_is_suggested_for_one_that_is_missing(tmp_path, twin):
+    files = {"demo/libx.dylib" if not twin else "demo/ask.so": native("ask.so", "/opt/libx.dylib")}
+    files |= {"demo/bin/libx.dylib": native(*twin)} if twin else {}
+    findings(demo(tmp_path, files, ARM), "--save-recipe", tmp_path / "recipes")
+    assert not any("/opt/libx.dylib" in each.read_text() for each in tmp_path.glob("recipes/*"))
+
+
+def test_slices_that_need_different_cures_get_none(tmp_path):
+    files = {
+        "demo/ask.so": native("roomy-universal.so"),
+        "demo/arm64/libanswer.dylib": native("answer-arm64.dylib"),
+        "demo/x86_64/libanswer.dylib": native("answer-x86_64.dylib"),
+    }
+    found = findings(demo(tmp_path, files, BOTH), "--save-recipe", tmp_path / "recipes")
+    assert any("bundled as demo/x86_64" in each["message"] for each in found)
+    assert not any("replace-needed" in each.read_text() for each in tmp_path.glob("recipes/*"))

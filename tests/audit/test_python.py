@@ -1,5 +1,6 @@
 """The checks of a wheel's own Python code."""
 
+import re
 import zipfile
 
 import pytest
@@ -48,6 +49,8 @@ BROKEN = {
         {"demo/_cli.py": GONE, f"{INFO}/entry_points.txt": "[console_scripts]\nd = demo._cli:x"},
     ),
     "after a semicolon": ("demo", {INIT: f"import os; import re;{GONE}"}),
+    "continued before import": ("demo", {INIT: "from .gone \\\n    import x"}),
+    "above the package": ("demo", {INIT: "from ..gone import x"}),
     "without a space": ("demo", {INIT: "from .import gone"}),
     "below a comment": ("demo", {INIT: f"# Leave __path__ alone.\n{GONE}"}),
     "beside logging": (
@@ -66,7 +69,36 @@ def test_a_module_that_was_left_out_is_an_error_and_does_break_the_import(tmp_pa
     [finding] = findings(wheel)
     assert (finding["check"], finding["severity"]) == ("missing-module", "error")
     assert ".gone, which the wheel lacks" in finding["message"]
-    assert "gone" in import_error(wheel, module).splitlines()[-1]
+    assert re.search("gone|beyond top-level", import_error(wheel, module).splitlines()[-1])
+
+
+def test_a_module_too_new_to_parse_is_still_searched(tmp_path):
+    future = "def later[T: int, *U = 1](x) ?? None: pass\n"
+    found = verdicts(pure(tmp_path / "a", {INIT: GONE + future}, ">=3.39"))
+    assert found == [("missing-module", "warning")]
+    chain = {INIT: f"from . import _a\n{future}", "demo/_a.py": GONE}
+    assert verdicts(pure(tmp_path / "b", chain, ">=3.39")) == [("missing-module", "error")]
+
+
+def test_a_registration_that_a_formatter_has_wrapped_is_no_error(tmp_path):
+    code = f"import sys\nx = 1\nsys.modules[\n __name__ + '.gone'\n] = sys.modules['demo']\n{GONE}"
+    wheel = pure(tmp_path, {INIT: code})
+    assert (verdicts(wheel), import_error(wheel, "demo")) == ([("missing-module", "warning")], "")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"noxfile.py": "match 1:\n    case 1:\n        pass\n"},
+        {"tests/__init__.py": "", "tests/__pycache__/a.cpython-311.pyc": "x"},
+        {"tests/data/libanswer.dylib": native("answer-arm64.dylib")},
+    ],
+    ids=["syntax", "bytecode", "native"],
+)
+def test_what_a_recipe_removes_needs_no_other_cure(tmp_path, files):
+    findings(pure(tmp_path, files, ">=3.8"), "--save-recipe", tmp_path / "recipes")
+    [recipe] = (tmp_path / "recipes").iterdir()
+    assert re.findall('kind = "(.*)"', recipe.read_text()) == ["remove-file"]
 
 
 SOUND = {

@@ -120,6 +120,36 @@ def test_dropping_a_publishers_signature_draws_a_warning(bench):
     assert "drops the entitlements" in warning
 
 
+def test_dropping_a_bundles_seal_draws_a_warning(bench):
+    signed = bench.fixed(wheel_with(bench, ARM), RPATH).files[PATH]
+    directory = directory_of(signed)[1]
+    hashes = directory + int.from_bytes(signed[directory + 16 : directory + 20])
+    sealed = overwritten(overwritten(signed, directory + 27, b"\3"), hashes - 96, b"seal")
+    assert bench.warnings(wheel_with(bench, signed), REPLACE) == []
+    [warning] = bench.warnings(wheel_with(bench, sealed), REPLACE)
+    assert "drops the seal on the bundle's resources" in warning
+
+
+def test_an_added_file_with_a_stale_signature_draws_a_warning_until_it_is_signed(bench):
+    stale = bench.attach("new.so", ARM.replace(b"/build/one", b"/build/1\0\0"))
+    add, wheel = (
+        fix("add-file", path="demo/new.so", source=stale, external=OLD),
+        wheel_with(bench, ARM),
+    )
+    [warning] = bench.warnings(wheel, add)
+    assert "demo/new.so has no signature for arm64 that matches" in warning
+    assert bench.warnings(wheel, add, SIGN) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "origin"), [("roomy-universal.so", "@loader_path"), ("ask-linux.so", "$ORIGIN")]
+)
+def test_a_broad_search_path_and_then_a_narrow_one_are_applied_once(bench, name, origin):
+    broad = fix("set-rpath", path="demo/*", rpath=origin)
+    narrow = fix("set-rpath", path=PATH, rpath=f"{origin}/lib")
+    assert bench.fixed(wheel_with(bench, native(name)), broad, narrow).changes
+
+
 def test_the_header_is_filled_to_its_last_byte_and_no_further(bench):
     def rpath(length):
         return fix("set-rpath", path=PATH, rpath="@loader_path/".ljust(length, "x"))
@@ -143,6 +173,7 @@ def with_unknown_command():
         (native("cramped-x86_64.so"), SIGN, "has no room in its header"),
         (native("cramped-x86_64.so"), REPLACE, "-headerpad_max_install_names"),
         (ARM + b"appended archive", RPATH, "does not end with its __LINKEDIT"),
+        (native("roomy-universal.so") + b"archive", SIGN, "data after its last slice"),
         (with_unknown_command(), RPATH, "unknown kind 0x7e"),
         (native("answer-amd64.dll"), RPATH, "is no Mach-O program or library"),
         (native("ask-linux.so"), fix("sign", path=PATH), "is no Mach-O program or library"),

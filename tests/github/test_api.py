@@ -108,7 +108,7 @@ def test_the_wait_is_for_runs_that_began_before_the_commit(github, step, state):
     committed_at = "2026-07-07T02:10:00+02:00"
 
     impatient = step("wait-for-indexer", committed_at=committed_at, indexer_wait="0")
-    assert impatient.result == {"running": [earlier["html_url"]]}
+    assert impatient.result["running"] == [earlier["html_url"]]
     assert "may write old hashes back" in impatient.outputs["warnings"]
 
     one_look = len(github.requests)

@@ -62,7 +62,7 @@ def test_a_dry_run_has_the_same_verdict_without_credentials(release, mend, monke
     with_them = mend(*command)
     without_credentials(monkeypatch)
     without = mend(*command)
-    assert without.json == with_them.json | {"unseen": without.json["unseen"]}
+    assert without.json == with_them.json | {k: without.json[k] for k in ("unseen", "warnings")}
     assert "there is no history" in without.json["unseen"][0]
     assert without.json["wheels"][0]["stores"] == {"s3": "to replace"}
     assert "A real run would refuse. Overwriting" in without.stderr

@@ -225,7 +225,7 @@ def test_the_release_channel_needs_consent_and_r2(release, mend, wire, monkeypat
 def test_a_promoted_copy_is_left_with_a_warning(release, mend):
     promoted = KEY.replace("test/", "")
     release.put_wheel(promoted, release.publish_broken()[KEY])
-    assert f"{promoted} was already promoted" in mend("repackage").stderr
+    assert f"release channel's 1 copy, {promoted}. Fix" in mend("repackage").stderr
     assert release.get(promoted) != release.get(KEY)
 
 

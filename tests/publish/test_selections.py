@@ -59,17 +59,27 @@ def test_flags_select(site, flags, expected):
 @pytest.mark.parametrize(
     ("flags", "status", "words"),
     [
-        (["--package", "core>=2"], 2, "torch==2.13.0"),
+        (["--package", "core>=2"], 2, "NAME==1.4.0"),
         (["--package", "core==2", "--version", "1"], 2, "has no effect"),
         (["--package", "core==2", "vision==9"], 3, "vision 9"),
         (["--package", "core==2", "--platform", "mac*"], 3, "win_amd64"),
         (["--package", "core==2", "--exclude", "cp315"], 2, "'*cp315*'"),
         (["--package", "core==2", "vision==0.5", "--exclude", "vision*"], 3, "vision 0.5 is left"),
-        (["--package", "core==2", "--selection", "any.toml"], 2, "beside --selection"),
     ],
 )
 def test_refusals(site, flags, status, words):
     assert words in site("plan", *flags, expect=status).stderr
+
+
+def test_a_selection_file_may_leave_the_release_to_the_flags(site, tmp_path):
+    whole, left_open = tmp_path / "whole.toml", tmp_path / "open.toml"
+    left_open.write_text('[[select]]\nplatforms = "win*"\n')
+    whole.write_text(f'{left_open.read_text()}package = "core==2"\n')
+    flags = ("--package", "core", "--version", "2")
+    planned = site("plan", "--selection", left_open, *flags).json["wheels"]
+    assert planned == site("plan", "--selection", whole).json["wheels"] != []
+    assert "beside --selection" in site("plan", "--selection", whole, *flags, expect=2).stderr
+    assert "--version" in site("plan", "--selection", left_open, *flags[:2], expect=2).stderr
 
 
 def test_a_pattern_that_matches_nothing_is_named(site):

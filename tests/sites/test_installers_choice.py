@@ -162,16 +162,13 @@ def test_every_channels_page_that_links_to_a_wheel_follows_it(site):
     assert site.files() == before
 
 
-@pytest.mark.parametrize(
-    ("setting", "warning"),
-    [("", "a copy on another channel"), ('promotes-to = "stable"', "would put the old wheel back")],
-)
-def test_a_copy_on_another_channel_draws_a_warning(site, setting, warning):
+@pytest.mark.parametrize("setting", ["", 'promotes-to = "stable"'])
+def test_a_copy_on_another_channel_draws_a_warning(site, setting):
     site.config.write_text(f'{MINIMAL}[channels.rc]\npages = "rc/index.html"\n{setting}\n')
     publish(site, NAME)
     site.put(f"rc/{NAME}", demo_wheel())
     site.put("rc/index.html", page_of(link_to(NAME, demo_wheel(), folder="")))
-    assert warning in site.fix("--channel", "stable").stderr
+    assert "does not reach the rc channel's 1 copy" in site.fix("--channel", "stable").stderr
 
 
 def test_a_relabel_to_an_equal_version_keeps_the_file_name(site):

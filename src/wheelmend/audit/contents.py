@@ -68,6 +68,12 @@ def top_level_names(subject: Subject) -> Iterator[Finding]:
             yield Finding(Check.TOP_LEVEL_NAME, Severity.WARNING, path, message)
 
 
+def is_stray(subject: Subject, top: str) -> bool:
+    """Whether a top-level module is probably not the one that users install the wheel for."""
+    is_own = top.lower() == subject.wheel.name.project.replace("-", "_")
+    return not is_own and bool(_LEFTOVERS.fullmatch(top) or _COMMON_NAMES.fullmatch(top))
+
+
 def _is_dispensable(subject: Subject, name: str, path: str) -> bool:
     """Whether the wheel has other code, and no other file may name this.
 

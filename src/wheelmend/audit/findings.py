@@ -81,6 +81,8 @@ class Finding:
     message: str
     fixes: tuple[FixTable, ...] = ()
     """What cures it; empty where the cure is not known."""
+    causes: tuple[str, ...] = ()
+    """The members without which there would be no fault, if those are not `path`."""
 
 
 Verdict = tuple[Severity, str]

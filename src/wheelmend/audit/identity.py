@@ -161,4 +161,4 @@ def purelib(subject: Subject) -> Iterator[Finding]:
             replace="Root-Is-Purelib: false",
         )
         fixes = ({**fix, "regex": True},)
-        yield Finding(Check.NATIVE_IN_PURELIB, Severity.WARNING, path, message, fixes)
+        yield Finding(Check.NATIVE_IN_PURELIB, Severity.WARNING, path, message, fixes, (*native,))

@@ -25,9 +25,10 @@ _PYTHON = re.compile(r"python[\d.]*[dmt]*")
 def missing_libraries(subject: Subject) -> Iterator[Finding]:
     """Finds the libraries that dyld would not, on each of the tag's processors."""
     findings: dict[tuple[str, str], Finding] = {}
-    for imports in _imports(subject):
+    each_machine = _imports(subject)
+    cure = partial(_common_cure, subject, each_machine)
+    for imports in each_machine:
         judge = partial(_judge, subject, imports)
-        cure = partial(_pointing_at_bundled, subject, imports)
         findings |= {(each.path, each.message): each for each in imports.findings(judge, cure)}
     yield from findings.values()
 
@@ -37,11 +38,30 @@ def _imports(subject: Subject) -> list[Imports]:
     return [Imports(subject, each, _folders, partial(_candidates, subject)) for each in macs]
 
 
+def _bundled(imports: Imports, path: str, name: str) -> list[str]:
+    """The other libraries of that file name. A program or a bundle has no install name."""
+    named = (each for each in imports.bundled(name) if each != path)
+    return [each for each in named if imports.images[each].own_name is not None]
+
+
+def _common_cure(
+    subject: Subject, each_machine: list[Imports], path: str, name: str
+) -> FixTable | None:
+    """A fix edits every slice, so all that name the library must need the same."""
+    images = ((each, each.images.get(path)) for each in each_machine)
+    first, *others = (
+        _pointing_at_bundled(subject, imports, path, name)
+        for imports, image in images
+        if image and name in (*image.needed, *image.optional)
+    )
+    return first if all(each == first for each in others) else None
+
+
 def _pointing_at_bundled(
     subject: Subject, imports: Imports, path: str, name: str
 ) -> FixTable | None:
     """A fix that names the library by its place, unless the wheel has several that differ."""
-    bundled = imports.bundled(name)
+    bundled = _bundled(imports, path, name)
     if len({subject.members[each].digest for each in bundled}) != 1:
         return None
     entry = entry_leading_to(bundled[0], path)
@@ -77,7 +97,7 @@ def _judge(subject: Subject, imports: Imports, path: str, name: str) -> Verdict 
     image, stem = imports.images[path], suppliers.stem_of(name)
     is_searched = name.startswith(_RPATH)
     searched = f" (LC_RPATH: {some(image.search_path) or 'none'})" if is_searched else ""
-    if bundled := imports.bundled(name):
+    if bundled := _bundled(imports, path, name):
         reason = f"bundled as {bundled[0]}, but not where dyld looks{searched}"
         # dyld takes a library that is in the process already, if its install name is the same.
         has_that_name = any(imports.images[each].own_name == name for each in bundled)

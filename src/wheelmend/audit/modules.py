@@ -151,6 +151,12 @@ class Modules:
                 )
         return self._outlines[module]
 
+    def imports(self, module: str) -> Collection[Import]:
+        """Its plain imports; of one that can't be parsed, those that the search saw unindented."""
+        outline = self.outline(module)
+        likely = (each for each in self.likely_imports[module] if not each.is_deferred)
+        return outline.imports if outline else set(likely)
+
     def may_define(self, module: str, name: str) -> bool:
         """False only if the module surely has no such attribute."""
         if name in _OF_EVERY_MODULE or module not in self.files:
@@ -220,8 +226,7 @@ class Modules:
 
     def _needs(self, user: str, needed: str) -> bool:
         if user not in self._needed:
-            outline = self.outline(user)
-            self._needed[user] = _run_by(outline.imports if outline else ())
+            self._needed[user] = _run_by(self.imports(user))
         return needed in self._needed[user]
 
     @cached_property

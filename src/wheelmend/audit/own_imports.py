@@ -17,12 +17,12 @@ from wheelmend.spelling import some
 _CHANGES_PATH = rb"__path__(?!\[-?\d\](?! ?=[^=])|[,)]|=__path__| ?=.{0,60}extend_path)"
 _FINDS_SUBMODULES = re.compile(rb"meta_path|declare_namespace|extend_path|" + _CHANGES_PATH)
 _REGISTERS_MODULES = re.compile(
-    rb"meta_path|modules(?:\[.{1,200}\] ?=(?!=)|\.(?:update|setdefault)\()|" + _CHANGES_PATH
+    rb"meta_path|modules(?:\[\s*+.{1,200}\s*\] ?=(?!=)|\.(?:update|setdefault)\()|" + _CHANGES_PATH
 )
 # What a module can do to another package. A name that it spells out is judged by that name.
 _HELPS_OTHERS = re.compile(
     rb"meta_path(?:\.(?:append|insert|extend)|(?:\[.{1,9}\])? ?\+?=(?!=))"
-    rb"""|sys\.modules(?:\[(?!(?:__name__|["'][\w.]+["'])\]).{1,200}\] ?=(?!=)"""
+    rb"""|sys\.modules(?:\[(?!(?:__name__|["'][\w.]+["'])\])\s*+.{1,200}\s*\] ?=(?!=)"""
     rb"|\.(?:update|setdefault)\()"
     rb"|\.__path__(?:\.(?:append|insert|extend)|(?:\[.{1,9}\])? ?\+?=(?!=))"
 )
@@ -47,9 +47,8 @@ def missing_modules(subject: Subject) -> Iterator[Finding]:
         # What comes from elsewhere is noted once, however many modules import it.
         if not too_early and noted.issuperset(map(judge.lacking, modules.likely_imports[user])):
             continue
-        outline = modules.outline(user)
         verdicts: dict[Verdict, list[str]] = defaultdict(list)
-        for each in sorted(outline.imports if outline else ()):
+        for each in sorted(modules.imports(user)):
             if (lacking := too_early.get(each) or judge.lacking(each)) is None or lacking in noted:
                 continue
             if supplier := judge.supplier(user, lacking):
@@ -123,10 +122,12 @@ class _Judge:
             return Severity.WARNING, ", when a function of it is called"
         if public is None:
             return Severity.WARNING, "; no public module needs it on import"
+        if not self._modules.outline(user):
+            return Severity.WARNING, "; this Python can't parse the module, to confirm that"
         if lacking.startswith("."):
             is_main = _words(user) == _words(self._subject.wheel.name.project)
             is_sure = is_main and not self._may_do(_ACTS_AS_PACKAGE, user)
-            return error_if(is_sure), "; it lies in no package, which a relative import needs"
+            return error_if(is_sure), "; a relative import can't leave the top-level package"
         if doubt := self._doubt(user, wanted, lacking):
             return Severity.WARNING, f"; {doubt}"
         return Severity.ERROR, "" if public == user else f", so {public} can't be imported"

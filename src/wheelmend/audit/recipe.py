@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import accumulate
 
 from wheelmend.audit.findings import Check, Finding, FixTable, Severity
 from wheelmend.audit.mends import REPAIR
@@ -41,6 +42,7 @@ _IN_HEADER = ("replace-needed", "set-rpath", "sign")
 
 def reconciled(findings: Sequence[Finding], wheel: WheelName, variant: str) -> list[Finding]:
     """One wheel's findings, with fixes that work each by itself, and together in any order."""
+    findings = _without_needless(findings)
     fixes = [fix for finding in findings for fix in finding.fixes]
     search_paths = {fix["path"]: fix for fix in _merged(fixes) if fix["kind"] == "set-rpath"}
     # Other fixes refuse a member that RECORD disowns, and `repair` refuses a damaged one.
@@ -59,6 +61,23 @@ def reconciled(findings: Sequence[Finding], wheel: WheelName, variant: str) -> l
             own = []
         result.append(replace(finding, fixes=tuple(own)))
     return result
+
+
+def _without_needless(findings: Sequence[Finding]) -> list[Finding]:
+    """Takes away the cures for what lies in a stray top-level name that another cure removes."""
+    strays = {each.path for each in findings if each.check == Check.TOP_LEVEL_NAME and each.fixes}
+
+    def goes(path: object) -> bool:
+        return not strays.isdisjoint(accumulate(str(path).split("/"), "{}/{}".format))
+
+    def needed(finding: Finding) -> tuple[FixTable, ...]:
+        if finding.check == Check.TOP_LEVEL_NAME or _needs_repair(finding):
+            return finding.fixes
+        if all(map(goes, finding.causes or [finding.path])):
+            return ()
+        return tuple(fix for fix in finding.fixes if not goes(fix.get("path", "")))
+
+    return [replace(each, fixes=needed(each)) for each in findings]
 
 
 def _needs_repair(finding: Finding) -> bool:

@@ -17,7 +17,8 @@ PythonVersion = tuple[int, int]
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 _IMPORT = re.compile(
-    rb"\n([ \t]*+)(?:from\b[ \t]*+(\.++(?=import\b)|[\w.]++)[ \t]*+)?import\b[ \t]*+"
+    rb"\n([ \t]*+)(?:from\b[ \t]*+(\.++(?=import\b)|[\w.]++)(?:[ \t]|\\\r?\n)*+)?"
+    rb"import\b[ \t]*+"
     rb"(\((?:[^()#]++|#.*+)*+\)|(?:[^\n\\;]++|\\\r?\n)*+)(;.*)?"
 )
 _IMPORTED_NAME = re.compile(rb"#.*|\bas\s+\w+|([\w.]+|\*)")
@@ -36,7 +37,7 @@ class Import(NamedTuple):
     """One name of an import statement."""
 
     module: str
-    """Its absolute name; or its relative one, in a module that lies in no package."""
+    """Its absolute name; or its relative one, if that leads out of the top-level package."""
     name: str = ""
     """What `from` takes of the module, which may be a submodule."""
     is_deferred: bool = False
@@ -115,17 +116,17 @@ def _statement(origin: bytes, names: bytes, package: str, is_indented: bool) -> 
     if not origin:
         return [Import(name, "", is_indented) for name in listed]
     module = _absolute(origin.decode(), package)
-    return [Import(module, name, is_indented) for name in listed] if module else []
+    return [Import(module, name, is_indented) for name in listed]
 
 
 def _absolute(origin: str, package: str) -> str:
-    """Empty for a relative name that leads out of the top-level package."""
+    """A relative name that leads out of the top-level package stays as it is."""
     name = origin.lstrip(".")
     if not (level := len(origin) - len(name)) or not package:
         return origin
     parts = package.split(".")
     kept = parts[: max(len(parts) - level + 1, 0)]
-    return ".".join(filter(None, [*kept, name])) if kept else ""
+    return ".".join(filter(None, [*kept, name])) if kept else origin
 
 
 def outline_of(tree: ast.Module, source: bytes, package: str) -> Outline:
@@ -168,8 +169,8 @@ def _taken_first(tree: ast.Module, package: str) -> Iterator[str]:
 def _imports_of(node: ast.AST, package: str, *, is_deferred: bool) -> list[Import]:
     if isinstance(node, ast.Import):
         return [Import(each.name, "", is_deferred) for each in node.names]
-    if isinstance(node, ast.ImportFrom) and (module := _origin(node, package)):
-        return [Import(module, each.name, is_deferred) for each in node.names]
+    if isinstance(node, ast.ImportFrom):
+        return [Import(_origin(node, package), each.name, is_deferred) for each in node.names]
     return []
 
 

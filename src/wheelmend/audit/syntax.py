@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
+from wheelmend.audit.contents import is_stray
 from wheelmend.audit.declared import requires_python
 from wheelmend.audit.findings import Check, Finding, FixTable, Severity
 from wheelmend.audit.modules import Modules, is_aside
@@ -208,7 +209,8 @@ def _admits_too_much(
     bound = max(fault.parses_from or oldest for fault in faults.values())
     newest = [each for each in faults if faults[each].parses_from == bound]
     # A bound locks users out, so it is suggested only where the wheel is of no use to them.
-    fatal = next((each for each in newest if modules.public_user(each, at_top=True)), None)
+    tops = ((each, modules.public_user(each, at_top=True)) for each in newest)
+    fatal = next((each for each, top in tops if top and not is_stray(subject, top)), None)
     module, needed = fatal or newest[0], dotted(bound)
     message = (
         f"lets Python {dotted(oldest)} install the wheel, which can't parse "

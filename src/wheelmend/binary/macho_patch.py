@@ -63,13 +63,24 @@ class PatchedMachO:
             return self
         return self._edited(lambda part: part)
 
+    def is_as_found(self) -> bool:
+        """Whether the edits have undone each other, and the file needs no new signature."""
+        read = Rewindable(self.open_chunks).read
+        return all(
+            (old.search_path, old.libraries) == (new.search_path, new.libraries)
+            and old.is_validly_signed(read)
+            for old, new in zip(read_slices(read, self.size, self.label), self.slices, strict=True)
+        )
+
     def lost_by_signing(self) -> list[str]:
         """What its present signatures hold that the new one will lack."""
         read = Rewindable(self.open_chunks).read
         return sorted({each for part in self.slices for each in part.beyond_ad_hoc(read)})
 
     def _edited(self, edit: Callable[[Slice], Slice]) -> Self:
-        for obstacle in filter(None, map(Slice.obstacle, self.slices)):
+        last = self.slices[-1]
+        tail = "it has data after its last slice" * (last.offset + last.size < self.size)
+        for obstacle in filter(None, (*map(Slice.obstacle, self.slices), tail)):
             raise FixError(f"{self.label} can't be edited safely: {obstacle}.", _REMEDY)
         try:
             slices = tuple(map(edit, self.slices))
@@ -79,8 +90,8 @@ class PatchedMachO:
             raise FixError(
                 f"{self.label} has no room in its header: the load commands need {error} more "
                 "bytes.",
-                "Use shorter or fewer paths, or drop some in an earlier set-rpath. Otherwise link "
-                "it again with -headerpad_max_install_names.",
+                "Make room with a set-rpath that has shorter or fewer paths. Otherwise link it "
+                "again with -headerpad_max_install_names.",
             ) from None
         return replace(self, slices=slices, is_edited=True)
 

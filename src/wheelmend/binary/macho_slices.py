@@ -26,7 +26,7 @@ _PREFIX = sizeof(mach_o.load_command)
 _SIGNATURE_COMMAND = _PREFIX + sizeof(mach_o.linkedit_data_command)
 _LARGEST_ALIGNMENT = 16
 _MOST_BLOBS = 64
-_DIRECTORY_SLOT, _ENTITLEMENT_SLOTS = 0, {5, 7}
+_DIRECTORY_SLOT, _RESOURCES_SLOT, _ENTITLEMENT_SLOTS = 0, 3, {5, 7}
 _AD_HOC = 0x2
 
 # As macholib has it: the kind and size, the fixed fields, and the text or the sections.
@@ -95,8 +95,14 @@ class Slice:
             return int.from_bytes(read(start + at, start + at + 4))
 
         offsets = {word(12 + 8 * n): word(16 + 8 * n) for n in range(min(word(8), _MOST_BLOBS))}
-        if _DIRECTORY_SLOT in offsets and not word(offsets[_DIRECTORY_SLOT] + 12) & _AD_HOC:
-            yield "publisher's signature"
+        if (directory := offsets.get(_DIRECTORY_SLOT)) is not None:
+            if not word(directory + 12) & _AD_HOC:
+                yield "publisher's signature"
+            # The special slots lie backwards from the hashes of the pages.
+            hashes, size = directory + word(directory + 16), word(directory + 36) >> 24
+            has_slot = word(directory + 24) >= _RESOURCES_SLOT
+            if has_slot and word(max(hashes - _RESOURCES_SLOT * size, 0)):
+                yield "seal on the bundle's resources"
         if offsets.keys() & _ENTITLEMENT_SLOTS:
             yield "entitlements"
 

@@ -166,6 +166,10 @@ def _pins(packages: Sequence[str], version: str | None) -> list[tuple[str, str]]
     return [(package, own or version or "") for package, own in pins]
 
 
+def _spelt(flag: str) -> str:
+    return "--variant (or --rocm)" if flag == "variant" else f"--{flag}"
+
+
 def _from_file(
     args: Namespace, select: Callable[..., Selection], variants: Sequence[str]
 ) -> Selections:
@@ -179,8 +183,8 @@ def _from_file(
     for flag in ("package", "version", "variant", "python", "platform", "wheel"):
         if getattr(args, flag) and not is_open.get(flag):
             raise UsageError(
-                f"--{flag} has no effect beside --selection, whose file already says which wheels "
-                "to take.",
+                f"{_spelt(flag)} has no effect beside --selection, whose file already says which "
+                "wheels to take.",
                 "Take one of the two out. Beside a selection file there can be --exclude, and "
                 "--package and --version for what the file leaves out.",
             )
@@ -192,7 +196,7 @@ def _from_file(
             if not (pins and all(version for _, version in pins)):
                 raise UsageError(
                     "It needs a package and a version.",
-                    "Give it both, or pass what it lacks as a flag.",
+                    "Give it both, or pass --package and --version.",
                 )
             selections += [
                 select(
@@ -382,8 +386,8 @@ def run_from(args: Namespace, *narrowing: str) -> str:
     for flag in _SETTLED_BY_RUN:
         if flag not in narrowing and getattr(args, flag.replace("-", "_"), None):
             raise UsageError(
-                f"--{flag} has no effect beside --run, because the run has already recorded that "
-                "choice.",
+                f"{_spelt(flag)} has no effect beside --run, because the run has already recorded "
+                "that choice.",
                 "Take one of the two out.",
             )
     return str(args.run)

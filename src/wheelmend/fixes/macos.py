@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from wheelmend.binary.elf.stream import Rewindable
 from wheelmend.binary.formats import read_native
+from wheelmend.binary.macho_hashes import signature_fault
 from wheelmend.binary.macho_patch import PatchedMachO
 from wheelmend.binary.macho_slices import read_slices
 from wheelmend.binary.native import Format
@@ -36,6 +37,21 @@ class Sign(Fix):
             wheel, paths, pattern, PatchedMachO.signed, "has a signature that matches"
         )
         return outcome or no_mach_o(wheel, pattern)
+
+
+def lacks_signature(data: bytes, label: str) -> bool:
+    """Whether a Mach-O file has code for arm64, without a signature that matches."""
+
+    def read(start: int, stop: int) -> bytes:
+        return data[start:stop]
+
+    native = read_native(Format.MACH_O, read, len(data), label)
+    images = native.images if native else ()
+    enforced = (each.mach_o for each in images if each.processor.startswith("arm64"))
+    return any(
+        each.signature is None or signature_fault(read, each.start, each.signature)
+        for each in filter(None, enforced)
+    )
 
 
 def no_mach_o(wheel: Wheel, pattern: str) -> Outcome:

@@ -1,9 +1,11 @@
-"""What a wheel's metadata says wrongly once all fixes have run, whichever fix is the cause."""
+"""What is still wrong in a wheel once all fixes have run, whichever fix is the cause."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 
+from wheelmend.binary.formats import format_of
+from wheelmend.binary.native import Format
 from wheelmend.errors import BadWheelError
 from wheelmend.fixes.top_level import gone_names
 from wheelmend.wheel.metadata import MetadataFields
@@ -13,7 +15,7 @@ from wheelmend.wheel.wheel import Wheel
 def side_effects(old: Wheel, new: Wheel, release: str) -> list[str]:
     """Warnings, which call the wheel `release`."""
     warnings: list[str] = []
-    for check in (_stale_sbom, _stale_top_level, _doubled_requirements):
+    for check in (_stale_sbom, _stale_top_level, _doubled_requirements, _unsigned_code):
         with suppress(BadWheelError):  # A damaged member that no fix reads does not stop one.
             warnings += (f"In {release}, {clause}" for clause in check(old, new))
     return warnings
@@ -48,6 +50,18 @@ def _stale_top_level(old: Wheel, new: Wheel) -> Iterator[str]:
             f"top_level.txt still lists {', '.join(names[:10])}, which the fixes take away. Give "
             "remove-file `update-top-level = true`, or edit that file with patch-text."
         )
+
+
+def _unsigned_code(old: Wheel, new: Wheel) -> Iterator[str]:
+    for path, entry in new.entries.items():
+        if isinstance(data := entry.content, bytes) and format_of(data) == Format.MACH_O:
+            from wheelmend.fixes.macos import lacks_signature
+
+            if lacks_signature(data, path):
+                yield (
+                    f"{path} has no signature for arm64 that matches, so macOS refuses it. Add a "
+                    "`sign` fix for it."
+                )
 
 
 def _doubled_requirements(old: Wheel, new: Wheel) -> Iterator[str]:

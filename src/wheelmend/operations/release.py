@@ -130,7 +130,9 @@ def require_sound(
     from wheelmend.wheel.wheel import Wheel
 
     def said_of(entry: AuditEntry) -> str:
-        return f"The first is in {entry.title}: {entry.finding.path} {entry.finding.message}."
+        return (
+            f"The first is in {entry.title}: {entry.finding.path or 'it'} {entry.finding.message}."
+        )
 
     def target(wheel: FoundFile) -> Target:
         name, variant = wheel.location.name, wheel.location.variant

@@ -98,11 +98,6 @@ class Channel:
         return (*self.pages, *filter(None, [self.wheels]))
 
     @property
-    def promotes_to(self) -> str:
-        """The name of the channel that its wheels are promoted to. It may be empty."""
-        return self.settings.promotes_to.strip().lower()
-
-    @property
     def has_variants(self) -> bool:
         return any(pattern.has("variant") for pattern in self.patterns)
 

@@ -1,6 +1,6 @@
 """What a fix may ask for. These are Structs, since each dataclass adds to every start-up."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from msgspec import Struct
@@ -11,6 +11,12 @@ from wheelmend.wheel.record import Record
 
 class Deferred(Protocol):
     """A member's new content, made only when it is needed, since a plan can do without it."""
+
+    @property
+    def open_chunks(self) -> Callable[[], Iterator[bytes]]:
+        """Gives the content that it is made from."""
+
+    def is_as_found(self) -> bool: ...
 
     def chunks(self) -> Iterator[bytes]: ...
 

@@ -110,7 +110,17 @@ class Wheel:
         return True if stat.S_ISREG(mode) and for_uv else None
 
     def has_same_content(self, path: str, other: "Wheel", other_path: str) -> bool:
-        """Whether a member holds the same bytes as one of `other`, which may be this wheel."""
+        """Whether a member holds the same bytes as one of `other`, which may be this wheel.
+
+        A binary of `other` whose edits have undone each other counts as it was found.
+        """
+        ours, theirs = self.entries[path].content, other.entries[other_path].content
+        if (
+            isinstance(ours, ZipInfo)
+            and not isinstance(theirs, ZipInfo | bytes)
+            and theirs.is_as_found()
+        ):
+            return sha256_of_chunks(self.chunks(path)) == sha256_of_chunks(theirs.open_chunks())
         return (
             self.size_and_crc(path) == other.size_and_crc(other_path)
             and self.is_symlink(path) == other.is_symlink(other_path)

@@ -58,6 +58,10 @@ class PatchedElf:
     def without_executable_stack(self) -> Self:
         return self._with(replace(self.after, executable_stack=False))
 
+    def is_as_found(self) -> bool:
+        """Whether the edits have undone each other."""
+        return self.before == self.after
+
     def _with(self, after: Dynamic) -> Self:
         return replace(self, after=after)
 
