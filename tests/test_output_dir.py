@@ -224,3 +224,15 @@ def test_the_audit_reads_what_was_staged(out, tmp_path):
     out.put(labelled.name, labelled.read_bytes())
     found = wheelmend("audit", "--for-pypi", "--json", out.url, expect=4).json["findings"]
     assert [each["check"] for each in found] == ["pypi-local-label"]
+
+
+@pytest.mark.parametrize("store_kind", ["folders"])
+def test_staging_warns_of_a_yank_and_of_the_build_that_a_reissue_replaces(release, mend, tmp_path):
+    [key] = release.publish_broken()
+    to_stage = ("repackage", "--rocm=7.2", "--output-dir", tmp_path / "out", *FOR_PYPI)
+    assert "another build" not in mend(*to_stage).stderr
+    mend("repackage", "--build-tag=1")
+    assert "2.13.0-py3-none-manylinux_2_28_x86_64.whl is another build" in mend(*to_stage).stderr
+    pages = {k: release.get(k).replace(b"<a ", b"<a data-yanked ") for k in release.pages()}
+    release.write_index(pages)
+    assert f"{key.replace('-py3', '-1-py3')} is yanked" in mend(*to_stage).stderr

@@ -24,6 +24,7 @@ from wheelmend.cli.layout import table_lines
 from wheelmend.cli.main import command_parser, main
 from wheelmend.cli.overview import COMMANDS
 from wheelmend.cli.view import Table
+from wheelmend.cli.warnings_view import each_once
 
 PYTHONS = [f"cp3{minor}-cp3{minor}" for minor in range(9, 15)] + ["cp314-cp314t"]
 PURE = "demo-1.0-py3-none-any.whl"
@@ -113,6 +114,33 @@ def test_a_variant_shows_the_top_level_and_a_default_says_what_it_left_out(relea
     assert "whl/cu130/demo/index.html" in release.keys("s3")
     yank = mend("withdraw", *both[:2], "--channel=release", "--reason=x", expect=2).stderr
     assert "Pass --remove and --overwrite-release" in yank
+
+
+@folders
+def test_a_variant_stands_only_for_what_its_pages_show_and_it_lacks(release, mend):
+    release.publish_broken(["cpu"])
+    for name in (PURE, mac := "torch-2.13.0-py3-none-macosx_14_0_arm64.whl"):
+        release.put_wheel(f"whl/test/{name}", wheel_bytes(name, {"demo.py": ""}))
+    release.write_index()
+    promote = ("promote", "--from=test", "--to=release")
+
+    mend(*promote, "--package=demo==1.0", "--variant=cu999", expect=3)
+    audited = mend("audit", "--package=demo==1.0", "--variant=cpu").json
+    assert (audited["findings"], audited.get("warnings")) == ([], None)
+    mend(*promote, "--package=demo==1.0", "--variant=cpu")  # The target has no such variant yet.
+    assert PURE.encode() in release.get("whl/cpu/demo/index.html")
+
+    torch = (*promote, "--package=torch==2.13.0", "--variant=cpu", "--dry-run")
+    assert f"such as whl/test/{mac}. Add `none`" in mend(*torch).stderr
+    both = mend(*torch, "--package=demo==1.0", "--platform", "macosx*", "manylinux*", "any")
+    assert mac in [each["filename"] for each in both.json["wheels"]]
+    assert "--platform macosx* matches none of the selected wheels of demo." in both.stderr
+
+
+def test_only_warnings_about_like_files_are_folded():
+    skipped = [f"The patch of torch/{name}.py is skipped." for name in "abc"]
+    [*kept, folded] = each_once([*skipped, *(f"whl/{n}.whl is yanked." for n in "abc")])
+    assert (kept, folded) == (skipped, "whl/a.whl is yanked. (3 like this; --json has all.)")
 
 
 def test_help_leads_with_what_every_site_has():

@@ -59,6 +59,10 @@ jobs:
         run: |
           # shellcheck source=/dev/null
           source release/release_versions.sh
+          if [[ $PROJECTS == *[=.]* ]]; then
+            echo "::error::Name the projects without versions: release_versions.sh has those."
+            exit 2
+          fi
           pins=""
           for project in $(tr -cs 'A-Za-z0-9_-' ' ' <<< "$PROJECTS"); do
             variable="$(tr 'a-z-' 'A-Z_' <<< "$project")_VERSION"

@@ -14,6 +14,7 @@ from wheelmend.binary.platforms import machines_of
 from wheelmend.installers.machines import family_of, in_order
 from wheelmend.spelling import some
 from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.variant import TOP_LEVEL
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ def holes_by_label(release: list[Sibling], matrix: Matrix) -> Iterator[tuple[str
     pythons = {*matrix.pythons, *(python for python in found if python[0].isdigit())}
     groups = {(sibling.variant, sibling.name.label) for sibling in release}
     empty = set(matrix.variants) - {variant for variant, _ in groups}
+    if any(variant == TOP_LEVEL for variant, _ in groups) and TOP_LEVEL not in matrix.variants:
+        empty = set()  # The top level's wheels were selected because these variants show them.
     for variant, label in sorted(groups | {(variant, "") for variant in empty}):
         by_platform: dict[str, list[WheelName]] = defaultdict(list)
         for sibling in release:

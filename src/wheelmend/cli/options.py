@@ -191,7 +191,10 @@ def _from_file(
     selections = []
     for where, line in lines.items():
         try:
-            pins = _pins([line.package] if line.package else args.package, line.version)
+            own = ([line.package], line.version)
+            pins = (
+                _pins(*own) if line.package else _pins(args.package, line.version or args.version)
+            )
             pins = [(package, version or args.version or "") for package, version in pins]
             if not (pins and all(version for _, version in pins)):
                 raise UsageError(

@@ -130,9 +130,9 @@ def _failure(report: Report) -> WheelmendError | None:
     return VerificationError(
         f"Verification found {counted(len(mismatches), 'mismatch', 'mismatches')}, the first at "
         f"{mismatches[0].where}: {mismatches[0].problem}.",
-        "`wheelmend refresh` mends sidecars and links. `wheelmend check --fix` also fills "
-        "mirrors, drops dead links, and copies a link or a yank that a page lacks. It changes no "
-        "wheel." + purge,
+        "`wheelmend refresh` makes sidecars and links match the wheels, so first audit one that "
+        "has changed for no known reason. `wheelmend check --fix` also fills mirrors, drops dead "
+        "links, and copies a link or a yank that a page lacks. It changes no wheel." + purge,
     )
 
 

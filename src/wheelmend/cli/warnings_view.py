@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-_NAMES_A_FILE = re.compile(r"\S*(?:/|\.whl|\.tar\.gz|[0-9a-f]{64})\S*")
+_NAMES_A_FILE = re.compile(r"\S*(?:\.whl|\.tar\.gz|\.html|\.json|[0-9a-f]{64})\S*")
 _MOST_ALIKE = 2
 
 

@@ -22,6 +22,7 @@ _DONE_TO_DO_AND_NEEDLESS = {
 }
 _MOST_RELEASES = 12
 _MOST_FACTS = 6
+_MOST_NAMED = 3
 _SCREEN = 36  # Lines.
 
 
@@ -95,7 +96,8 @@ def _overview(files: Sequence[WheelResult], operation: str) -> Iterator[Block]:
     cells: dict[tuple[str, str], list[WheelResult]] = {}
     for each in files:
         cells.setdefault((_variant(each), " ".join(each.location.file.release)), []).append(each)
-    is_mixed = len({outcome(each, operation) for each in files}) > 1
+    outcomes = Counter(outcome(each, operation) for each in files)
+    is_mixed = len(outcomes) > 1
 
     def cell(its: Sequence[WheelResult]) -> str:
         return "-" if not its else tally(its, operation) if is_mixed else f"{len(its):,}"
@@ -103,6 +105,9 @@ def _overview(files: Sequence[WheelResult], operation: str) -> Iterator[Block]:
     variants, releases = (sorted(set(each), key=_natural) for each in zip(*cells, strict=True))
     body = [[row, *(cell(cells.get((row, each), ())) for each in releases)] for row in variants]
     yield Table(["variant", *releases], body, is_grid=True)
+    for verb in (verb for verb, count in outcomes.items() if count <= _MOST_NAMED):
+        odd = [each.location.key for each in files if outcome(each, operation) == verb]
+        yield "\n".join([f"{verb}:", *odd])
 
 
 def _where(files: Sequence[WheelResult]) -> str:
@@ -112,14 +117,15 @@ def _where(files: Sequence[WheelResult]) -> str:
 
 
 def _by_project(files: Sequence[WheelResult], operation: str) -> Table:
-    """For more releases than fit a screen."""
+    """For more releases than fit a screen. The rarest outcome comes first."""
+    outcomes = Counter(outcome(each, operation) for each in files)
     versions: dict[tuple[str, str, str], list[Version]] = {}
     for each in files:
         row = each.location.file.project, _variant(each), outcome(each, operation)
         versions.setdefault(row, []).append(each.location.file.version)
     rows = [
         [*row, f"{len(its):,}", " to ".join(map(str, dict.fromkeys((min(its), max(its)))))]
-        for row, its in sorted(versions.items())
+        for row, its in sorted(versions.items(), key=lambda each: (outcomes[each[0][2]], each[0]))
     ]
     return Table(["project", "variant", "status", "files", "versions"], rows)
 

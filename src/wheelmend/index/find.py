@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain
 
 from packaging.version import Version
 
@@ -136,18 +137,20 @@ def _together(site: Site, selections: Selections, found: list[Matches]) -> Match
 
 
 def _warn_of_idle_patterns(site: Site, selections: Selections, seen: list[Location]) -> None:
+    projects = {at.file.project for at in seen}
+    asked = {("" if s.wheel else s.package, p) for s in selections for p in s.platforms}
     idle = [
-        f"--platform {pattern}"
-        for pattern in sorted({p for each in selections for p in each.platforms})
-        if not any(at.is_wheel and on_platform(at.name, pattern) for at in seen)
+        (f"--platform {pattern}", f" of {project}" * (bool(project) and len(projects) > 1))
+        for project, pattern in sorted(asked)
+        if not _is_any_on((at for at in seen if project in ("", at.file.project)), pattern)
     ]
     idle += [
-        f"--exclude {pattern}"
+        (f"--exclude {pattern}", "")
         for pattern in sorted({p for each in selections for p in each.excludes})
         if not any(is_named(at.filename, pattern) for at in seen)
     ]
-    for flag in idle:
-        site.reporter.warn(f"{flag} matches none of the selected wheels.")
+    for flag, whose in idle:
+        site.reporter.warn(f"{flag} matches none of the selected wheels{whose}.")
 
 
 def _all_left_out(what: str) -> NoMatchError:
@@ -232,11 +235,11 @@ def _locations(
     else:
         typed, variants = [], [*reader.variants(channel, selection.package, version), TOP_LEVEL]
     found = in_parallel(lambda variant: _of_version(reader, channel, selection, variant), variants)
-    if selection.as_shown and channel.settings.top_level_everywhere and typed and not all(found):
-        shown = _of_version(reader, channel, selection, TOP_LEVEL)
-        found = [its or shown for its in found]
-    if selection.as_shown and typed and not selection.variants:
-        _warn_of_default(reader, channel, selection, variants)
+    if selection.as_shown and typed:
+        if channel.settings.top_level_everywhere and TOP_LEVEL not in variants:
+            found = _with_shown(reader, channel, selection, dict(zip(variants, found, strict=True)))
+        if not selection.variants:
+            _warn_of_default(reader, channel, selection, variants, found)
     chosen: dict[str, Location] = {}
     problems = []
     for variant, matches in zip(variants, found, strict=True):
@@ -255,15 +258,49 @@ def _locations(
     return list(chosen.values())
 
 
+def _with_shown(
+    reader: Reader, channel: Channel, selection: Selection, found: dict[str, list[Location]]
+) -> list[list[Location]]:
+    """Adds the top level's files that a variant's pages show, where it has none of its own.
+
+    That is judged for each platform that is named, and otherwise for the whole variant.
+    """
+    version, result, left = Version(selection.version), [], set[Location]()
+    top = _of_version(reader, channel, selection, TOP_LEVEL)
+    for variant, own in found.items():
+        keys = channel.own_pages(variant, project=selection.package, version=version.public)
+        linked = {k.key for page in reader.pages(keys if top else ()) for k in page.links(version)}
+        unmet = [p for p in selection.platforms if not _is_any_on(own, p)]
+        shown = [at for at in top if at.key in linked]
+        taken = [at for at in shown if not own or any(_is_any_on([at], p) for p in unmet)]
+        result.append([*own, *taken])
+        left.update(filter(selection.has_python, shown))
+    if selection.variants and (left := left.difference(*result)):
+        reader.site.reporter.warn(
+            f"Passing over {counted(len(left), 'file')} of the top level that these variants "
+            f"show too, such as {min(at.key for at in left)}. Add `none` to --variant to take them."
+        )
+    return result
+
+
+def _is_any_on(files: Iterable[Location], platform: str) -> bool:
+    return any(at.is_wheel and on_platform(at.name, platform) for at in files)
+
+
 def _warn_of_default(
-    reader: Reader, channel: Channel, selection: Selection, taken: list[str]
+    reader: Reader,
+    channel: Channel,
+    selection: Selection,
+    taken: list[str],
+    found: list[list[Location]],
 ) -> None:
     every = [*reader.variants(channel, selection.package, Version(selection.version)), TOP_LEVEL]
     ours = replace(selection, elsewhere=False)
     others = in_parallel(
         lambda each: _of_version(reader, channel, ours, each), set(every) - {*taken}
     )
-    if left := {at.key: at.variant for its in others for at in its if selection.has_python(at)}:
+    unselected = set(chain(*others)).difference(*found)
+    if left := {at.key: at.variant for at in unselected if selection.has_python(at)}:
         reader.site.reporter.warn(
             f"The site's default variants leave out {counted(len(left), 'wheel')} of "
             f"{selection.package} {selection.version}, in {some(sorted(left.values()))}. "

@@ -81,9 +81,9 @@ def _at_the_top_level(
     if TOP_LEVEL in variants or not channel.settings.top_level_everywhere:
         return None
     wheels = reader.wheels(channel, TOP_LEVEL, selection.package, Version(selection.version))
-    holds = "Its pages show that version from the top level, which all variants share."
+    holds = "That version lies at the top level, which all variants share."
     is_there = any(selection.has_version(at.file.version) for at in wheels)
-    return (holds, "To change it for all of them, pass --variant none.") if is_there else None
+    return (holds, "To select it there, pass --variant none.") if is_there else None
 
 
 def _other_versions(

@@ -103,7 +103,7 @@ class Selection:
     elsewhere: bool = False
     """Whether the files on other hosts are selected too. Not every command can work on those."""
     as_shown: bool = False
-    """Whether a variant that has none of its own stands for the top level's, which it shows."""
+    """Whether a variant that has no wheel of its own stands for the top level's that it shows."""
 
     @classmethod
     def as_typed(

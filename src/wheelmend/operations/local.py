@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
 from wheelmend.disk import user_path
@@ -16,9 +17,11 @@ from wheelmend.operations.output import OutputBucket, OutputDir, OutputFolder, i
 from wheelmend.operations.recipe_scope import warn_of_idle_recipes
 from wheelmend.operations.request import Request
 from wheelmend.operations.results import Report, WheelResult
+from wheelmend.site.file_name import wheel_name
 from wheelmend.site.site import Site
 from wheelmend.store.address import BucketAddress
 from wheelmend.wheel.head_start import HeadStart
+from wheelmend.wheel.name import WheelName
 from wheelmend.wheel.source import LocalFile
 from wheelmend.wheel.splice import Spliced, describe_mended, splice
 from wheelmend.wheel.status import Status
@@ -47,7 +50,22 @@ def fix_locally(site: Site, request: Request, output_dir: OutputDir, *, dry_run:
         _require_no_collision(site, request, wheels, output_dir)
     folder = None if dry_run else output_dir
     results = [fix_one(site, request, each, folder, is_for_a_folder=True) for each in wheels]
+    for each in (w for w, its in zip(wheels, results, strict=True) if its.sha256 and w.is_yanked):
+        site.reporter.warn(f"{each.location.key} is yanked, and its copy will not say so.")
+    if any(each.location.name.build for each in results) and not any(w.outside for w in wheels):
+        _warn_of_other_builds(site, output_dir, [each.location.name for each in results])
     return Report(tuple(results))
+
+
+def _warn_of_other_builds(site: Site, output_dir: OutputDir, written: list[WheelName]) -> None:
+    """An upload of the whole folder would take an earlier command's unfixed wheel along."""
+    untagged = {replace(each, build="") for each in written}
+    for name in filter(None, map(wheel_name, output_dir.names())):
+        if name not in written and replace(name, build="") in untagged:
+            site.reporter.warn(
+                f"{output_dir.url(str(name))} is another build of one of these wheels. Delete it, "
+                "unless it is to be uploaded too."
+            )
 
 
 def warn_of_warming(site: Site, wheels: Iterable[FoundFile]) -> None:

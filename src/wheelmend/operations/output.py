@@ -4,7 +4,7 @@ import fcntl
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -75,6 +75,10 @@ class OutputDir(ABC):
         """How results and messages name the file."""
 
     @abstractmethod
+    def names(self) -> Iterable[str]:
+        """Of the files that lie there."""
+
+    @abstractmethod
     def occupant(self, filename: str) -> Occupant | None:
         """The file of that name, if there is one."""
 
@@ -101,6 +105,9 @@ class OutputBucket(OutputDir):
 
     def url(self, filename: str) -> str:
         return self._store.url(filename)
+
+    def names(self) -> Iterable[str]:
+        return self._store.listing("").files
 
     def occupant(self, filename: str) -> Occupant | None:
         live = self._store.head(filename)
@@ -158,6 +165,9 @@ class OutputFolder(OutputDir):
 
     def url(self, filename: str) -> str:
         return str(self._path / filename)
+
+    def names(self) -> Iterable[str]:
+        return (each.name for each in self._path.glob("*"))
 
     def is_input(self, filename: str, source: Source) -> bool:
         path = self._path / filename

@@ -179,7 +179,8 @@ class Promote(Operation):
 
         def may_gain(variant: str) -> bool:
             if location.variant == TOP_LEVEL and self._target.settings.top_level_everywhere:
-                return variant in {*variants, *reader.variants(self._target, *location.file[:2])}
+                existing = reader.variants(self._target, *location.file[:2])
+                return variant in variants.union(existing, *named)
             return any(not each or variant in each for each in named)
 
         pages, links = listing.as_promoted(reader, location, source, may_gain)
