@@ -206,7 +206,7 @@ def _warn_of_files_that_stay(reader: Reader, removed: list[Location]) -> None:
 
 
 def _idle_variant_lists(reader: Reader, withdrawn: list[Location], remove: bool) -> list[FoundFile]:
-    """The lists of variants beside which no wheel with a variant label stays."""
+    """The further lists of variants beside which no wheel with a variant label stays."""
     keys = {each.key for each in withdrawn}
 
     def is_needed(at: Location) -> bool:
@@ -217,4 +217,5 @@ def _idle_variant_lists(reader: Reader, withdrawn: list[Location], remove: bool)
         names = filter(None, (wheel_name(each.filename) for each in staying))
         return any(name.label and name.parsed_version == at.file.version for name in names)
 
-    return [each for each in variant_lists(reader, withdrawn) if not is_needed(each.location)]
+    others = (each for each in variant_lists(reader, withdrawn) if each.location.key not in keys)
+    return [each for each in others if not is_needed(each.location)]

@@ -172,6 +172,7 @@ MENDED = [
         Rollback(),
         Late(),
     ),
+    Story(Layout(twin="variant label"), Retire()),
 ]
 
 KNOWN: list[Known] = []
