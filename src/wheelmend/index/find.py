@@ -236,8 +236,7 @@ def _locations(
         typed, variants = [], [*reader.variants(channel, selection.package, version), TOP_LEVEL]
     found = in_parallel(lambda variant: _of_version(reader, channel, selection, variant), variants)
     if selection.as_shown and typed:
-        if channel.settings.top_level_everywhere and TOP_LEVEL not in variants:
-            found = _with_shown(reader, channel, selection, dict(zip(variants, found, strict=True)))
+        found = _with_shown(reader, channel, selection, dict(zip(variants, found, strict=True)))
         if not selection.variants:
             _warn_of_default(reader, channel, selection, variants, found)
     chosen: dict[str, Location] = {}
@@ -265,6 +264,8 @@ def _with_shown(
 
     That is judged for each platform that is named, and otherwise for the whole variant.
     """
+    if TOP_LEVEL in found or not channel.settings.top_level_everywhere:
+        return list(found.values())
     version, result, left = Version(selection.version), [], set[Location]()
     top = _of_version(reader, channel, selection, TOP_LEVEL)
     for variant, own in found.items():

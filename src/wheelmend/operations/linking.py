@@ -70,13 +70,7 @@ class LinksOnly(Operation):
     def plan(self, reader: Reader, history: History) -> list[Change]:
         site, typed = reader.site, self._selections[0].variants
         history.read_settled(projects := projects_in(self._selections))
-        for project in sorted(projects):
-            if held := reader.any_file(self._target, project):
-                raise ConflictError(
-                    f"The {self._target.name} channel holds files of {project}, such as {held}, "
-                    "and another index's files of that name could take their place.",
-                    "Leave --links-only out, to copy the versions that you trust.",
-                )
+        self._refuse_our_own(reader, projects)
         named = {each.package for each in self._selections if each.version}
         changes, left_out = list[Change](), defaultdict[str, list[str]](list)
         for entry in files_on(site, self._index, self._selections):
@@ -102,6 +96,15 @@ class LinksOnly(Operation):
         if any(urlsplit(url).username for url in site.full_urls.values()):
             site.reporter.warn("The links get no password, so users need their own for that host.")
         return changes
+
+    def _refuse_our_own(self, reader: Reader, projects: Iterable[str]) -> None:
+        for project in sorted(projects):
+            if held := reader.any_file(self._target, project):
+                raise ConflictError(
+                    f"The {self._target.name} channel holds files of {project}, such as {held}, "
+                    "and another index's files of that name could take their place.",
+                    "Leave --links-only out, to copy the versions that you trust.",
+                )
 
 
 def links_replaced_by(reader: Reader, copy: Change, sha256: str) -> list[Change]:

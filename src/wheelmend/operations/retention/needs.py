@@ -15,29 +15,36 @@ from wheelmend.threads import in_parallel
 from wheelmend.wheel.variant import TOP_LEVEL
 
 _MOST_TRIES = 500
+_Users = dict[tuple[str, object], dict[tuple[Requirement, ...], File]]
+"""By variant and the systems that they are for, one wheel for each set of requirements."""
 
 
 def needed(stock: Stock, going: list[File]) -> Iterator[tuple[Release, str]]:
     """With the reason. What these need in turn is found once they are no longer `going`."""
     keys, projects = {each.at.key for each in going}, {each.at.file.project for each in going}
-    wheels = (each for each in stock.files if each.entry and each.at.is_wheel)
-    staying = (each for each in wheels if each.at.key not in keys and stock.counts(each))
-    users = [each for each in staying if projects - {each.at.file.project}]
-    alike: dict[tuple[str, object], dict[tuple[Requirement, ...], File]] = defaultdict(dict)
-    for user, its in zip(users, in_parallel(stock.requirements, users), strict=True):
-        others = tuple(each for each in its if _project(each) != user.at.file.project)
-        for variant in user.shown_on if others else ():
-            alike[variant, _fit(user)][others] = user
     listed = defaultdict[str, list[File]](list)
     for each in sorted(stock.files, key=lambda each: each.at.file.version, reverse=True):
         listed[each.at.file.project] += [each] * bool(each.entry)
-    for (variant, _), asking in alike.items():
+    for (variant, _), asking in _users(stock, keys, projects).items():
         view = _View(stock, listed, keys, variant, next(iter(asking.values())))
         for requirements, user in asking.items():
             each_alone = (view.irreplaceable(e) for e in requirements if _project(e) in projects)
             files = [file for its in each_alone for file in its] or view.together(requirements)
             why = f"{user.at.filename} needs it"
             yield from ((release, why) for file in files for release in file.releases)
+
+
+def _users(stock: Stock, going: set[str], projects: set[str]) -> _Users:
+    """The listed wheels that stay, and may need one of these projects."""
+    wheels = (each for each in stock.files if each.entry and each.at.is_wheel)
+    staying = (each for each in wheels if each.at.key not in going and stock.counts(each))
+    users = [each for each in staying if projects - {each.at.file.project}]
+    alike: _Users = defaultdict(dict)
+    for user, its in zip(users, in_parallel(stock.requirements, users), strict=True):
+        others = tuple(each for each in its if _project(each) != user.at.file.project)
+        for variant in user.shown_on if others else ():
+            alike[variant, _fit(user)][others] = user
+    return alike
 
 
 class _View:

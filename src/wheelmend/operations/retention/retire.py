@@ -1,6 +1,6 @@
 """Plans retention: a withdrawal of the versions that a policy selects, but for those in use."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -56,13 +56,8 @@ class Retire(Withdraw):
         site, first = reader.site, self._selections[0]
         scope = Scope(site, site.channel(first.require_channel(site)), self._selections)
         history.read_settled(scope.projects or ())
-        stock, named = Stock(scope, history), scope.projects
-        lines = [its for its in stock.by_index() if its[0].project in (named or [its[0].project])]
-        chosen = {r for its in lines for r in self._selected_of(stock, its)}
-        # A stranger's higher versions, which are only linked to, do not push our own out.
-        own = [[r for r in its if stock.holds(r)] for its in lines]
-        chosen -= {r for its in own for r in {*its} - {*self._selected_of(stock, its)}}
-        self.spared = {r: why for its in (*own, *lines) if its for r, why in _newest(stock, its)}
+        stock = Stock(scope, history)
+        chosen, self.spared = self._chosen_and_newest(stock, scope.projects)
         history.read_settled({each.project for each in chosen})
 
         def going() -> list[File]:
@@ -83,6 +78,17 @@ class Retire(Withdraw):
         found = in_parallel(reader.lookup, wanted)
         changes = self._withdrawn(reader, list(filter(None, found)))
         return [each for each in changes if each.needs_run]
+
+    def _chosen_and_newest(
+        self, stock: Stock, named: Collection[str] | None
+    ) -> tuple[set[Release], dict[Release, str]]:
+        """What the policy selects, and why each variant's newest versions stay in any case."""
+        lines = [its for its in stock.by_index() if not named or its[0].project in named]
+        chosen = {r for its in lines for r in self._selected_of(stock, its)}
+        # A stranger's higher versions, which are only linked to, do not push our own out.
+        own = [[r for r in its if stock.holds(r)] for its in lines]
+        chosen -= {r for its in own for r in {*its} - {*self._selected_of(stock, its)}}
+        return chosen, {r: why for its in (*own, *lines) if its for r, why in _newest(stock, its)}
 
     def _selected_of(self, stock: Stock, releases: list[Release]) -> Iterator[Release]:
         """`releases` are those of one project and variant, the newest first."""
