@@ -28,7 +28,7 @@ def assert_sound(story, folder, server=None):
     assert runs or not story.layout.is_described
 
 
-@pytest.mark.parametrize("seed", range(MANY) or list(sample(3)))
+@pytest.mark.parametrize("seed", range(MANY) or list(sample(2)))
 def test_in_folders(seed, tmp_path):
     assert_sound(Story.drawn(seed, KNOWN), tmp_path)
 

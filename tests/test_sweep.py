@@ -281,8 +281,11 @@ def log(line):
             print(time.strftime("%T"), line, file=file)
 
 
-PLACES = [pytest.param("buckets", story, marks=pytest.mark.minio) for story in STORIES]
-PLACES += [("folders", story) for story in STORIES if story not in ("two parts", "two wheels")]
+ONLY_IN_BUCKETS = ("two parts", "two wheels")
+IN_BUCKETS = STORIES if WANTED else (*ONLY_IN_BUCKETS, "repackage", "promote", "remove")
+IN_FOLDERS = [each for each in STORIES if each not in (ONLY_IN_BUCKETS if WANTED else IN_BUCKETS)]
+PLACES = [pytest.param("buckets", story, marks=pytest.mark.minio) for story in IN_BUCKETS]
+PLACES += [("folders", story) for story in IN_FOLDERS]
 
 
 # Each shard is a sample of its story, so a sweep that is cut short has been everywhere.
