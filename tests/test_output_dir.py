@@ -233,6 +233,9 @@ def test_staging_warns_of_a_yank_and_of_the_build_that_a_reissue_replaces(releas
     assert "another build" not in mend(*to_stage).stderr
     mend("repackage", "--build-tag=1")
     assert "2.13.0-py3-none-manylinux_2_28_x86_64.whl is another build" in mend(*to_stage).stderr
+    mend("rollback", "last")
+    assert "2.13.0-1-py3-none-manylinux_2_28_x86_64.whl is another" in mend(*to_stage).stderr
+    mend("repackage", "--build-tag=1")
     pages = {k: release.get(k).replace(b"<a ", b"<a data-yanked ") for k in release.pages()}
     release.write_index(pages)
     assert f"{key.replace('-py3', '-1-py3')} is yanked" in mend(*to_stage).stderr

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from tests.support.github_step import run_step
 from tests.support.libraries import broken_torch_files
 from tests.support.own_index import MAIN, Upstream, file_of
-from tests.support.programs import wheelmend
+from tests.support.programs import INSTALLERS, install, wheelmend
 from tests.support.proxy import error
 from tests.support.publishing import NAME, VARIANTS, is_swap
 from tests.support.s3 import KEY_ID, SECRET
@@ -131,10 +131,46 @@ def test_a_variant_stands_only_for_what_its_pages_show_and_it_lacks(release, men
     assert PURE.encode() in release.get("whl/cpu/demo/index.html")
 
     torch = (*promote, "--package=torch==2.13.0", "--variant=cpu", "--dry-run")
-    assert f"such as whl/test/{mac}. Add `none`" in mend(*torch).stderr
+    assert f"such as whl/test/{mac}. The variant `none`" in mend(*torch).stderr
+    gone = ("withdraw", *torch[3:], "--reason=x", "--remove")
+    assert f"such as whl/test/{mac}." in mend(*gone).stderr
     both = mend(*torch, "--package=demo==1.0", "--platform", "macosx*", "manylinux*", "any")
     assert mac in [each["filename"] for each in both.json["wheels"]]
     assert "--platform macosx* matches none of the selected wheels of demo." in both.stderr
+
+
+@folders
+def test_a_new_variant_shows_what_the_top_level_has_of_its_release_and_its_needs(
+    release, mend, tmp_path
+):
+    user, reissue = "app-1.0+cpu-py3-none-any.whl", PURE.replace("-py3", "-1-py3")
+    needs = "Requires-Dist: demo==1.0\n"
+    release.put_wheel(f"whl/test/cpu/{user}", wheel_bytes(user, {"app.py": ""}, metadata=needs))
+    release.put_wheel(f"whl/test/{PURE}", wheel_bytes(PURE, {"demo.py": "a = 0"}))
+    release.write_index()
+    fix = 'name = "x"\n[[fix]]\nkind = "patch-text"\npath = "demo.py"\nfind = "0"\nreplace = "1"'
+    (recipe := tmp_path / "fix.toml").write_text(fix)
+    promote = ("promote", "--from=test", "--to=release", "--check", "--package")
+    mend(*promote, "demo==1.0")
+    flags = ("--channel=release", "--variant=none", "--recipe", recipe, "--build-tag=1")
+    mend("repackage", "--package=demo==1.0", *flags)
+    before = release.snapshot()
+
+    for also in ([], ["demo==1.0"]):
+        run = mend(*promote, "app==1.0", *also, "--variant=cpu").json["run"]
+        assert reissue.encode() in release.get("whl/cpu/demo/index.html")
+        for installer in INSTALLERS:
+            index, target = f"{release.public_url}/whl/cpu/", tmp_path / f"{installer}{len(also)}"
+            install(installer, target, "--index-url", index, "app", deps=True)
+            assert (target / "demo.py").read_text() == "a = 1"
+        mend("check", "--channel=release")
+        mend("rollback", run)
+        assert release.snapshot() == before
+
+    mend(*promote, "app==1.0")
+    gone = ("--package=demo==1.0", "--variant=none", "--channel=release", "--reason=x", "--remove")
+    [dependent] = mend("withdraw", *gone, "--dry-run").json["dependents"]
+    assert (dependent["filename"], dependent["variant"]) == (user, "cpu")
 
 
 def test_only_warnings_about_like_files_are_folded():

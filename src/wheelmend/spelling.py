@@ -11,7 +11,7 @@ def words(texts: Iterable[str]) -> list[str]:
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A remedy for a misspelt word: the nearest choice, if any, and all valid ones."""
-    valid = sorted(choices)
+    valid = sorted(set(choices))
     spellings = {choice.lower(): choice for choice in valid}
     nearest = difflib.get_close_matches(word.strip().lower(), spellings, n=1, cutoff=0.5)
     guess = f'Did you mean "{spellings[nearest[0]]}"? ' if nearest else ""

@@ -51,7 +51,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--overwrite-release",
         action="store_true",
-        help="allow that on an immutable channel too, which breaks users' lock files",
+        help="with --replace: do so on an immutable channel too, which breaks users' lock files",
     )
     gate_options.add_arguments(parser)
     one_run.add_arguments(parser)

@@ -235,9 +235,9 @@ def _locations(
     else:
         typed, variants = [], [*reader.variants(channel, selection.package, version), TOP_LEVEL]
     found = in_parallel(lambda variant: _of_version(reader, channel, selection, variant), variants)
-    if selection.as_shown and typed:
+    if typed:
         found = _with_shown(reader, channel, selection, dict(zip(variants, found, strict=True)))
-        if not selection.variants:
+        if selection.as_shown and not selection.variants:
             _warn_of_default(reader, channel, selection, variants, found)
     chosen: dict[str, Location] = {}
     problems = []
@@ -264,7 +264,8 @@ def _with_shown(
 
     That is judged for each platform that is named, and otherwise for the whole variant.
     """
-    if TOP_LEVEL in found or not channel.settings.top_level_everywhere:
+    is_asked = selection.as_shown or selection.names_shown
+    if TOP_LEVEL in found or not (is_asked and channel.settings.top_level_everywhere):
         return list(found.values())
     version, result, left = Version(selection.version), [], set[Location]()
     top = _of_version(reader, channel, selection, TOP_LEVEL)
@@ -273,13 +274,14 @@ def _with_shown(
         linked = {k.key for page in reader.pages(keys if top else ()) for k in page.links(version)}
         unmet = [p for p in selection.platforms if not _is_any_on(own, p)]
         shown = [at for at in top if at.key in linked]
-        taken = [at for at in shown if not own or any(_is_any_on([at], p) for p in unmet)]
+        open_to = shown if selection.as_shown else []
+        taken = [at for at in open_to if not own or any(_is_any_on([at], p) for p in unmet)]
         result.append([*own, *taken])
         left.update(filter(selection.has_python, shown))
-    if selection.variants and (left := left.difference(*result)):
+    if selection.variants and all(result) and (left := left.difference(*result)):
         reader.site.reporter.warn(
             f"Passing over {counted(len(left), 'file')} of the top level that these variants "
-            f"show too, such as {min(at.key for at in left)}. Add `none` to --variant to take them."
+            f"show too, such as {min(at.key for at in left)}. The variant `none` takes them."
         )
     return result
 

@@ -102,6 +102,8 @@ class Selection:
     """Whether the version's sdists are selected too. Pythons and platforms don't narrow them."""
     elsewhere: bool = False
     """Whether the files on other hosts are selected too. Not every command can work on those."""
+    names_shown: bool = False
+    """Whether to warn of the top level's wheels that a variant shows, and that are not selected."""
     as_shown: bool = False
     """Whether a variant that has no wheel of its own stands for the top level's that it shows."""
 

@@ -1,6 +1,7 @@
 """Brings sidecars, pages and lists in line with the live files. It writes only what differs."""
 
 import hashlib
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -88,6 +89,7 @@ class _Writer:
         self._site, self._goals, self._announce = site, goals, announce
         self._reader, self._stores = StoreReader(site), {each.name: each for each in site.stores}
         self.failures: dict[tuple[str, str], WheelmendError] = {}
+        self._noting = threading.Lock()
 
     def in_every_store(self, pages: Pages | None) -> Snapshot:
         try:
@@ -217,10 +219,12 @@ class _Writer:
             access = access | ({"ContentType": "application/json"} if is_record else {})
             _put(store, key, cure.data, access | (old.traits if old else {}), old)
             written = Document(cure.data, Revision(key, len(cure.data), "", native_sha256=True))
-        if is_record:
-            copies[store.name] = replace(copy, record=written)
-        else:
-            copies[store.name] = replace(copy, sidecar=written, borrows_sidecar=False)
+        with self._noting:  # A wheel's sidecar and its record are written at the same time.
+            if is_record:
+                copies[store.name] = replace(copies[store.name], record=written)
+            else:
+                now = copies[store.name]
+                copies[store.name] = replace(now, sidecar=written, borrows_sidecar=False)
 
     def _write_page(self, state: Snapshot, found: _OfOneKey) -> None:
         store, key = self._stores[found[0].store], found[0].key

@@ -186,7 +186,11 @@ def _other_wheels(
     pairs = [(v, project) for v in sorted(variants) for project in reader.projects(channel, v)]
     by_project = in_parallel(lambda pair: newest_first(*pair), pairs)
     in_turns = (wheel for turn in zip_longest(*by_project) for wheel in turn if wheel)
-    wheels = list({wheel.key: wheel for wheel in in_turns}.values())
+    by_key: dict[str, Location] = {}
+    for wheel in in_turns:  # One that several variants show is judged on its own.
+        if wheel.key not in by_key or channel.variant_at(wheel.key) == wheel.variant:
+            by_key[wheel.key] = wheel
+    wheels = list(by_key.values())
     if len(wheels) > MOST_SEARCHED:
         reader.site.reporter.warn(
             f"Of {len(wheels):,} other wheels, only the {MOST_SEARCHED:,} newest were searched "

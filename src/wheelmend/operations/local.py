@@ -52,7 +52,7 @@ def fix_locally(site: Site, request: Request, output_dir: OutputDir, *, dry_run:
     results = [fix_one(site, request, each, folder, is_for_a_folder=True) for each in wheels]
     for each in (w for w, its in zip(wheels, results, strict=True) if its.sha256 and w.is_yanked):
         site.reporter.warn(f"{each.location.key} is yanked, and its copy will not say so.")
-    if any(each.location.name.build for each in results) and not any(w.outside for w in wheels):
+    if not any(each.outside for each in wheels):
         _warn_of_other_builds(site, output_dir, [each.location.name for each in results])
     return Report(tuple(results))
 

@@ -25,7 +25,7 @@ from wheelmend.index.find import (
 from wheelmend.index.locate import named_variants, place, place_renamed
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.selection import Selection, Selections, projects_in, spelled
-from wheelmend.operations import guards, listing, lost_fixes, release, warnings
+from wheelmend.operations import guards, listing, lost_fixes, release, top_level, warnings
 from wheelmend.operations.arriving import Arrival, is_yanked
 from wheelmend.operations.check.findings import Waivers
 from wheelmend.operations.installing import gate
@@ -125,6 +125,8 @@ class Promote(Operation):
         variants = {each.location.variant for each in changes}
         changes = in_parallel(lambda each: self._listed(reader, each, variants, waves), changes)
         needs = [(each.change, each.requirements) for each in planned]
+        listed = [(its, each.requirements) for each, its in zip(planned, changes, strict=False)]
+        changes += top_level.missing_links(reader, self._target, listed, changes)
         changes += dependency_links(reader, needs, changes)
         if wheels:
             self._judge_release(reader, wheels, planned, changes)

@@ -86,7 +86,8 @@ class Withdraw(Operation):
         history.read_settled(projects_in(self._selections))
         guards.require_published(site, self._selections, self.name)
         try:
-            found = live_wheels(site, match(reader, self._selections))
+            naming = [dataclasses.replace(each, names_shown=True) for each in self._selections]
+            found = live_wheels(site, match(reader, naming))
         except NoMatchError:
             if removed := self._removed_before(reader):
                 return removed

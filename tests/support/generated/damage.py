@@ -6,7 +6,7 @@ from tests.support.generated.layout import CHANNELS
 from tests.support.generated.owner import built
 from tests.support.generated.pages import TYPES, Link
 from tests.support.generated.play import expect, expect_none
-from tests.support.generated.steps import MISHAPS
+from tests.support.generated.steps import MISHAPS, files_differing
 from tests.support.generated.values import Value, one_of
 from tests.support.wheels import sha256
 
@@ -148,9 +148,11 @@ class Mend(Value):
             expect(not result.status, "not mended", result.stdout)
         expect_none(play.seen.faults, "left unmended with exit status 0")
         may_differ = self.damage in ("lost file", "half yank")
-        changed = [
-            f for f in sound.files ^ play.seen.files if not (may_differ and f.name == file.name)
-        ]
+        then, now = (
+            {f for f in each.files if not (may_differ and f.name == file.name)}
+            for each in (sound, play.seen)
+        )
+        changed = files_differing(then, now, may_gain=play.layout.generates)
         expect_none(changed, "mended into another site")
         return True
 

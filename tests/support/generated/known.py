@@ -173,6 +173,7 @@ MENDED = [
         Late(),
     ),
     Story(Layout(twin="variant label"), Retire()),
+    Story(Layout(mirror=True, sidecars=True, provenance=True), Relabel()),
 ]
 
 KNOWN: list[Known] = []

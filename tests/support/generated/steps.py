@@ -324,7 +324,7 @@ class Remove(_OfAnyFile):
             expect_none(list(filter(None, got)), "a removed wheel is installed")
 
 
-def _differing(these, those, may_gain):
+def files_differing(these, those, may_gain):
     """With `generate = true`, the links of another program's pages may be completed."""
     if may_gain:
         these, those = (
@@ -374,7 +374,7 @@ class Rollback(Value):
         if is_sound:
             now, then = release(play.seen), release(past.done.before)
             may_gain = play.layout.generates and not is_untouched
-            expect_none(_differing(now, then, may_gain), "not rolled back")
+            expect_none(files_differing(now, then, may_gain), "not rolled back")
         for now, then in zip(play.seen.stored, past.done.before.stored, strict=True):
             differing = [key for key in now.keys() | then.keys() if now.get(key) != then.get(key)]
             expect_none(differing if is_untouched and is_sound else [], "not back byte for byte")
@@ -421,13 +421,13 @@ class Late(Value):
             return
         step, run, then = play.saved.pop(0)
         old, now = (
-            {(f.index, "-win_" in f.name, f.is_wheel) for f in each}
+            {(f.index, "-win_" in f.name, f.is_wheel, f.version) for f in each}
             for each in (
                 step.selected(SimpleNamespace(seen=then, layout=play.layout)),
                 step.selected(play),
             )
         )
-        if play.states()[run] == "planned" and now <= old:  # It does not take in new variants.
+        if play.states()[run] == "planned" and now <= old:  # It takes in no new kind of file.
             is_untouched = then.stored == play.seen.stored
             replace(step, manner=f"commit {run}{' untouched' * is_untouched}").play(play)
 
@@ -460,6 +460,8 @@ class Look(Value):
         result = play.once(*self.command.split(), "--channel", self.channel, *flags)
         before, play.seen = play.seen, play.site.crawl()
         may_gain = play.layout.generates and self.command in ("check --fix", "refresh")
-        expect_none(_differing(before.files, play.seen.files, may_gain), "a sound site changed")
+        expect_none(
+            files_differing(before.files, play.seen.files, may_gain), "a sound site changed"
+        )
         expect_none(play.seen.faults, "a sound site changed")
         expect(not (result.status and play.layout.is_described), "a false alarm", result.stdout)
