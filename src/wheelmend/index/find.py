@@ -272,11 +272,8 @@ def _with_shown(
     for variant, own in found.items():
         keys = channel.own_pages(variant, project=selection.package, version=version.public)
         linked = {k.key for page in reader.pages(keys if top else ()) for k in page.links(version)}
-        unmet = [p for p in selection.platforms if not _is_any_on(own, p)]
         shown = [at for at in top if at.key in linked]
-        open_to = shown if selection.as_shown else []
-        taken = [at for at in open_to if not own or any(_is_any_on([at], p) for p in unmet)]
-        result.append([*own, *taken])
+        result.append(_filled_in(own, shown, selection) if selection.as_shown else own)
         left.update(filter(selection.has_python, shown))
     if selection.variants and all(result) and (left := left.difference(*result)):
         reader.site.reporter.warn(
@@ -284,6 +281,11 @@ def _with_shown(
             f"show too, such as {min(at.key for at in left)}. The variant `none` takes them."
         )
     return result
+
+
+def _filled_in(own: list[Location], shown: list[Location], selection: Selection) -> list[Location]:
+    unmet = [each for each in selection.platforms if not _is_any_on(own, each)]
+    return [*own, *(at for at in shown if not own or any(_is_any_on([at], p) for p in unmet))]
 
 
 def _is_any_on(files: Iterable[Location], platform: str) -> bool:

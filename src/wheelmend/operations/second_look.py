@@ -13,6 +13,7 @@ from wheelmend.index.read import Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.operations import guards, warnings
 from wheelmend.operations.later_runs import Weight, later_runs
+from wheelmend.operations.reissues import Reissues
 from wheelmend.operations.used_names import released_under, removal_of
 from wheelmend.site.channel import Location
 from wheelmend.site.file_name import file_name, wheel_name
@@ -105,6 +106,9 @@ def _require_same_footing(
             f"The site has changed since run {run.id} was planned. {refusal.cause}",
             f"{_PLAN_AGAIN} {refusal.remedy}",
         ) from None
+    fixed = (c.location for c in run.changes if run.operation == "repackage" and c.before.exists)
+    for stale in filter(None, map(Reissues(history).stale, fixed)):
+        reader.site.reporter.warn(f"{stale.problem} {stale.remedy}")
     if withdrawn := [each for each in run.changes if each.removes or isinstance(each.links, Yank)]:
         warnings.of_other_channels(reader, withdrawn)
         _warn_of_newcomers(run, reader, withdrawn)

@@ -190,7 +190,8 @@ class Change(Struct, frozen=True, omit_defaults=True):
             for store, state in before.pages.get(key, {}).items()
         }
         work = (self.content, self.needs_staging, corrupt, faulty, before.sidecars, before.records)
-        etag = before.etag if self.content or before.has_faults else None
+        is_of_these_bytes = self.content or before.has_faults or (self.needs_run and self.made_from)
+        etag = before.etag if is_of_these_bytes else None
         own = () if before.has_faults else pages.own
         return self.location, self.status, etag, own, work if self.needs_run else ()
 

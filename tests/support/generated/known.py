@@ -174,6 +174,22 @@ MENDED = [
     ),
     Story(Layout(twin="variant label"), Retire()),
     Story(Layout(mirror=True, sidecars=True, provenance=True), Relabel()),
+    Story(
+        Layout(mirror=True, links="from root", prefix=True, names_public_url=False),
+        Look(command="check --fix"),
+    ),
+    Story(Layout(shared_folder=True), Promote(manner="saved"), Fix(), Promote()),
+    Story(
+        Layout(),
+        *(Reissue(version="1.0"), Fix(version="1.0", manner="saved"), Rollback()),
+        *(Upload(version="1.0"), Rollback(), Late()),
+    ),
 ]
 
-KNOWN: list[Known] = []
+KNOWN = [
+    # The redone link gains an upload time that it did not have.
+    Known(
+        "not rolled back",
+        Story(Layout(released="link", generates=True), Promote(), CopyIn(), Rollback(), Rollback()),
+    ),
+]

@@ -41,11 +41,11 @@ class DeadLinks:
         held = _by_name(project.held - dead) if dead else {}
         for key in dead:
             self._nearby[key] = held.get(posixpath.basename(key), set())
-            pages = {page.key for page, _ in project.links[key]}
+            pages = {(page.store, page.key) for page, _ in project.links[key]}
             self._beside[key] = {
                 other
                 for other in self._nearby[key]
-                if pages <= {page.key for page, _ in project.links.get(other, ())}
+                if pages <= {(page.store, page.key) for page, _ in project.links.get(other, ())}
             }
 
     def judged(self, finding: Finding) -> Finding:
@@ -73,6 +73,10 @@ class DeadLinks:
             fixable=False,
             own_remedy=f"{_IF_IT_WORKS} {way_out}",
         )
+
+    def with_namesakes(self, keys: set[str]) -> set[str]:
+        """These dead links' keys, and the files that they may mean, which need no second link."""
+        return keys.union(*map(self._namesakes, keys))
 
     def _is_served(self, key: str) -> bool:
         """A server can have it from another disk, or by a rule that rewrites the URL."""

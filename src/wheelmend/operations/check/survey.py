@@ -156,6 +156,8 @@ class _Surveyor:
     def _spare_doubtful_links(self) -> None:
         self._findings = list(map(self._dead_links.judged, self._findings))
         spared = {f.about[0] for f in self._findings if f.check == "link-dead" and not f.fixable}
+        unlinked = {f.about[0] for f in self._findings if f.check == "link-missing" and f.about}
+        spared |= self._dead_links.with_namesakes(spared) & unlinked
         self._findings = [
             replace(each, fixable=False) if spared.intersection(each.about[:1]) else each
             for each in self._findings
