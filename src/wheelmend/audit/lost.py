@@ -2,16 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from typing import Protocol, TypeVar
-
-from packaging.version import Version
 
 from wheelmend.audit.findings import Check, Finding, Severity
 from wheelmend.audit.modules import is_aside, lineage, module_files
 from wheelmend.installers.machines import platforms_of
 from wheelmend.spelling import some
-from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.name import WheelName, public_of
 
 _FEWEST, _SHARE, _MANY = 3, 0.2, 100
 
@@ -37,7 +34,7 @@ def predecessor(wheel: _Placed, others: Sequence[_Wheel]) -> _Wheel | None:
 
     def likeness(other: _Wheel) -> tuple[object, ...]:
         return (
-            _public(other.name),
+            public_of(other.name.parsed_version),
             not set(platforms_of(name)).isdisjoint(platforms_of(other.name)),
             (other.variant, other.name.label) == (wheel.variant, name.label),
             other.name.python == name.python,
@@ -46,13 +43,9 @@ def predecessor(wheel: _Placed, others: Sequence[_Wheel]) -> _Wheel | None:
         )
 
     same_project = (each for each in others if each.name.project == name.project)
-    earlier = (each for each in same_project if _public(each.name) < _public(name))
+    release = public_of(name.parsed_version)
+    earlier = (each for each in same_project if public_of(each.name.parsed_version) < release)
     return max(earlier, key=likeness, default=None)
-
-
-@lru_cache(maxsize=4096)
-def _public(name: WheelName) -> Version:
-    return Version(name.parsed_version.public)
 
 
 def lost_modules(old: frozenset[str], new: frozenset[str], before: WheelName) -> Iterator[Finding]:

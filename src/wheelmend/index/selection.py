@@ -17,7 +17,7 @@ from wheelmend.site.file_name import project_of
 from wheelmend.site.site import Site
 from wheelmend.site.tables import Defaults
 from wheelmend.spelling import words
-from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.name import WheelName, public_of
 from wheelmend.wheel.variant import variant_as_typed
 
 ALL_VARIANTS = "all"
@@ -183,7 +183,7 @@ class Selection:
 
     def has_version(self, actual: Version) -> bool:
         wanted = Version(self.version)
-        return wanted == (actual if wanted.local else Version(actual.public))
+        return wanted == (actual if wanted.local else public_of(actual))
 
     def has_python(self, at: Location) -> bool:
         return not (self.pythons and at.is_wheel) or any(runs_on(at.name, p) for p in self.pythons)

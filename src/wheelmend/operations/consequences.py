@@ -18,7 +18,7 @@ from wheelmend.index.page import Link
 from wheelmend.index.read import Reader
 from wheelmend.installers.choice import runs_beside, satisfies
 from wheelmend.installers.question import parsed
-from wheelmend.operations.check.releases import newest_of, public_of
+from wheelmend.operations.check.releases import newest_of
 from wheelmend.operations.installing import gate
 from wheelmend.operations.release import links_for, requirements_in
 from wheelmend.site.channel import Channel, Location
@@ -26,7 +26,7 @@ from wheelmend.site.file_name import file_name
 from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
 from wheelmend.transaction.changes import Change
 from wheelmend.wheel.metadata import MetadataFields
-from wheelmend.wheel.name import WheelName
+from wheelmend.wheel.name import WheelName, public_of
 from wheelmend.wheel.variant import TOP_LEVEL
 from wheelmend.wheel.wheel import Wheel
 

@@ -12,6 +12,7 @@ from wheelmend.site.channel import Location
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.events import Action, Deed, Event, Past, ProjectHistory
 from wheelmend.transaction.history import History
+from wheelmend.wheel.name import public_of
 
 IN_FORCE = "in force"
 
@@ -48,7 +49,7 @@ def timeline(
 
     def is_meant(at: Location) -> bool:
         theirs = at.file.version
-        return version in (None, theirs, Version(theirs.public))
+        return version in (None, theirs, public_of(theirs))
 
     alike: dict[tuple[str, Action], list[Past]] = {}
     for event in known.events.values():

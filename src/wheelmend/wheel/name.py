@@ -24,6 +24,11 @@ _LABELLED = re.compile(
 _version, _tags = lru_cache(1024)(Version), lru_cache(1024)(parse_tag)
 
 
+def public_of(version: Version) -> Version:
+    """Without its local label. The cache goes by the spelling, since 2 and 2.0 are equal."""
+    return _version(version.public)
+
+
 @dataclass(frozen=True)
 class WheelName:
     """The parts of a wheel's file name, spelled as they were, so that `str` gives it back."""

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
 from packaging.version import Version
 
@@ -16,17 +15,12 @@ from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.check.subjects import Subject
 from wheelmend.site.channel import Location
 from wheelmend.spelling import counted, some
+from wheelmend.wheel.name import public_of
 
 
 def release_of(subject: Subject) -> Version:
     """The wheel's version without its local label, which all variants share."""
     return public_of(subject.location.file.version)
-
-
-@lru_cache(maxsize=4096)
-def public_of(version: Version) -> Version:
-    """Without its local label."""
-    return Version(version.public)
 
 
 def newest_by_variant(subjects: Sequence[Subject]) -> dict[str, set[Version]]:

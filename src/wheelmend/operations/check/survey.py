@@ -38,6 +38,7 @@ from wheelmend.spelling import counted
 from wheelmend.threads import in_parallel
 from wheelmend.transaction.history import History
 from wheelmend.transaction.lease import lease_stamps, wait_until_free
+from wheelmend.wheel.name import public_of
 
 _ATTEMPTS = 3
 _PROJECTS_AT_ONCE = 2
@@ -290,8 +291,8 @@ class _Surveyor:
         by_release: dict[Version, list[Location]] = {}
         for at in on_offer(self._offers, project.project, project.name):
             if any_version.selecting(at, at.variant):
-                by_release.setdefault(Version(at.file.version.public), []).append(at)
-        versions = {Version(each.file.version.public) for each in current}
+                by_release.setdefault(public_of(at.file.version), []).append(at)
+        versions = {public_of(each.file.version) for each in current}
         for version in sorted(versions) if scope.versions else [max(versions)]:
             before = like or release_before((its[0] for its in by_release.values()), version)
             if before in by_release and version in by_release:

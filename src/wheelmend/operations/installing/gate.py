@@ -22,6 +22,7 @@ from wheelmend.site.site import Site
 from wheelmend.spelling import counted, some
 from wheelmend.transaction.changes import Change
 from wheelmend.wheel.metadata import MetadataFields
+from wheelmend.wheel.name import public_of
 
 SECONDS_FOR_A_WITHDRAWAL = 60.0
 
@@ -92,8 +93,8 @@ def _with_release_before(
     reader, at = offers.reader, promoted[0].location
     listed = on_offer(offers, reader.project(at), at.file.project)
     selected = [each for each in listed if scope.selecting(each, each.variant)]
-    before = like or release_before(selected, Version(at.file.version.public))
-    old = [each for each in selected if before and Version(each.file.version.public) == before]
+    before = like or release_before(selected, public_of(at.file.version))
+    old = [each for each in selected if before and public_of(each.file.version) == before]
     sizes = {each.key: each.size for each in promoted}
     new = [each.location for each in promoted]
     new += [

@@ -9,6 +9,7 @@ from wheelmend.operations.installing.completeness import on_offer, release_befor
 from wheelmend.operations.installing.offers import Draft, Offers
 from wheelmend.site.channel import Location
 from wheelmend.threads import in_parallel
+from wheelmend.wheel.name import public_of
 
 
 def previous_wheels(
@@ -19,6 +20,6 @@ def previous_wheels(
     for at in {each.file.release: each for each in promoted}.values():
         offers = Offers(reader, reader.site.channel(at.channel), Draft(), keep=True)
         listed = on_offer(offers, reader.project(at), at.file.project)
-        before = like or release_before(listed, Version(at.file.version.public))
-        old |= {each.key: each for each in listed if Version(each.file.version.public) == before}
+        before = like or release_before(listed, public_of(at.file.version))
+        old |= {each.key: each for each in listed if public_of(each.file.version) == before}
     return list(filter(None, in_parallel(reader.lookup, old.values())))

@@ -14,13 +14,13 @@ from wheelmend.index.entry import Entry, time_of
 from wheelmend.index.selection import ALL_VARIANTS, Selection
 from wheelmend.installers.question import essentials, parsed
 from wheelmend.operations.check.listed import ListedReader
-from wheelmend.operations.check.releases import public_of
 from wheelmend.operations.check.scope import Scope
 from wheelmend.operations.check.subjects import Subjects, all_projects
 from wheelmend.site.channel import Location
 from wheelmend.threads import DIRECTORIES_AT_ONCE, Once, in_parallel
 from wheelmend.transaction.history import History
 from wheelmend.wheel.metadata import MetadataFields
+from wheelmend.wheel.name import public_of
 from wheelmend.wheel.wheel import Wheel
 
 _few_wheels_open = threading.Semaphore(DIRECTORIES_AT_ONCE)
