@@ -76,6 +76,14 @@ def in_parallel(
         return list(pool.map(lambda item: _unless_interrupted(work, item), items))
 
 
+def beside(chore: Callable[[], object], work: Callable[[], R]) -> R:
+    """Does both at once, and returns the result of `work` when both have ended."""
+    with Pool(1) as pool:
+        done, result = pool.submit(chore), work()
+        done.result()
+    return result
+
+
 def ahead(work: Callable[[T], R], items: Iterable[T], window: int) -> Generator[R, None, None]:
     """Yields the result of `work` for each item in order, at most `window` items ahead."""
     with Pool(window) as pool:

@@ -10,6 +10,8 @@ from tests.support.own_index import CHANNEL, MAIN, OwnIndex, file_of
 from tests.support.programs import find_pip, install
 from tests.support.sites import JSON_TYPE, MINIMAL, OLDER, StaticSite, dumb_pypi, publish
 from tests.support.wheels import File, sha256, wheel_bytes
+from wheelmend.transaction.ledger import Ledger
+from wheelmend.wheel.source import LocalFile
 
 APP, LIB = file_of("app 1.0", "lib>=1"), file_of("lib 1.0")
 SDIST = file_of("app 1.0", tags="")
@@ -205,3 +207,23 @@ def test_the_rollback_of_a_replacement_lists_nothing_new(site):
     run = site.publish(file_of("demo 1.0", text="new"), flags=["--replace"]).json["run"]
     site.run("rollback", run)
     assert site.files() == before
+
+
+@pytest.mark.minio
+@pytest.mark.parametrize("keeps_its_times", [False, True])
+def test_a_file_that_changes_between_plan_and_upload_does_not_go_live(
+    in_bucket, monkeypatch, keeps_its_times
+):
+    folder, record = in_bucket.dist(file_of("lib 1.0", text="a")), Ledger.record
+
+    def record_and_rebuild(*args):
+        record(*args)
+        (folder / LIB[0]).write_bytes(file_of("lib 1.0", text="b")[1])
+
+    monkeypatch.setattr(Ledger, "record", record_and_rebuild)
+    if keeps_its_times:  # As on a network disk, whose client has cached them.
+        stamp = ((folder / LIB[0]).stat().st_size, 0)
+        monkeypatch.setattr(LocalFile, "_stamp", lambda _: stamp)
+    status, said = (8, "not those that were hashed") if keeps_its_times else (6, "Hash mismatch")
+    assert said in in_bucket.run("publish", folder, expect=status).stderr
+    assert not in_bucket.files()

@@ -19,6 +19,7 @@ from wheelmend.index.locate import place, variants_to_get
 from wheelmend.index.other_index import sha256_of_entry
 from wheelmend.index.outside import open_outside
 from wheelmend.index.read import FoundFile, Reader
+from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selection
 from wheelmend.operations import guards, linking, listing, lost_fixes, release, warnings
 from wheelmend.operations.arriving import Arrival
@@ -33,12 +34,13 @@ from wheelmend.operations.used_names import UsedNames
 from wheelmend.site.channel import Channel, Location
 from wheelmend.site.file_name import SIGNATURE, project_of
 from wheelmend.site.site import Site
+from wheelmend.store.parts import HashedFile, PartDigests
 from wheelmend.threads import DIRECTORIES_AT_ONCE, Once, in_parallel
 from wheelmend.transaction.changes import Change, External
 from wheelmend.transaction.history import History
 from wheelmend.wheel.metadata import MetadataFields
 from wheelmend.wheel.source import LocalFile, Source, sha256_of
-from wheelmend.wheel.splice import splice
+from wheelmend.wheel.splice import splice, verbatim
 from wheelmend.wheel.status import Status
 from wheelmend.wheel.variant import TOP_LEVEL
 from wheelmend.wheel.wheel import Wheel
@@ -128,7 +130,7 @@ class Publish(Operation):
         ]
         once = Once()
         read = in_parallel(
-            lambda each: self._read(reader.site, *each, once), sources, DIRECTORIES_AT_ONCE
+            lambda each: self._read(reader, *each, once), sources, DIRECTORIES_AT_ONCE
         )
         read = _without_void_signatures(reader.site, read)
         places = in_parallel(
@@ -165,11 +167,25 @@ class Publish(Operation):
                     "there."
                 )
 
-    def _read(self, site: Site, file: Incoming, source: Location, once: Once) -> _Read:
+    def _sha256_of(self, reader: Reader, file: Incoming, opened: Source) -> str:
+        """Staging holds the bytes to it, so a file with a published hash need not be read now."""
+        site = reader.site
+        if stated := file.entry and sha256_of_entry(site, file.entry):
+            return stated
+        will_send = isinstance(reader, StoreReader) and not (site.is_dry_run or self.recipes)
+        in_parts = will_send and all(store.features.parts for store in site.stores)
+        if not (in_parts and isinstance(opened, LocalFile)):
+            return sha256_of(opened, site.reporter)
+        sha256 = verbatim(opened, [digests := PartDigests()], site.reporter).sha256
+        site.hashed_files[file.origin] = HashedFile(opened.opened_as, sha256, digests)
+        return sha256
+
+    def _read(self, reader: Reader, file: Incoming, source: Location, once: Once) -> _Read:
+        site = reader.site
         opened = open_outside(site, file.origin)
         if not opened.size:
             raise BadWheelError(f"{file.origin} is empty.", "Build it again.")
-        stated = once(file.origin, lambda: _sha256_of(site, file, opened))
+        stated = once(file.origin, lambda: self._sha256_of(reader, file, opened))
         is_local_sdist = source.file.kind == "sdist" and isinstance(opened, LocalFile)
         if is_local_sdist and not (file.entry or is_sdist(file.origin)):
             raise BadWheelError(
@@ -265,12 +281,6 @@ class Publish(Operation):
             found = [FoundFile(each.source, partial(opened, each)) for each in wheels.values()]
             old = previous_wheels(reader, list(wheels), wishes.like)
             release.require_sound(site, found, self.recipes, wishes.audit_waivers, old)
-
-
-def _sha256_of(site: Site, file: Incoming, opened: Source) -> str:
-    """Staging holds the bytes to it, so a file with a published hash need not be read now."""
-    stated = sha256_of_entry(site, file.entry) if file.entry else None
-    return stated or sha256_of(opened, site.reporter)
 
 
 def _require_own_metadata(file: Incoming, wheel: Wheel) -> None:

@@ -158,7 +158,8 @@ def _commit(history: History, before: Run, planned_with: StoreReader | None = No
     _require_purge_secrets(site, before.undoes is None and not before.began_commit, before.changes)
     patch, look = patcher(ledger, before), partial(second_look, history)
     run, standing, snapshot = committing.commit(history, before, patch, look, planned_with)
-    staged, earlier = ledger.staged(run), history.ended_unpurged([run.id.rpartition("-")[2]])
+    staged = ledger.staged(run, anew=False)
+    earlier = history.ended_unpurged([run.id.rpartition("-")[2]])
     earlier = [each for each in earlier if each.id != run.id]
     unpurged = Unpurged(ledger, [run, *earlier], [change.key for change in run.changes])
     stale = unpurged.keys - set(run.unpurged) | {key for each in earlier for key in each.unpurged}

@@ -13,6 +13,7 @@ from wheelmend.site.tables import SiteFile
 from wheelmend.spelling import suggest
 from wheelmend.store.address import Address, BucketAddress, FolderAddress
 from wheelmend.store.base import Store
+from wheelmend.store.parts import HashedFile
 from wheelmend.threads import Once
 
 
@@ -70,6 +71,8 @@ class Site:
 
     Only that form is shown or stored.
     """
+    hashed_files: dict[str, HashedFile] = field(default_factory=dict)
+    """By path: the local files that a plan has hashed, so that staging need not do it again."""
     once: Once = field(default_factory=Once)
     """For the connections to buckets that are none of its stores."""
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from wheelmend.wheel.limits import MIB
 from wheelmend.wheel.source import Piece
@@ -44,3 +44,11 @@ class PartDigests:
 
     def __getitem__(self, index: int) -> bytes:
         return bytes(self._digests[index].digest())
+
+
+class HashedFile(NamedTuple):
+    """A local file as one pass saw it. A store takes no part that differs from those bytes."""
+
+    opened_as: tuple[int, int]
+    sha256: str
+    digests: PartDigests

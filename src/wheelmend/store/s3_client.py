@@ -198,6 +198,11 @@ def _from_answer(
             "Trying again will not help. wheelmend needs conditional writes and part copies; "
             'docs/sites.md says which stores have them. One with no ACLs needs kind = "r2".',
         )
+    if code == "BadDigest":
+        return StoreError(
+            f"{call} was refused: the bytes that arrived were not those that were hashed.",
+            "See that nothing writes to the source file, then run the same command again.",
+        )
     if status == 404:
         return MissingError(f"{call} found nothing ({code}).", "Run the same command again.")
     if status in (409, 412):

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _BACKUP_PART_SIZE = 64 * MIB
 _SMALLEST_RANGED_SOURCE = 5 * MIB + 1
 _COPIES_AT_ONCE = 16
-_parts_in_memory = threading.Semaphore(6)
+_parts_in_memory = threading.Semaphore(12)
 
 
 def copy_part(bucket: "Bucket", pending: Pending, index: int, source: Revision, span: range) -> str:

@@ -5,11 +5,14 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from types import TracebackType
 from typing import Self
 
 from msgspec.structs import replace
 
+from wheelmend import stopping
 from wheelmend.errors import (
     BadWheelError,
     ConflictError,
@@ -20,7 +23,7 @@ from wheelmend.errors import (
 from wheelmend.index.entry import requires_python_of, same_specifier
 from wheelmend.index.outside import open_outside
 from wheelmend.store.base import Pending, Revision, Store
-from wheelmend.store.parts import PartDigests
+from wheelmend.store.parts import HashedFile, PartDigests
 from wheelmend.store.ranged import RangedSource
 from wheelmend.store.traits import Traits
 from wheelmend.threads import Pool
@@ -28,12 +31,15 @@ from wheelmend.transaction.backup import back_up, changed_since_plan, later_chan
 from wheelmend.transaction.changes import Absent, Backup, Change, CopyOf, External, Patched
 from wheelmend.transaction.ledger import Ledger
 from wheelmend.transaction.records import UNREAD, Run
-from wheelmend.wheel.source import Source
+from wheelmend.wheel.segments import Segments
+from wheelmend.wheel.source import LocalFile, Source
 from wheelmend.wheel.splice import Spliced, splice, verbatim
 from wheelmend.wheel.wheel import Wheel
 
 _PARTS_AT_ONCE = 6
 _parts_in_memory = threading.Semaphore(_PARTS_AT_ONCE)
+_files_being_read = threading.Semaphore(3)
+"""More files than that are in flight, so that some are read while others wait for an answer."""
 
 
 class PartStream:
@@ -149,6 +155,16 @@ class Builder:
         wheel = Wheel(self._open(source), content.source.name, self._site.work_dir)
         return wheel, self._patch(wheel, self._change)
 
+    @cached_property
+    def hashed_by_the_plan(self) -> HashedFile | None:
+        """None if the file has been touched since. Then a new hash tells whether it changed."""
+        content = self._change.content
+        files = self._site.hashed_files
+        if not (isinstance(content, External) and (hashed := files.get(content.path_or_url))):
+            return None
+        is_untouched = LocalFile(Path(content.path_or_url)).opened_as == hashed.opened_as
+        return hashed if is_untouched else None
+
     def _open(self, source: Revision | None) -> Source:
         if source:
             return self._primary.open(source)
@@ -172,11 +188,17 @@ class Builder:
         opened, metadata = self._open(source), b""
         if isinstance(opened, RangedSource):
             opened.ranges_ahead //= self.in_flight
-        with suppress(BadWheelError):  # A copy is made even of what is no sound wheel.
-            if self._change.location.is_wheel:
-                metadata = Wheel(opened, self._change.location.name).core_metadata()
-        spliced = verbatim(opened, sinks, reporter)
-        digests.flush()
+        with _files_being_read:
+            stopping.raise_if_cancelled()
+            with suppress(BadWheelError):  # A copy is made even of what is no sound wheel.
+                if self._change.location.is_wheel:
+                    metadata = Wheel(opened, self._change.location.name).core_metadata()
+            if hashed := self.hashed_by_the_plan:
+                whole = Segments(opened, [range(opened.size)])
+                spliced, digests = Spliced(whole, hashed.sha256, hashed.sha256), hashed.digests
+            else:
+                spliced = verbatim(opened, sinks, reporter)
+            digests.flush()
         return NewWheel(source, spliced, digests, metadata, python_changed=source is None)
 
     def _require_faithful(

@@ -19,7 +19,7 @@ from wheelmend.index.write import reconcile, salvage_for, unlist
 from wheelmend.site.site import Site
 from wheelmend.spelling import counted
 from wheelmend.store.base import Store
-from wheelmend.threads import in_background, in_parallel
+from wheelmend.threads import beside, in_background, in_parallel
 from wheelmend.transaction.building import Patcher
 from wheelmend.transaction.changes import Change, keys_to_write
 from wheelmend.transaction.events import Action
@@ -66,9 +66,9 @@ def commit(
     _require_records_kept(history.site, run, staged)
     going = _GoingLive(history, run, staged, patch, second_look, planned_with)
     snapshot = going.until_ended() if run.state.is_open else None
-    run = going.run if snapshot else ledger.close(going.run, State.COMMITTED)
+    run = going.run if snapshot else ledger.end(going.run, State.COMMITTED)
     goals = going.goals or StoreReader(history.site).with_all_pages(goals_of(staged))
-    history.read_again(run.projects)
+    beside(lambda: ledger.discard_pending(run), lambda: history.read_again(run.projects))
     if run.state == State.COMMITTED:
         standing = Standing(history, goals, run)
         return run, standing, snapshot or standing.bring_in_line()
@@ -248,7 +248,7 @@ class _GoingLive:
 
     def _finish(self) -> None:
         self._ledger.mark_undone(self.run.undone(each.key for each in self.run.changes))
-        self.run = self._ledger.close(self.run, State.COMMITTED)
+        self.run = self._ledger.end(self.run, State.COMMITTED)
 
     def _match_index_to_what_is_live(self, goals: list[Goal]) -> None:
         try:

@@ -235,16 +235,24 @@ class Ledger:
         return self._rewrite(Run, f"runs/{run.id}/run.json", change)
 
     def close(self, run: Run, state: State, only_from: State | None = None) -> Run:
-        """Ends an open run and discards its pending files. One that has ended keeps its state."""
+        """Ends an open run and discards its pending files."""
+        run = self.end(run, state, only_from)
+        self.discard_pending(run)
+        return run
+
+    def end(self, run: Run, state: State, only_from: State | None = None) -> Run:
+        """One that has ended keeps its state."""
 
         def ended(run: Run) -> Run:
             may_end = run.state.is_open and only_from in (None, run.state)
             return replace(run, state=state) if may_end else run
 
-        run = self.update(run, ended)
+        return self.update(run, ended)
+
+    def discard_pending(self, run: Run) -> None:
+        """Does nothing while the run is open."""
         if not run.state.is_open:
             in_parallel(self._discard, self._vault.listing(f"runs/{run.id}/uploads/").files)
-        return run
 
     def mark_undone(
         self, undone: Mapping[str, set[str]], is_undone: bool = True, seen: tuple[str, ...] = ()
@@ -270,8 +278,13 @@ class Ledger:
             raise codec.unreadable(self._vault.url(key), "it lacks the primary store")
         return found[0] if found else None
 
-    def staged(self, run: Run) -> list[Staged]:
-        """Each change of the run, with its receipt.
+    def _known_receipt(self, run: Run, change: Change) -> Receipt | None:
+        return self._staged_receipts.get(self._receipt_key(run, change)) or self.receipt(
+            run, change
+        )
+
+    def staged(self, run: Run, *, anew: bool = True) -> list[Staged]:
+        """Each change of the run, with its receipt. Unless read anew, its pending files may be old.
 
         One that changed only links, and was rolled back, no longer asks anything of them.
         """
@@ -280,7 +293,8 @@ class Ledger:
             replace(each, links=Correct()) if each.key in undone and not each.content else each
             for each in run.changes
         )
-        staged = in_parallel(lambda change: (change, self.receipt(run, change)), changes)
+        receipt = self.receipt if anew else self._known_receipt
+        staged = in_parallel(lambda change: (change, receipt(run, change)), changes)
         self._staged_receipts = {self._receipt_key(run, c): r for c, r in staged if r}
         return staged
 
@@ -288,10 +302,8 @@ class Ledger:
         """Each change, with the receipt that tells which bytes it made live, if it did."""
 
         def with_receipt(change: Change) -> Staged:
-            if not (run.began_commit and change.writes_primary):
-                return change, None
-            known = self._staged_receipts.get(self._receipt_key(run, change))
-            return change, known or self.receipt(run, change)
+            is_live = run.began_commit and change.writes_primary
+            return change, self._known_receipt(run, change) if is_live else None
 
         return in_parallel(with_receipt, run.changes, workers=8)
 

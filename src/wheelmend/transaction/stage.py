@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from wheelmend.errors import ConflictError
 from wheelmend.store.base import MissingError, Revision, Store, etag_of
 from wheelmend.store.traits import Traits, access_only, portable, with_checksum, with_lock_of
-from wheelmend.threads import in_parallel
+from wheelmend.threads import ahead, in_parallel
 from wheelmend.transaction.backup import back_up, changed_since_plan, later_change
 from wheelmend.transaction.building import Builder, NewWheel, PartStream, Patcher, Prepared
 from wheelmend.transaction.changes import (
@@ -26,9 +26,8 @@ from wheelmend.transaction.recording import record_at, record_for
 from wheelmend.transaction.records import Receipt, Run, State, Swap
 from wheelmend.wheel.splice import describe_mended
 
-_WHEELS_IN_FLIGHT = 3
-_LOCAL_FILES_IN_FLIGHT = 6
-_UNREAD_FILES_IN_FLIGHT = 12
+_DOWNLOADS_IN_FLIGHT = 3
+_FILES_IN_FLIGHT = 12
 
 
 def require_not_given_up(run: Run) -> Run:
@@ -82,10 +81,8 @@ def _is_plain(change: Change) -> bool:
 
 def _most_in_flight(change: Change) -> int:
     """By the memory that each takes. A read from a store or a URL runs ahead."""
-    if change.is_retired:
-        return _UNREAD_FILES_IN_FLIGHT
     is_local = isinstance(change.content, External) and change.content.path_or_url.startswith("/")
-    return _LOCAL_FILES_IN_FLIGHT if is_local else _WHEELS_IN_FLIGHT
+    return _FILES_IN_FLIGHT if is_local or change.is_retired else _DOWNLOADS_IN_FLIGHT
 
 
 def _stop_if_ended(ledger: Ledger, run: Run) -> None:
@@ -129,6 +126,8 @@ class Stager:
         change, content, primary = self._change, self._change.content, self._site.primary
         if not (change.only_creates and change.is_verbatim and store.features.parts):
             return None
+        if self.builder.hashed_by_the_plan:
+            return None
         assert isinstance(content, CopyOf | External)
         traits: Traits = {}
         if isinstance(content, CopyOf):
@@ -145,13 +144,11 @@ class Stager:
 
     def _stage(self) -> None:
         change, primary = self._change, self._site.primary
-        live = primary.head(change.key)
+        live, sidecar = in_parallel(primary.head, (change.key, change.location.sidecar_key))
         if etag_of(live) != change.before.etag:
             raise changed_since_plan(primary, change.key)
         live = live and primary.with_access_and_tags(live, self._site.reporter)
-        had_sidecar = primary.head(change.location.sidecar_key) is not None or any(
-            entry.metadata_hashes for entry in change.before.entries
-        )
+        had_sidecar = bool(sidecar) or any(each.metadata_hashes for each in change.before.entries)
         stores = [store for store in self._site.stores if store.name in self._run.stores]
 
         def back_up_and_hash(store: Store) -> Prepared | None:
@@ -197,7 +194,7 @@ class Stager:
         keys = pages.keys if pages and store.features.acls_and_tags else ()
 
         def look() -> Traits:
-            page = next(filter(None, map(store.head, keys)), None)
+            page = next(filter(None, ahead(store.head, keys, 2)), None)
             return store.access_like(page, self._site.reporter)
 
         return self._ledger.once((store.name, keys), look)

@@ -46,8 +46,8 @@ class LocalFile:
         self.label = label or str(file)
         self._descriptor = os.dup(file) if isinstance(file, int) else os.open(file, os.O_RDONLY)
         weakref.finalize(self, os.close, self._descriptor)
-        self._opened_as = self._stamp()
-        self.size = self._opened_as[0]
+        self.opened_as = self._stamp()
+        self.size = self.opened_as[0]
 
     def _stamp(self) -> tuple[int, int]:
         status = os.fstat(self._descriptor)
@@ -56,7 +56,7 @@ class LocalFile:
     def read(self, start: int, stop: int) -> bytes:
         """Reads a range. Raises ConflictError if the file has changed since it was opened."""
         data = os.pread(self._descriptor, stop - start, start)
-        if self._stamp() != self._opened_as:
+        if self._stamp() != self.opened_as:
             raise ConflictError(
                 f"{self.label} changed while it was being read.",
                 "Wait until whatever writes it has finished, then try again.",
