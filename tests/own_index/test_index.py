@@ -195,6 +195,18 @@ def test_a_shared_folder_gives_no_channel_anothers_files(tmp_path):
         assert site.versions("lib") == ["1.0"]
 
 
+def test_another_channels_page_that_links_to_a_file_is_not_taken_over(tmp_path):
+    theirs = '[channels.theirs]\nwheels = "other"\npages = ["theirs/{project}/index.html"]\n'
+    with OwnIndex(tmp_path, MAIN + theirs) as site:
+        name, data = file_of("lib 1.0")
+        site.copy_in((name, data))
+        page = f'<h1>Ours</h1><a href="../../packages/{name}#sha256={sha256(data)}">{name}</a>'
+        site.put("theirs/lib/index.html", page.encode())
+        site.run("index", "--channel", "main")
+        assert site.gets("lib") == site.gets("lib", index="theirs") == {"lib-1.0"}
+        assert site.get("theirs/lib/index.html") == page.encode()
+
+
 def test_a_broken_file_is_left_out_and_the_rest_is_listed(site):
     site.copy_in(LIB, ("lib-2.0-py3-none-any.whl", b"half"), ("lib-3.0-py3-none-any.whl", LIB[1]))
     result = site.run("index", expect=4)

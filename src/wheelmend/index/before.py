@@ -85,7 +85,7 @@ def _pages_that_change_form(
                 kept.add((key, store))
             below = (each.below for each in goal.pages.above if each.page == key)
             was_lacking = any(map(pages.get, (*twins_of(key, goal.pages.keys), *below)))
-            if goal.generates and was_lacking and not held:
+            if goal.takes_over(key) and was_lacking and not held:
                 wholes[goal.location.key, key, store] = NO_PAGE
     return wholes
 

@@ -234,7 +234,7 @@ def _of_link(
 
 def _wrong_type(state: Snapshot, goal: Goal, page: Page) -> str | None:
     is_asked = isinstance(goal.links, AsFound) and page.key in goal.links.retyped
-    if not (is_asked or (goal.generates and page.is_generated)):
+    if not (is_asked or (goal.takes_over(page.key) and page.is_generated)):
         return None
     traits = state.pages[page.key][page.store].revision.traits
     stored: str = traits.get("ContentType", "no type")

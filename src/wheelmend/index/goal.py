@@ -221,6 +221,10 @@ class Goal:
     def generates(self) -> bool:
         return isinstance(self.links, AsFound) and self.links.generates
 
+    def takes_over(self, page: str) -> bool:
+        """Whether that page or list is to be generated. Another channel's may link to the file."""
+        return self.generates and (page in self.pages.of_channel or page in self.pages.lists)
+
     @property
     def is_retired(self) -> bool:
         return isinstance(self.links, Drop) and self.links.is_retired

@@ -32,7 +32,8 @@ def corrected(
         return replace(entry, yanked=_yank(state, goal, page, entry, nth))
     assert copy.file is not None
     saved = _saved(goal.links, page, nth) if copy.sha256 == goal.sha256 else None
-    if (page.is_generated or goal.generates) and not (goal.restored and goal.restored.has_faults):
+    is_ours = page.is_generated or goal.takes_over(page.key)
+    if is_ours and not (goal.restored and goal.restored.has_faults):
         # A link that comes back may be from before its page was taken over.
         saved = saved and _completed(state, goal, page, saved, copy)
         entry = _completed(state, goal, page, entry, copy)

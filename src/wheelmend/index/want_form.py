@@ -42,7 +42,7 @@ def reread(page: Page, data: bytes) -> Page:
 
 def new_form(goal: Goal, page: Page) -> Blank | None:
     """The page to put its entries on, or NO_PAGE if it is to go. None if it keeps its form."""
-    if goal.generates and not page.is_generated:
+    if goal.takes_over(page.key) and not page.is_generated:
         return Blank(as_generated(goal, page).data, {"ContentType": page.content_type})
     if not (isinstance(goal.links, Restore) and goal.links.state.has_faults):
         return None

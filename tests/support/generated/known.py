@@ -184,12 +184,7 @@ MENDED = [
         *(Reissue(version="1.0"), Fix(version="1.0", manner="saved"), Rollback()),
         *(Upload(version="1.0"), Rollback(), Late()),
     ),
+    Story(Layout(released="link", generates=True), Promote(), CopyIn(), Rollback(), Rollback()),
 ]
 
-KNOWN = [
-    # The redone link gains an upload time that it did not have.
-    Known(
-        "not rolled back",
-        Story(Layout(released="link", generates=True), Promote(), CopyIn(), Rollback(), Rollback()),
-    ),
-]
+KNOWN: list[Known] = []

@@ -69,6 +69,8 @@ class CopyIn(Value):
             )
             expect_none(before - after, "a link is gone")
             expect_none(_offered(done.before) - _offered(done.after), "another link changed")
+            changed = done.before.files ^ done.after.files
+            expect_none([f for f in changed if f.channel != "test"], "another channel changed")
             [index] = layout.indexes("test", variant)
             listed = {name for its, name in _offered(done.after) if its == index} & files.keys()
             expect(listed == (set() if layout.shared_folder else set(files)), "wrong files", listed)
