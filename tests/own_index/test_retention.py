@@ -132,6 +132,23 @@ def test_a_saved_run_does_not_take_the_last_version(site):
     assert site.gets("lib") == {"lib-1.0"}
 
 
+@pytest.mark.parametrize(("needed", "status"), [("lib<2", 5), ("lib", 0), ("lib<1", 0)])
+@pytest.mark.parametrize("is_saved_first", [False, True])
+def test_a_saved_run_does_not_take_what_a_new_wheel_needs(site, needed, status, is_saved_first):
+    fill(site, {"lib 1.0": 0, "lib 2.0": 0})
+    publish = ("publish", site.dist(file_of("app 1.0", needed)))
+    if is_saved_first:
+        site.run(*publish, "--save")
+    run = retire(site, "--keep-last", "1", "--save").json["run"]
+    site.run("stage", "--run", run)
+    site.run(*publish)
+    site.run("commit", "--run", run, expect=status)
+    assert len(site.listed("lib")) == (2 if status else 1)
+    if status:
+        assert spared(retire(site, "--keep-last", "1")).keys() == {"lib 1.0"}
+        assert site.gets("app") == {"app-1.0", "lib-1.0"}
+
+
 def test_without_remove_it_yanks(site):
     fill(site, {"lib 1.0": 0, "lib 2.0": 0})
     site.run("withdraw", "--package", "lib<2")

@@ -217,9 +217,9 @@ class Page(ABC):
         beside = self._folders[folder]
         return beside and Destination(beside.store, beside.key[:-1] + unquote(url[len(folder) :]))
 
-    def url_of(self, link: Link) -> str:
-        """Where a link to another host leads."""
-        return urljoin(self.base, link.entry.url)
+    def url_of(self, link: Link, page_url: str = "") -> str:
+        """Where a link leads. One to another host needs no URL of the page."""
+        return urljoin(urljoin(page_url, self.base), link.entry.url)
 
     def links(self, version: Version | None = None) -> list[Link]:
         """The page's links. With `version`, links of other versions may be left out."""

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from urllib.parse import quote, urljoin, urlsplit
+from urllib.parse import quote, urlsplit
 
 from wheelmend.errors import StoreError
 from wheelmend.index.goal import Goal
@@ -52,9 +52,9 @@ def linked_paths(snapshot: Snapshot, wheel: Goal, keys: Container[str]) -> set[s
     endings = [end for end in ("", ".metadata", ".wheelmend") if key + end in keys]
     for page_key in wheel.pages.keys if endings else ():
         for page, _ in snapshot.pages[page_key].values():
-            base = urljoin(f"http://host/{quote(page_key)}", page.base)
+            url = f"http://host/{quote(page_key)}"
             for link in page.links_to(key):
-                segments = urlsplit(urljoin(base, link.entry.url)).path.split("/")
+                segments = urlsplit(page.url_of(link, url)).path.split("/")
                 paths.add("/".join(segments[-1 - key.count("/") :]))
     return {path + end for path in paths for end in endings}
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from urllib.parse import urljoin
 
 from packaging.version import Version
 
@@ -58,8 +57,7 @@ class PublicReader(Reader):
 
     def _target(self, page: Page, link: Link) -> str:
         """The URL that pip asks for."""
-        base = urljoin(self.url(page.store, page.key), page.base)
-        return escaped_url(urljoin(base, link.entry.url))
+        return escaped_url(page.url_of(link, self.url(page.store, page.key)))
 
     def _listed(self, folder: str, project: str, version: Version | None) -> list[str]:
         return []

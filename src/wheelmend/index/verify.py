@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from urllib.parse import urljoin
 
 from wheelmend.errors import ConflictError, NoMatchError, StoreError
 from wheelmend.index import provenance
@@ -121,7 +120,7 @@ class PublicCheck:
         state, key, files = self._snapshot, goal.location.key, {}
         copy = state.primary(key)
         for link in page.links_to(key) if copy.file else ():
-            target = urljoin(urljoin(url, page.base), link.entry.url)
+            target = page.url_of(link, url)
             # A mirror would fetch what it lacks from the primary, and keep it.
             store = link.destination.store if link.destination else ""
             own = state.copies[key][store] if store in state.reading_through else copy

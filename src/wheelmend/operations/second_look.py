@@ -147,9 +147,12 @@ def _news_of_releases(history: History, run: Run, reader: Reader) -> Iterator[st
 
 
 def _news_for_retention(history: History, run: Run, reader: Reader) -> Iterator[str]:
-    """It may have counted on a version that has gone since, or on no other channel's link."""
+    """It may have counted on a version that has gone since, or on no other link or need."""
     if not ("retention" in run.command and run.changes):
         return
+    from wheelmend.operations.retention.newcomers import new_needs  # It loads the audit.
+
+    yield from new_needs(history, run, reader)
     channel = run.changes[0].location.channel
     for event, deed in _deeds_since_plan(history, run):
         if deed.action in (Action.REMOVED, Action.UNLISTED, Action.YANKED) and not deed.is_undone:

@@ -293,6 +293,13 @@ class History:
         runs = self.ledger.readable([*ids[:_RECENT], *older], warn=False)
         return [each for each in runs if each.stores == here]
 
+    def gone_live_since(self, run: Run) -> list[Run]:
+        """Of any project: those that were begun after this run, or among the few before it."""
+        ids, planned = self._recent_ids(), run.id.partition("-")[0]
+        later, earlier = [e for e in ids if e > run.id], [e for e in ids if e < run.id]
+        runs = self.ledger.readable([*later, *earlier[:_RECENT]], warn=False)
+        return [e for e in runs if self.ledger.owns(e) and e.began_commit and e.moment > planned]
+
     def ended_unpurged(self, fingerprints: Sequence[str]) -> list[Run]:
         """Those of the recent runs that have ended, and whose purge is not done."""
         runs = self.recent(fingerprints) if self.site.file.cdns else ()

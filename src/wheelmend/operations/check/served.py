@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypeVar
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace as changed
 
@@ -121,7 +121,7 @@ class Served:
     def _urls(self, links: Iterable[tuple[Page, Link]]) -> dict[str, Link]:
         root = self._site.public_url
         return {
-            urljoin(urljoin(installers_url(root, page.key), page.base), link.entry.url): link
+            page.url_of(link, installers_url(root, page.key)): link
             for page, link in links
             if root and page.store == self._reader.primary
         }

@@ -107,7 +107,7 @@ def follow_examples(site: Site, examples: list[Example], results: Results) -> No
 
 def _probe_example(site: Site, example: Example, results: Results) -> None:
     url = page_url(site.public_url, example.page.key)
-    wheel_url = urljoin(urljoin(url, example.page.base), example.link.entry.url)
+    wheel_url = example.page.url_of(example.link, url)
     headers: dict[str, Mapping[str, str]] = {}
 
     def served() -> str:
