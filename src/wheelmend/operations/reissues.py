@@ -53,9 +53,7 @@ class Reissues:
             fixed_from = (each.deed.source_sha256 for each in project.lineage(original, sha256))
             if sha256 and made_from_sha256 not in (sha256, *fixed_from):
                 return StaleReissue(reissue, original, run_id)
-            if sha256 is None:
-                break
-            current = original
+            current = original  # Also past a reissue that has gone since.
         return None
 
     def _origin(self, reissue: Location) -> tuple[str, Location, str | None] | None:

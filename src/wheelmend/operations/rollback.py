@@ -9,7 +9,17 @@ from msgspec.structs import replace
 from wheelmend.errors import StoreError
 from wheelmend.index import page_sets
 from wheelmend.index.compare import compare
-from wheelmend.index.goal import Add, Drop, FileState, Links, PageState, Restore, Yank, sets_yanks
+from wheelmend.index.goal import (
+    Add,
+    Correct,
+    Drop,
+    FileState,
+    Links,
+    PageState,
+    Restore,
+    Yank,
+    sets_yanks,
+)
 from wheelmend.index.read import Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.state import Linked, Snapshot, links_on
@@ -158,7 +168,9 @@ class Rollback(Operation):
             change = replace(_reversed(stores, done), receipt_folder=folder)
             if receipt and not done.before.has_faults:
                 ours = _hashes_in([receipt, *filter(None, later)])
-                return self._with_original(stores, change, done, receipt, ours)
+                back = self._with_original(stores, change, done, receipt, ours)
+                is_done = back and not (back.needs_run or done.relists) and done.key in restored()
+                return self._left_as_it_is(back) if back and is_done else back
             if done.content and not done.before.has_faults:  # It was never staged.
                 return None
             return self._with_same_bytes(stores, change, done, done.key in restored())
@@ -171,6 +183,13 @@ class Rollback(Operation):
                 "lock file that names a removed wheel will no longer install."
             )
         return changes
+
+    def _left_as_it_is(self, change: Change) -> Change:
+        """For a file that was put back before, whose links and sidecar may have changed since."""
+        if not isinstance(original := change.content, Backup):
+            return change
+        has_sidecar = self._site.primary.head(change.location.sidecar_key) is not None
+        return replace(change, content=replace(original, had_sidecar=has_sidecar), links=Correct())
 
     def _with_true_hash(self, receipt: Receipt) -> Receipt:
         """Retention reads no file, so its backup is hashed only now."""

@@ -5,7 +5,7 @@ Each one in KNOWN is a test that must fail. Once it passes, move its story to ME
 
 from tests.support.generated.damage import Mend, Unmount
 from tests.support.generated.layout import Layout
-from tests.support.generated.own_index import CopyIn, Retire
+from tests.support.generated.own_index import CopyIn, Publish, Retire
 from tests.support.generated.steps import (
     Add,
     Fix,
@@ -185,6 +185,12 @@ MENDED = [
         *(Upload(version="1.0"), Rollback(), Late()),
     ),
     Story(Layout(released="link", generates=True), Promote(), CopyIn(), Rollback(), Rollback()),
+    Story(Layout(generates=True), Fix(), Rollback(), Yank(), Rollback(back=2)),
+    Story(
+        Layout(),
+        *(Reissue(line="b"), Reissue(), Publish(version="1.1", replaces=True)),
+        *(Mend(damage="lost file"), Fix()),
+    ),
 ]
 
 KNOWN: list[Known] = []

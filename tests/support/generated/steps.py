@@ -377,6 +377,8 @@ class Rollback(Value):
             expect_none(files_differing(now, then, may_gain), "not rolled back")
         for now, then in zip(play.seen.stored, past.done.before.stored, strict=True):
             differing = [key for key in now.keys() | then.keys() if now.get(key) != then.get(key)]
+            if self.manner == "killed and aborted":  # Two runs may put links in another order.
+                differing = [key for key in differing if "/index." not in key]
             expect_none(differing if is_untouched and is_sound else [], "not back byte for byte")
 
     def _expect_the_fix_gone(self, play, past):
