@@ -1,5 +1,6 @@
 """`publish`, judged by what pip and uv then install."""
 
+import gzip
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -227,3 +228,24 @@ def test_a_file_that_changes_between_plan_and_upload_does_not_go_live(
     status, said = (8, "not those that were hashed") if keeps_its_times else (6, "Hash mismatch")
     assert said in in_bucket.run("publish", folder, expect=status).stderr
     assert not in_bucket.files()
+
+
+def test_an_sdist_must_be_compressed_as_its_name_says(site):
+    assert "is damaged" in site.publish((SDIST[0], gzip.decompress(SDIST[1])), expect=7).stderr
+
+
+def test_no_page_goes_among_those_of_a_channel_that_lies_within(tmp_path):
+    inner = CHANNEL.format(name="test", wheels="candidates", root="simple/test")
+    with OwnIndex(tmp_path, MAIN + inner) as site:
+        refusal = site.publish(file_of("test 1.0"), flags=("--channel", "main"), expect=2)
+        assert "of the test channel" in refusal.stderr
+        assert not site.files()
+        site.publish(file_of("test 1.0"), flags=("--channel", "test"))
+        site.publish(file_of("tests 1.0"), flags=("--channel", "main"))
+
+
+def test_a_rollback_names_the_other_channel_that_loses_the_file(tmp_path):
+    with OwnIndex(tmp_path, MAIN + CHANNEL.format(name="b", wheels="packages", root="b")) as site:
+        run = site.publish(LIB, flags=("--channel", "main")).json["run"]
+        site.publish(LIB, flags=("--channel", "b"))
+        assert "The b channel lists the very same files" in site.run("rollback", run).stderr

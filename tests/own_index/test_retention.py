@@ -149,6 +149,18 @@ def test_a_saved_run_does_not_take_what_a_new_wheel_needs(site, needed, status, 
         assert site.gets("app") == {"app-1.0", "lib-1.0"}
 
 
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_a_saved_run_judges_a_new_wheel_as_its_plan_would(site, upstream, is_linked):
+    site.publish(file_of("lib 1.0"), file_of("lib 2.0", python=">=3.99"))
+    run = retire(site, "--keep-last", "1", "--save").json["run"]
+    upstream.add(app := file_of("app 1.0", "lib"))
+    linking = ("--from-index", upstream.index, "--links-only", "--package", "app")
+    site.run("publish", *(linking if is_linked else [site.dist(app)]))
+    site.run("stage", "--run", run)
+    assert f"{app[0]} needs it" in site.run("commit", "--run", run, expect=5).stderr
+    assert site.gets("app") == {"app-1.0", "lib-1.0"}
+
+
 def test_without_remove_it_yanks(site):
     fill(site, {"lib 1.0": 0, "lib 2.0": 0})
     site.run("withdraw", "--package", "lib<2")

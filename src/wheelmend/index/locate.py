@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain, product
 
 from packaging.version import Version
 
@@ -87,6 +88,15 @@ def variants_to_get(
             "channel, and the two would share one page.",
             "Pass another --variant.",
         )
+    ours = {each.root for each in channel.pages}
+    pages = (channel.own_pages(v, project=project, version=version.public) for v in variants)
+    for key, other in product(chain(*pages), reader.site.channels.values()):
+        inner = {each.root for each in other.pages if each.root.startswith(tuple(ours))} - ours
+        if key.startswith(tuple(inner)):
+            raise UsageError(
+                f"The page of {filename} would be {key}, among those of the {other.name} channel.",
+                "Pass another --variant, or give that channel's pages a folder of their own.",
+            )
     return variants
 
 

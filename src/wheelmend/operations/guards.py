@@ -34,7 +34,8 @@ def require_distinct(changes: Sequence[Change]) -> None:
                 "Narrow the selection to one of them.",
             )
     keys: dict[tuple[str, str, str], str] = {}
-    for change in (each for each in changes if each.content or not each.relists):
+    stored = (each for each in changes if not each.location.is_elsewhere)
+    for change in (each for each in stored if each.content or not each.relists):
         at, folder = change.location, change.receipt_folder
         if (other := keys.setdefault((folder, at.variant, at.filename), at.key)) != at.key:
             raise ConflictError(

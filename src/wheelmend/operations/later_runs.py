@@ -106,6 +106,8 @@ class _Walk:
         deed, same_file = past.deed, self._since(past, self._project.at(past.key))
         if deed.action == Action.MENDED:
             return []
+        if deed.action == Action.REMOVED and deed.location.is_elsewhere:
+            return list(self._withdrawals_of_its_copy(past))
         rewrites = [each for each in same_file if each.deed.changes_bytes]
         if deed.sets_yank:
             removals = [each for each in rewrites[-1:] if each.deed.after is None]
@@ -117,6 +119,14 @@ class _Walk:
             return self._made_from(past, weight) if deed.after else []
         found = [*self._rewrites(past, rewrites, weight), *self._releases(same_file)]
         return found + self._made_from(past, weight)
+
+    def _withdrawals_of_its_copy(self, past: Past) -> Iterable[Later]:
+        """The link to another host that comes back would offer that file again."""
+        at = past.deed.location
+        for each in self._since(past, self._project.named(at.filename)):
+            copy, is_withdrawal = each.deed.location, bool(each.event.reason)
+            if is_withdrawal and copy.channel == at.channel and not copy.is_elsewhere:
+                yield _weighed(each, Weight.STANDS)
 
     def _listings(self, past: Past, same_file: list[Past], rewrites: list[Past]) -> Iterable[Later]:
         if rewrites and rewrites[-1].deed.after is None:

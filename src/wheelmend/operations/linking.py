@@ -13,9 +13,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from wheelmend.errors import ConflictError, UsageError, WheelmendError
-from wheelmend.index import page_sets
 from wheelmend.index.entry import Entry
-from wheelmend.index.goal import Drop, FileState, Form, PageSet, Yank
+from wheelmend.index.goal import FileState, Yank
 from wheelmend.index.links import url_as_key
 from wheelmend.index.locate import variants_to_get
 from wheelmend.index.other_index import files_on
@@ -107,36 +106,6 @@ class LinksOnly(Operation):
                 )
 
 
-def links_replaced_by(reader: Reader, copy: Change, sha256: str) -> list[Change]:
-    """Takes away the links to the same bytes on other hosts, wherever the copy is listed."""
-    assert copy.pages is not None
-    at, by_key = copy.location, defaultdict[str, list[str]](list)
-    for page in reader.pages(copy.pages.own):
-        for link in page.links_called(at):
-            if link.file_key and not link.key and link.entry.sha256 == sha256:
-                by_key[link.file_key].append(page.key)
-    form, notes = Form.of(reader.site.channel(at.channel)), ("unlist it, for the copy",)
-
-    def unlisting(there: Location, keys: list[str]) -> Change:
-        pages = page_sets.pages_for(reader, there, PageSet(tuple(dict.fromkeys(keys)), form=form))
-        before = FileState(True, sha256=sha256)
-        return Change(there, Status.WOULD_FIX, before, None, Drop(), pages, notes)
-
-    return [unlisting(replace(at, key=key), keys) for key, keys in by_key.items()]
-
-
-def warn_of_higher_links(reader: Reader, new: Iterable[Location]) -> None:
-    """Installers take the highest version, whoever has published it."""
-    by_version = sorted(new, key=lambda each: each.file.version)
-    for at in {(each.variant, each.file.project): each for each in by_version}.values():
-        linked = reader.elsewhere(reader.site.channel(at.channel), at.variant, at.file.project)
-        if higher := [each for each in linked if each.file.version > at.file.version]:
-            reader.site.reporter.warn(
-                f"The page of {at.file.project} also links to {higher[-1].key}, which installers "
-                f"may prefer to {at.filename}. `wheelmend withdraw --remove` takes such links away."
-            )
-
-
 def _is_whole_digest(stated: tuple[str, str]) -> bool:
     name, digest = stated
     is_known = name in hashlib.algorithms_guaranteed
@@ -179,7 +148,10 @@ def _with_new_yank(reader: Reader, change: Change, upstream: Entry) -> Change:
 
 
 def dependency_links(
-    reader: Reader, wheels: Iterable[tuple[Change, list[Requirement]]], planned: Sequence[Change]
+    reader: Reader,
+    history: History,
+    wheels: Iterable[tuple[Change, list[Requirement]]],
+    planned: Sequence[Change],
 ) -> list[Change]:
     """For wheels that are new to a variant: the pages of links that they need, and it lacks."""
     wanted = defaultdict[tuple[str, str, str, str], list[Requirement]](list)
@@ -195,7 +167,8 @@ def dependency_links(
             is_there = (variant, project) in coming or _is_listed(reader, target, variant, project)
             if not (is_there or reader.any_file(reader.site.channel(target), project)):
                 for key, entry in _only_links(reader, offers.channel, source_variant, project):
-                    by_key.setdefault((target, key), (entry, []))[1].append(variant)
+                    if not removal_of(history, Location(target, variant, entry.filename)):
+                        by_key.setdefault((target, key), (entry, []))[1].append(variant)
     return [
         _listing(reader, reader.site.channel(target), list(dict.fromkeys(variants)), entry)
         for (target, _), (entry, variants) in by_key.items()

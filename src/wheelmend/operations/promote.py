@@ -1,7 +1,7 @@
 """Plans a promotion: copies of wheels on another channel, which replace nothing."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -25,7 +25,15 @@ from wheelmend.index.find import (
 from wheelmend.index.locate import named_variants, place, place_renamed
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.selection import Selection, Selections, projects_in, spelled
-from wheelmend.operations import guards, listing, lost_fixes, release, top_level, warnings
+from wheelmend.operations import (
+    guards,
+    listing,
+    lost_fixes,
+    over_links,
+    release,
+    top_level,
+    warnings,
+)
 from wheelmend.operations.arriving import Arrival, is_yanked
 from wheelmend.operations.check.findings import Waivers
 from wheelmend.operations.installing import gate
@@ -90,6 +98,7 @@ class Promote(Operation):
         self._selections, self._target, self.recipes = selections, target, recipes
         self._audit_waivers, self._check_waivers = audit_waivers, check_waivers
         self.overwrites_release, self._names, self._like = overwrite_release, UsedNames(), like
+        self._new_sha256: dict[str, Callable[[], str]] = {}
 
     def command(self) -> dict[str, Any]:
         return {
@@ -127,10 +136,18 @@ class Promote(Operation):
         needs = [(each.change, each.requirements) for each in planned]
         listed = [(its, each.requirements) for each, its in zip(planned, changes, strict=False)]
         changes += top_level.missing_links(reader, self._target, listed, changes)
-        changes += dependency_links(reader, needs, changes)
+        changes += dependency_links(reader, history, needs, changes)
+        changes = [change for each in changes for change in self._over_links(reader, each)]
+        over_links.warn_of_higher_links(reader, changes)
         if wheels:
             self._judge_release(reader, wheels, planned, changes)
         return changes
+
+    def _over_links(self, reader: Reader, change: Change) -> list[Change]:
+        """Of a file that is there already, a link to an unknown host may be the site's own."""
+        if change.before.exists or change.key not in self._new_sha256:
+            return [change]
+        return over_links.in_place_of_links(reader, change, self._new_sha256[change.key])
 
     def _judge_release(
         self, reader: Reader, found: list[FoundFile], planned: list[_Planned], changes: list[Change]
@@ -256,6 +273,8 @@ class Promote(Operation):
             only_creates=True,
         )
         new_sha256 = cache(lambda: _new_sha256(site, found, mended.wheel if mended else None))
+        if any(reader.links_in_place_of(change.location)):  # It keeps the wheel's directory alive.
+            self._new_sha256[change.key] = new_sha256
         change = _PROMOTION.at_target(reader, change, new_sha256)
         if change.writes_primary or not reader.links_to(change.location):
             self._names.note(self._history, change, new_sha256)

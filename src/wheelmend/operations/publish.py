@@ -21,7 +21,7 @@ from wheelmend.index.outside import open_outside
 from wheelmend.index.read import FoundFile, Reader
 from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.selection import Selection
-from wheelmend.operations import guards, linking, listing, lost_fixes, release, warnings
+from wheelmend.operations import guards, listing, lost_fixes, over_links, release, warnings
 from wheelmend.operations.arriving import Arrival
 from wheelmend.operations.check.findings import Waivers
 from wheelmend.operations.installing import gate
@@ -117,7 +117,9 @@ class Publish(Operation):
             remedy = (
                 "Give the new file another version or a build tag, or pass --overwrite-release."
             )
-            guards.refuse_overwriting_immutable(reader, changes, remedy)
+            # A link that gives way to a copy of its bytes breaks no lock file.
+            stored = [each for each in changes if not each.location.is_elsewhere]
+            guards.refuse_overwriting_immutable(reader, stored, remedy)
             self._names.refuse_other_bytes()
 
     def plan(self, reader: Reader, history: History) -> list[Change]:
@@ -148,11 +150,13 @@ class Publish(Operation):
         )
         self._names.warn(history)
         warnings.of_lost_attestations(reader, [each for each in changes if each.before.exists])
-        linking.warn_of_higher_links(reader, places)
+        over_links.warn_of_higher_links(reader, changes)
         self._warn_of_new_variants(reader, places)
-        copies = [c for c in changes if c.pages]
-        for copy in copies:
-            changes += linking.links_replaced_by(reader, copy, by_key[copy.key][0][0].sha256)
+
+        def with_unlistings(copy: Change) -> list[Change]:
+            return over_links.in_place_of_links(reader, copy, lambda: by_key[copy.key][0][0].sha256)
+
+        changes = [change for each in changes for change in with_unlistings(each)]
         if wheels:
             self._judge(reader, history, wheels, changes)
         return changes
@@ -247,8 +251,8 @@ class Publish(Operation):
         if at.file.kind == "signature":
             return change
         told = _told(reader.site, read, is_signed=at.key + SIGNATURE in keys)
-        yanks = (k.entry.yanked for _, k in reader.links_in_place_of(at) if not k.key)
-        if told.yanked is None:  # A link that the copy replaces may have been withdrawn.
+        yanks = (k.entry.yanked for _, k in reader.links_in_place_of(at) if not k.entry.sha256)
+        if told.yanked is None:  # A link with no hash stays, but may be to a withdrawn copy.
             told = replace(told, yanked=next((each for each in yanks if each is not None), None))
         places = list(dict.fromkeys(place for _, place in same))
         pages, links = listing.as_published(reader, places, told, waves.get(at.file.project, 0))

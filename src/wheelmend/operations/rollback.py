@@ -25,7 +25,7 @@ from wheelmend.index.read_stores import StoreReader
 from wheelmend.index.state import Linked, Snapshot, links_on
 from wheelmend.index.want import want
 from wheelmend.index.want_entry import yank_set_by
-from wheelmend.operations import describe, steps
+from wheelmend.operations import describe, steps, warnings
 from wheelmend.operations.later_runs import Weight, later_runs
 from wheelmend.operations.listing import with_lists_above
 from wheelmend.operations.mirrors import mirror_states
@@ -182,6 +182,7 @@ class Rollback(Operation):
                 f"This removes {counted(len(gone), 'wheel')} that run {run.id}{adders} added. A "
                 "lock file that names a removed wheel will no longer install."
             )
+            warnings.of_other_channels(reader, gone)
         return changes
 
     def _left_as_it_is(self, change: Change) -> Change:

@@ -11,7 +11,7 @@ from wheelmend.errors import ConflictError, UsageError
 from wheelmend.index.goal import Add, AsFound, Yank
 from wheelmend.index.read import Reader
 from wheelmend.index.read_stores import StoreReader
-from wheelmend.operations import guards, warnings
+from wheelmend.operations import guards, over_links, warnings
 from wheelmend.operations.later_runs import Weight, later_runs
 from wheelmend.operations.reissues import Reissues
 from wheelmend.operations.used_names import released_under, removal_of
@@ -99,6 +99,10 @@ def _require_same_footing(
         *found, _news_for_retention(history, run, reader), _news_for_links(run, reader)
     ):
         raise _outdated(run, news)
+    if run.operation in ("publish", "promote"):
+        for news in over_links.news_for_copies(reader, staged):
+            raise _outdated(run, news)
+        over_links.warn_of_higher_links(reader, run.changes)
     try:
         guards.require_publishable(reader, run.changes)
     except UsageError as refusal:
@@ -150,9 +154,9 @@ def _news_for_retention(history: History, run: Run, reader: Reader) -> Iterator[
     """It may have counted on a version that has gone since, or on no other link or need."""
     if not ("retention" in run.command and run.changes):
         return
-    from wheelmend.operations.retention.newcomers import new_needs  # It loads the audit.
+    from wheelmend.operations.retention.newcomers import new_needs  # It loads all of `check`.
 
-    yield from new_needs(history, run, reader)
+    yield from new_needs(history, run)
     channel = run.changes[0].location.channel
     for event, deed in _deeds_since_plan(history, run):
         if deed.action in (Action.REMOVED, Action.UNLISTED, Action.YANKED) and not deed.is_undone:

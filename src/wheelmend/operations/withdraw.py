@@ -92,6 +92,7 @@ class Withdraw(Operation):
             if removed := self._removed_before(reader):
                 return removed
             raise
+        found = [*found, *_namesakes_elsewhere(reader, found)]
         changes, selected = self._withdrawn(reader, found), {each.location.key for each in found}
         warnings.of_other_channels(reader, changes)
         withdrawn = (each.location for each in changes if each.pages and each.key in selected)
@@ -187,6 +188,16 @@ class Withdraw(Operation):
         reason = f"run {run.id} removed it"
         done = (replace(c, status=Status.ALREADY_FIXED, reason=reason) for c in run.changes)
         return [replace(each, before=FileState(), notes=(), mirrors={}, size=None) for each in done]
+
+
+def _namesakes_elsewhere(reader: Reader, found: list[FoundFile]) -> list[FoundFile]:
+    """Where a page lists a file both here and on another host, installers take either."""
+    selected, theirs = {each.location.key for each in found}, dict[str, Location]()
+    for at in (each.location for each in found if reader.links_to(each.location)):
+        for link in (k for page in reader.own_pages(at) for k in page.links_called(at)):
+            if link.file_key and not (link.key or link.file_key in selected):
+                theirs[link.file_key] = replace(at, key=link.file_key)
+    return list(filter(None, map(reader.lookup, theirs.values())))
 
 
 def _warn_of_files_that_stay(reader: Reader, removed: list[Location]) -> None:

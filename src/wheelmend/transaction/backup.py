@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from wheelmend.errors import ConflictError, VerificationError, require_published_hash
-from wheelmend.site.channel import Location
+from wheelmend.site.channel import Location, is_url_key
 from wheelmend.site.site import Site
 from wheelmend.store.base import MissingError, Revision, Store, etag_of
 from wheelmend.store.traits import Traits, encryption_of
@@ -29,8 +29,9 @@ def changed_since_plan(store: Store, key: str) -> ConflictError:
 
 def later_change(store: Store, key: str, run_id: str | None) -> ConflictError:
     """The error for a rollback that would overwrite newer work."""
+    what = f"The link to {key}" if is_url_key(key) else store.url(key)
     return ConflictError(
-        f"{store.url(key)} was changed after run {run_id}, and a rollback would overwrite that.",
+        f"{what} was changed after run {run_id}, and a rollback would overwrite that.",
         "Roll back the later run first, if a run did that. Or name the other wheels with --wheel.",
     )
 

@@ -4,10 +4,13 @@ import tarfile
 import zipfile
 import zlib
 from contextlib import suppress
+from typing import Literal
 
 from wheelmend.wheel.wheel import Wheel
 
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
+# Installers go by the file's name, where tarfile would go by its content.
+_TAR_MODES: dict[str, Literal["r:gz", "r:bz2", "r:xz"]] = {"bz2": "r:bz2", "xz": "r:xz"}
 
 
 def read_through(wheel: Wheel, *, against_record: bool = False) -> None:
@@ -24,7 +27,7 @@ def is_whole_archive(path: str) -> bool:
         if path.endswith(".zip"):
             with zipfile.ZipFile(path) as archive:
                 return archive.testzip() is None
-        with tarfile.open(path) as tar:
+        with tarfile.open(path, _TAR_MODES.get(path.rpartition(".")[2], "r:gz")) as tar:
             tar.getmembers()
             return not tar.fileobj.read(1 << 20).strip(b"\0")  # The checksum follows the padding.
     return False

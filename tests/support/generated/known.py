@@ -5,7 +5,7 @@ Each one in KNOWN is a test that must fail. Once it passes, move its story to ME
 
 from tests.support.generated.damage import Mend, Unmount
 from tests.support.generated.layout import Layout
-from tests.support.generated.own_index import CopyIn, Publish, Retire
+from tests.support.generated.own_index import CopyIn, Publish, Retire, Vendor
 from tests.support.generated.steps import (
     Add,
     Fix,
@@ -191,6 +191,10 @@ MENDED = [
         *(Reissue(line="b"), Reissue(), Publish(version="1.1", replaces=True)),
         *(Mend(damage="lost file"), Fix()),
     ),
+    Story(Layout(immutable=True), Vendor()),
+    Story(Layout(), Vendor(order="link yank copy", promotes=True)),
+    Story(Layout(), Vendor(order="link save yank commit")),
+    Story(Layout(), Vendor(order="save link commit yank")),
 ]
 
 KNOWN: list[Known] = []

@@ -6,6 +6,8 @@ from tests.support.generated.play import expect, expect_none
 from tests.support.generated.site import PROJECT
 from tests.support.generated.steps import MISHAPS, remember
 from tests.support.generated.values import Value, one_of
+from tests.support.own_index import Upstream, file_of
+from tests.support.two_channels import installed
 
 _MANNERS = ("in steps", "twice", "after a dry run", *MISHAPS[:2])
 
@@ -130,3 +132,48 @@ class Retire(Value):
         }
         if not shared and has_newer >= {f.index for f in touched} and play.layout.is_described:
             expect_none(done.after.files & set(touched), "a removed wheel is still listed")
+
+
+class Vendor(Value):
+    """A dependency is linked to, copied and yanked. In no order is it on offer afterwards."""
+
+    order: str = one_of(
+        "link copy yank undo",
+        *("link yank copy", "link save yank commit", "save link commit yank"),
+        odds=0.75,
+    )
+    promotes: bool = one_of(False, True, odds=0.5)
+
+    def play(self, play):
+        layout, variant = play.layout, play.layout.variant_names[0]
+        is_held = layout.shared_folder and self.promotes  # So no links to it are taken.
+        if is_held or not (layout.names_wheels and layout.is_described):
+            return
+        with Upstream() as upstream:
+            upstream.add(file_of("dep 0.9"), (dep := file_of("dep 1.0")))
+            (path := play.site.folder / dep[0]).write_bytes(dep[1])
+            self._act(play, upstream, path, ["--variant", variant] * bool(variant))
+            url = f"{play.site.url}/{layout.indexes('stable', variant)[0]}/"
+            got = installed(url, play.site.folder, "dep") if play.installers else {"dep-0.9"}
+            expect(got == {"dep-0.9"}, "a withdrawn file is back", got)
+
+    def _act(self, play, upstream, path, variant):
+        stable, copied = ["--channel", "stable", *variant], None
+        copy = ["publish", path, *stable]
+        if self.promotes:
+            play.command("publish", path, "--channel", "test", *variant, is_sound=True)
+            copy = ["promote", "--from=test", "--to=stable", "--package=dep==1.0", *variant]
+        for action in self.order.split():
+            if action == "link":
+                source = ["--from-index", upstream.index, "--links-only", "--package=dep"]
+                play.command("publish", *source, *stable, is_sound=True)
+            elif action == "yank":
+                play.command("withdraw", "--package=dep==1.0", "--reason=x", *stable, is_sound=True)
+            elif action == "copy":
+                copied = play.command(*copy, is_sound=True).run
+            elif action == "save":
+                copied = play.save(*copy).json["run"]
+                play.once("stage", "--run", copied)
+            elif copied:
+                command = ["rollback", copied] if action == "undo" else ["commit", "--run", copied]
+                play.command(*command, is_sound=False)

@@ -1,5 +1,6 @@
 """The owner's own uploader and page generator, which know nothing of wheelmend."""
 
+import gzip
 import io
 import posixpath
 import tarfile
@@ -28,7 +29,7 @@ def built(filename, text):
         member = tarfile.TarInfo(f"{filename.removesuffix('.tar.gz')}/{MODULE}")
         member.size = len(text)
         archive.addfile(member, io.BytesIO(text.encode()))
-    return buffer.getvalue()
+    return gzip.compress(buffer.getvalue(), mtime=0)
 
 
 class Owner:

@@ -30,6 +30,7 @@ def _drawn_steps(chance, layout):
             held.add(("test" if kind is steps.Upload else "stable", step.version))
         elif kind is steps.Remove:
             held.discard((step.channel, step.version))
+    yield own_index.Vendor.drawn(chance)  # Last, since the owner's generator knows no such links.
 
 
 class Story:

@@ -207,7 +207,13 @@ class Subjects:
         for place in (Location(channel.name, each, at.key) for each in variants):
             own = channel.own_pages(place.variant, **at.placeholders)
             wanted += own if at.is_elsewhere else page_sets.possible_pages(self._reader, place)
-        return tuple(k for k in wanted if k not in listing and not self._has_namesake(k, at))
+        lacking = tuple(k for k in wanted if k not in listing and not self._has_namesake(k, at))
+        if wanted and not (links or lacking):
+            self._scope.site.reporter.warn(
+                f"{at.key} is not listed, since {wanted[0]} links to another file of that name, "
+                "which installers get. `wheelmend publish` puts a copy in the place of a link."
+            )
+        return lacking
 
     def _has_namesake(self, page_key: str, at: Location) -> bool:
         """Where each variant has its folder, a page may list one name once for each."""

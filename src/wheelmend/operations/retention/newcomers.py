@@ -2,37 +2,23 @@
 
 from collections.abc import Iterator
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
-from wheelmend.index.read import Reader
-from wheelmend.installers.choice import satisfies
-from wheelmend.operations import release
-from wheelmend.site.channel import Location
-from wheelmend.threads import DIRECTORIES_AT_ONCE, in_parallel
+from wheelmend.index.selection import ALL_VARIANTS, Selection
+from wheelmend.operations.check.scope import Scope
+from wheelmend.operations.retention.needs import needed
+from wheelmend.operations.retention.stock import Stock
 from wheelmend.transaction.history import History
 from wheelmend.transaction.records import Run
-from wheelmend.wheel.wheel import Wheel
 
 
-def new_needs(history: History, run: Run, reader: Reader) -> Iterator[str]:
-    """Each requirement that only those files meet, as a clause."""
-    channel = reader.site.channel(run.changes[0].location.channel)
-    going = {each.key for each in run.changes}
+def new_needs(history: History, run: Run) -> Iterator[str]:
+    """Each as a clause. It reads the channel again only if a run has brought such a wheel."""
+    channel = history.site.channel(run.changes[0].location.channel)
     changed = (c.location for other in history.gone_live_since(run) for c in other.changes)
-    wheels = {at for at in changed if at.is_wheel and at.channel == channel.name}
-    users = [at for at in wheels if at.key not in going and not at.is_elsewhere]
-    users = [at for at in users if run.projects - {at.file.project}]
-
-    def requirements(at: Location) -> list[Requirement]:
-        if not (found := reader.lookup(at)):
-            return []
-        return release.requirements_in(release.essentials_of(Wheel(found.open(), at.name)), at.name)
-
-    for user, its in zip(users, in_parallel(requirements, users, DIRECTORIES_AT_ONCE), strict=True):
-        for requirement in (e for e in its if canonicalize_name(e.name) in run.projects):
-            project = canonicalize_name(requirement.name)
-            links = release.links_for(reader, channel, user.variant, project)
-            meeting = {k.file_key for k in links if satisfies([k.entry], requirement, user.name)}
-            if meeting and meeting <= going:
-                yield f"{user.key} has come, and needs {requirement}"
+    users = {at.file.project for at in changed if at.is_wheel and at.channel == channel.name}
+    if not any(run.projects - {each} for each in users):
+        return
+    everything = Selection(channel.name, variants=(ALL_VARIANTS,))
+    stock = Stock(Scope(history.site, channel, [everything]), history)
+    keys = {each.key for each in run.changes}
+    for release, why in needed(stock, [each for each in stock.files if each.at.key in keys]):
+        yield f"{release.project} {release.version} has come to be spared, since {why}"
