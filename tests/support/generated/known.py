@@ -195,6 +195,11 @@ MENDED = [
     Story(Layout(), Vendor(order="link yank copy", promotes=True)),
     Story(Layout(), Vendor(order="link save yank commit")),
     Story(Layout(), Vendor(order="save link commit yank")),
+    Story(
+        Layout(released="link"),
+        *(Fix(version="1.0"), Reissue(channel="stable", version="1.0", line="b")),
+        Rollback(back=1),
+    ),
 ]
 
 KNOWN: list[Known] = []

@@ -410,6 +410,10 @@ class Rollback(Value):
         changed = done.after.files - done.before.files
         is_yank = _bytes_of(changed) <= _bytes_of(done.before.files)
         reissues = [file.name for file in done.after.files if is_yank and _build_tag(file)]
+        if "to other channels stays as it is" in done.log:  # It warns of that channel's reissue.
+            folders = {each["key"].rpartition("/")[0] for each in done.wheels}
+            theirs = (f for f in done.after.files if f.key.rpartition("/")[0] not in folders)
+            reissues += [file.name for file in theirs if _build_tag(file)]
         yanked = {file.index for file in changed if is_yank and file.link.yanked is not None}
         offered = [f.name for f in done.after.files if f.index in yanked and f.link.yanked is None]
         play.expect_installs(done, {file.index for file in changed}, or_else=reissues + offered)
