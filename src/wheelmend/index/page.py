@@ -233,6 +233,10 @@ class Page(ABC):
         """The links that have this file's name, wherever they lead."""
         return self._grouped(self._pattern_for(location.key)).names.get(location.filename, [])
 
+    def namesakes_elsewhere(self, location: Location) -> list[Link]:
+        """Those of them that lead to a file on another host."""
+        return [link for link in self.links_called(location) if link.file_key and not link.key]
+
     def _pattern_for(self, key: str) -> re.Pattern[bytes] | None:
         name = None if None in self._by_version else file_name(key)
         return spellings_of(name.version.public) if name else None

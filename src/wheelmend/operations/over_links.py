@@ -18,8 +18,7 @@ from wheelmend.wheel.status import Status
 
 def _links_to_its_bytes(reader: Reader, copy: Change, sha256: Callable[[], str | None]) -> Linked:
     pages = reader.pages(copy.pages.own if copy.pages else ())
-    named = ((page, link) for page in pages for link in page.links_called(copy.location))
-    theirs = ((page, link) for page, link in named if link.file_key and not link.key)
+    theirs = ((page, link) for page in pages for link in page.namesakes_elsewhere(copy.location))
     return [(page, k) for page, k in theirs if k.entry.sha256 and k.entry.sha256 == sha256()]
 
 

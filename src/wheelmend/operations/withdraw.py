@@ -194,8 +194,8 @@ def _namesakes_elsewhere(reader: Reader, found: list[FoundFile]) -> list[FoundFi
     """Where a page lists a file both here and on another host, installers take either."""
     selected, theirs = {each.location.key for each in found}, dict[str, Location]()
     for at in (each.location for each in found if reader.links_to(each.location)):
-        for link in (k for page in reader.own_pages(at) for k in page.links_called(at)):
-            if link.file_key and not (link.key or link.file_key in selected):
+        for link in (k for page in reader.own_pages(at) for k in page.namesakes_elsewhere(at)):
+            if link.file_key and link.file_key not in selected:
                 theirs[link.file_key] = replace(at, key=link.file_key)
     return list(filter(None, map(reader.lookup, theirs.values())))
 

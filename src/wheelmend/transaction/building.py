@@ -198,7 +198,7 @@ class Builder:
                 spliced, digests = Spliced(whole, hashed.sha256, hashed.sha256), hashed.digests
             else:
                 spliced = verbatim(opened, sinks, reporter)
-            digests.flush()
+                digests.flush()
         return NewWheel(source, spliced, digests, metadata, python_changed=source is None)
 
     def _require_faithful(

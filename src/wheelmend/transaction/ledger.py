@@ -279,9 +279,8 @@ class Ledger:
         return found[0] if found else None
 
     def _known_receipt(self, run: Run, change: Change) -> Receipt | None:
-        return self._staged_receipts.get(self._receipt_key(run, change)) or self.receipt(
-            run, change
-        )
+        known = self._staged_receipts.get(self._receipt_key(run, change))
+        return known or self.receipt(run, change)
 
     def staged(self, run: Run, *, anew: bool = True) -> list[Staged]:
         """Each change of the run, with its receipt. Unless read anew, its pending files may be old.
